@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
+CPP := $(filter %.cpp %.hpp,$(SOURCES))
+# With WERROR=ON, as in CI, compiler warnings are errors.
+WERROR ?= OFF
+INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
+
+.PHONY: demo test lint format bench timings clean
+
+demo: $(VENV)/.rhoflow
+	$(BIN)/rhoflow train penguins --out out
+
+test: $(VENV)/.rhoflow $(VENV)/.test
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CPP)
+
+# For instance: make bench ARGS="--odd"
+bench: $(VENV)/.rhoflow $(VENV)/.bench
+	$(BIN)/python -m bench.ratios $(ARGS)
+
+timings: $(VENV)/.rhoflow $(VENV)/.bench
+	$(BIN)/python -m pytest -q bench/timings.py --benchmark-columns=median,iqr --benchmark-sort=name $(ARGS)
+
+clean:
+	rm -rf $(VENV) out
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.rhoflow: $(SOURCES) | $(BIN)/python
+	@echo "Building rhoflow; this takes a minute or two."
+	$(INSTALL) .
+	@touch $@
+
+# An extra's requirements alone, so that adding one does not build the package again.
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -c "import tomllib; p = tomllib.load(open('$<', 'rb'))['project']; \
+		print(*p['dependencies'], *p['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(BIN)/python -m pip install --quiet -r $@.txt
+	@touch $@

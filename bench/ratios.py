@@ -1,0 +1,81 @@
+"""Print rhoflow's time beside the fastest peer's, on the same work: `make bench`."""
+
+import argparse
+import os
+from statistics import median
+
+import rhoflow as rf
+
+from . import ours
+from .cases import ODD_SHAPES, TARGETS, Array, Case, Descent
+from .peers.ode_solvers import solve_in_scipy
+from .side import Side
+
+
+def reference(case: Case, dtype: str) -> tuple[Array, float]:
+    """The answer that every side must give, and how closely."""
+    if isinstance(case, Descent):
+        # In float32, rounding moves a few pre-activations across ReLU's kink.
+        return ours.descent(case, dtype)(), 1e-9 if dtype == "float64" else 2e-2
+    return solve_in_scipy(case, "float64", 1e-9)(), case.error
+
+
+def compare(case: Case, dtype: str, rounds: int) -> str:
+    answer, error = reference(case, dtype)
+    sides = {name: Side(name, case, dtype, answer, error) for name in ("rhoflow", *case.peers)}
+    timings = [{name: side.seconds() for name, side in sides.items()} for _ in range(rounds)]
+    for side in sides.values():
+        side.close()
+    seconds = {name: median(row[name] for row in timings) / case.steps for name in sides}
+    best = min(case.peers, key=seconds.__getitem__)
+    ratio = seconds[best] / seconds["rhoflow"]
+    rate = f"{case.flops / seconds['rhoflow'] / 1e9:.0f}" if case.flops else ""
+    verdict = f"{case.target:g}×" + ("" if ratio >= case.target else ", missed")
+    cells = [case, dtype, _time(seconds["rhoflow"]), rate, f"{best} {_time(seconds[best])}"]
+    return "| " + " | ".join(map(str, [*cells, f"{ratio:.1f}×", verdict])) + " |"
+
+
+def _time(seconds: float) -> str:
+    unit, name = next(
+        pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")) if seconds >= pair[0]
+    )
+    return f"{seconds / unit:.3g} {name}"
+
+
+def hold_peers_to_avx2() -> None:
+    os.environ.update(
+        OPENBLAS_CORETYPE="Haswell",
+        NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR",
+        NUMBA_CPU_NAME="skylake",
+        NUMBA_CPU_FEATURES="+avx,+avx2,+fma,+bmi,+bmi2",
+        XLA_FLAGS="--xla_cpu_max_isa=AVX2",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--odd", action="store_true", help="the shapes that have no target of their own"
+    )
+    parser.add_argument("--only", default="", help="cases whose description contains this")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # where set, they slow NumPy down
+        os.environ.pop(name, None)
+    info = rf.build_info()
+    if info["simd"] == "avx2":
+        hold_peers_to_avx2()
+    print(
+        f"{info['simd']}, {info['threads']} threads; a step's median time over {arguments.rounds} rounds\n"
+    )
+    print(
+        "| Work | Type | rhoflow | GFLOP/s | Fastest peer | Ratio | Target |\n" + "|---" * 7 + "|"
+    )
+    for case in ODD_SHAPES if arguments.odd else TARGETS:
+        for dtype in ("float32", "float64") if arguments.only in str(case) else ():
+            print(compare(case, dtype, arguments.rounds), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""One side of a comparison, in a process of its own, so that no two thread pools meet."""
+
+import importlib
+import multiprocessing
+import time
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from .cases import Array, Case
+
+_VARIANTS = {
+    "rhoflow": ("ours", "variants"),
+    "numpy": ("peers.tiled_numpy", "variants"),
+    "numba": ("peers.numba_loops", "variants"),
+    "jax": ("peers.jax_scan", "variants"),
+    "scipy": ("peers.ode_solvers", "scipy_variants"),
+    "diffrax": ("peers.ode_solvers", "diffrax_variants"),
+}
+
+
+def _timed(work: Any) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def _serve(
+    pipe: Connection, name: str, case: Case, dtype: str, answer: Array, error: float
+) -> None:
+    """Choose the fastest variant that gets the answer, then time it on request."""
+    module, function = _VARIANTS[name]
+    variants = getattr(importlib.import_module(f"bench.{module}"), function)(case, dtype)
+    errors = [float(np.abs(work() - answer).max()) for work in variants]  # this also compiles
+    right = [work for work, found in zip(variants, errors, strict=True) if found <= error]
+    fastest = min(right, key=lambda work: min(_timed(work), _timed(work)), default=None)
+    pipe.send(min(errors))
+    while pipe.recv():
+        pipe.send(_timed(fastest))
+
+
+class Side:
+    def __init__(self, name: str, case: Case, dtype: str, answer: Array, error: float) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(
+            target=_serve, args=(theirs, name, case, dtype, answer, error), daemon=True
+        )
+        self.process.start()
+        theirs.close()
+        found = self.pipe.recv()
+        if not found <= error:
+            raise SystemExit(f"{name} is off by {found:.1e} on '{case}' in {dtype}")
+
+    def seconds(self) -> float:
+        time.sleep(0.2)  # the last side's idle threads spin for about half of this
+        self.pipe.send(True)
+        return float(self.pipe.recv())
+
+    def close(self) -> None:
+        self.pipe.send(False)
+        self.process.join()

@@ -1,0 +1,63 @@
+// What the binding files share. Python has checked every argument; checks here only guard memory.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "particles/samples.hpp"
+
+namespace rhoflow {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+template <class T> using Array = py::array_t<T, py::array::c_style>;
+
+// Classes that come in both precisions are named Cloud32 and Cloud64, and so on.
+template <class T> std::string sized(const char* name) {
+    return name + std::to_string(8 * sizeof(T));
+}
+
+inline void require(bool condition, const char* message) {
+    if (!condition) throw std::invalid_argument(message);
+}
+
+// Keeps the arrays behind a `Data` alive.
+struct PythonData {
+    Data view;
+    Index outputs;
+    py::object x, y;
+
+    const Data& checked(Shape shape) const {
+        require(view.dim == shape.dim, "the data and the network differ in dimension");
+        require(!view.y || view.loss == Loss::softmax || outputs == shape.outputs,
+                "the data and the network differ in outputs");
+        return view;
+    }
+};
+
+template <class Work> auto without_gil(Work work) {
+    const py::gil_scoped_release released;
+    return work();
+}
+
+// A packed array as (width, rows); blocks lie `step` apart.
+template <class T> Array<T> unpacked(const Cloud<T>& cloud, const T* packed, Index step) {
+    Array<T> array({cloud.shape.width, cloud.shape.rows()});
+    T* out = array.mutable_data();
+    without_gil([&] { cloud.unpack(packed, step, out); });
+    return array;
+}
+
+void bind_runtime(py::module_&);
+void bind_activations(py::module_&);
+void bind_data(py::module_&);
+void bind_clouds(py::module_&);
+void bind_sgd(py::module_&);
+void bind_flow(py::module_&);
+
+} // namespace rhoflow

@@ -1,0 +1,73 @@
+#include "bindings/bindings.hpp"
+#include "particles/sweep.hpp"
+
+namespace rhoflow {
+
+namespace {
+
+template <class T>
+std::unique_ptr<Cloud<T>> make_cloud(const Array<T>& theta, Index outputs, bool bias, double alpha,
+                                     const std::optional<Array<double>>& masses) {
+    require(theta.ndim() == 2 && theta.shape(0) > 0 && outputs > 0 &&
+                theta.shape(1) > outputs + bias && (!masses || masses->size() == theta.shape(0)),
+            "malformed particles");
+    const Shape shape{theta.shape(0), outputs, theta.shape(1) - outputs - bias, bias};
+    const T* particles = theta.data();
+    const double* mass = masses ? masses->data() : nullptr;
+    return without_gil([&] { return std::make_unique<Cloud<T>>(shape, alpha, particles, mass); });
+}
+
+template <class T> Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, Pull pull) {
+    return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, pull);
+}
+
+template <class T>
+Array<T> predict(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const PythonData& data) {
+    Array<T> predictions({data.view.rows, cloud.shape.outputs});
+    T* out = predictions.mutable_data();
+    without_gil([&] {
+        sweep_over(cloud, data, Pull::none)
+            .run({.theta = cloud.theta.data(), .activation = sigma, .predictions = out});
+    });
+    return predictions;
+}
+
+template <class T>
+std::pair<double, double> score(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
+                                const PythonData& data) {
+    const py::gil_scoped_release released;
+    const Score score = sweep_over(cloud, data, Pull::none)
+                            .run({.theta = cloud.theta.data(), .activation = sigma, .with_loss = true});
+    return {score.loss, score.correct};
+}
+
+template <class T>
+Array<T> velocity(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const PythonData& data,
+                  bool inner) {
+    Array<T> velocities({cloud.shape.width, cloud.shape.rows()});
+    T* out = velocities.mutable_data();
+    without_gil([&] {
+        sweep_over(cloud, data, inner ? Pull::all : Pull::outer)
+            .run({cloud.theta.data(), sigma},
+                 [&](Index block, T* packed) { cloud.unpack_block(block, packed, out); });
+    });
+    return velocities;
+}
+
+template <class T> void bind_cloud(py::module_& module) {
+    py::class_<Cloud<T>>(module, sized<T>("Cloud").c_str())
+        .def(py::init(&make_cloud<T>), "theta"_a.noconvert(), "outputs"_a, "bias"_a, "alpha"_a,
+             "masses"_a)
+        .def("predict", predict<T>, "activation"_a, "data"_a)
+        .def("score", score<T>, "activation"_a, "data"_a)
+        .def("velocity", velocity<T>, "activation"_a, "data"_a, "inner"_a);
+}
+
+} // namespace
+
+void bind_clouds(py::module_& module) {
+    bind_cloud<float>(module);
+    bind_cloud<double>(module);
+}
+
+} // namespace rhoflow

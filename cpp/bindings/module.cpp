@@ -1,0 +1,10 @@
+#include "bindings/bindings.hpp"
+
+PYBIND11_MODULE(_core, module) {
+    rhoflow::bind_runtime(module);
+    rhoflow::bind_activations(module);
+    rhoflow::bind_data(module);
+    rhoflow::bind_clouds(module);
+    rhoflow::bind_sgd(module);
+    rhoflow::bind_flow(module);
+}

@@ -1,0 +1,137 @@
+#include "integrate/adaptive.hpp"
+
+#include <limits>
+
+#include "integrate/chebyshev.hpp"
+
+namespace rhoflow {
+
+template <class T>
+AdaptiveStepper<T>::AdaptiveStepper(Field<T>& field, const Buffer<T>& start, Buffer<T> direction,
+                                    Tolerances tolerances)
+    : carry{{tolerances}}, direction(std::move(direction)), field_(field) {
+    y.assign(start);
+    for (Buffer<T>* work : {&velocity_, &other_y_, &other_velocity_, &increment_, &older_increment_,
+                            &next_direction_})
+        *work = Buffer<T>(start.size());
+}
+
+template <class T> void AdaptiveStepper<T>::step() {
+    Carry next = carry;
+    if (next.steps == 0) field_.evaluate(y, velocity_), ++next.evaluations;
+    bool estimated = false;
+    do {
+        if (!estimated && next.evaluations >= next.radius_due) estimate_radius(next), estimated = true;
+    } while (!attempt(next));
+
+    carry = next;
+    std::swap(y, other_y_);
+    std::swap(velocity_, other_velocity_);
+    if (estimated) std::swap(direction, next_direction_);
+}
+
+// The Jacobian's spectral radius, by power iteration on differences of the field. It starts from
+// where the last one ended, so one or two evaluations are usually enough.
+template <class T> void AdaptiveStepper<T>::estimate_radius(Carry& next) {
+    const double size = field_.norm(y);
+    const double distance = (sizeof(T) == 4 ? 3e-4 : 1e-8) * (size > 0 ? size : 1);
+    for (int iteration = 0; iteration < 20; ++iteration) {
+        const Buffer<T>& along = iteration == 0 ? direction : next_direction_;
+        const double length = field_.norm(along);
+        for_each_entry(y, [scale = T(length > 0 ? distance / length : 0), probe = other_y_.data(),
+                           at = y.data(), v = along.data()](Index i) { probe[i] = at[i] + scale * v[i]; });
+        field_.evaluate(other_y_, next_direction_);
+        ++next.evaluations;
+        for_each_entry(y, [v = next_direction_.data(), f = velocity_.data()](Index i) { v[i] -= f[i]; });
+
+        const double before = std::exchange(next.radius, field_.norm(next_direction_) / distance);
+        if (!std::isfinite(next.radius)) throw Breakdown{};
+        if (next.radius == 0) next_direction_.assign(direction); // a flat field points nowhere
+        if (std::abs(next.radius - before) <= 0.02 * next.radius) break;
+    }
+    next.radius_due = next.evaluations + 50;
+}
+
+template <class T> bool AdaptiveStepper<T>::attempt(Carry& next) {
+    StepControl& control = next.control;
+    const double radius = 1.2 * next.radius; // power iteration comes from below
+    if (control.step == 0) control.step = std::cbrt(control.tolerances.local) / std::max(radius, 1e-3);
+
+    // Rounding errors grow as the square of the number of stages.
+    const double precision = control.tolerances.local / std::numeric_limits<T>::epsilon();
+    const double most_stages = std::clamp(4 * std::sqrt(precision), 16.0, 2000.0);
+    const double longest = Chebyshev::reach(control.order, most_stages) / radius;
+    const double step = std::min({control.step, longest, double(std::numeric_limits<T>::max()) / 8});
+    if (!(step > 1e-15 * next.time && step > std::numeric_limits<T>::min())) throw Breakdown{};
+
+    const Index stages = Chebyshev::stages_for(control.order, step * radius);
+    take_stages(control.order, stages, step);
+    next.evaluations += stages;
+
+    double error = control.order == 2 ? local_error(step) : 0;
+    if (control.wants_travel(stages)) {
+        for_each_entry(y, [d = increment_.data()](Index i) { d[i] = -d[i]; });
+        const double travel = field_.error_norm(other_y_, increment_);
+        if (control.order == 1) error = travel;
+        if (control.order == 1 || error <= 4 * control.tolerances.local) control.note_travel(travel, step);
+    }
+    if (!control.accepts(error, step)) {
+        ++next.rejections;
+        if (!(error < 30 * control.tolerances.local)) next.radius_due = 0; // perhaps it was unstable
+        return false;
+    }
+    next.time += next.last_step = step;
+    ++next.steps;
+    return true;
+}
+
+template <class T> void AdaptiveStepper<T>::take_stages(int order, Index stages, double step) {
+    Chebyshev method(order, stages);
+    const T *start = y.data(), *first = velocity_.data(), *velocity = other_velocity_.data();
+    T* stage = other_y_.data();
+    for_each_entry(y, [=, size = T(step * method.first()), d = increment_.data(),
+                       older = older_increment_.data()](Index i) {
+        older[i] = 0;
+        stage[i] = start[i] + (d[i] = size * first[i]);
+    });
+    for (Index j = 2; j <= stages; ++j) {
+        field_.evaluate(other_y_, other_velocity_);
+        const Chebyshev::Stage weights = method.next();
+        std::swap(increment_, older_increment_);
+        for_each_entry(y, [=, mu = T(weights.latest), nu = T(weights.older),
+                           gain = T(step * weights.velocity),
+                           first_gain = T(step * weights.first_velocity), d = increment_.data(),
+                           latest = older_increment_.data()](Index i) {
+            d[i] = mu * latest[i] + nu * d[i] + (gain * velocity[i] + first_gain * first[i]);
+            stage[i] = start[i] + d[i];
+        });
+    }
+    field_.constrain(other_y_);
+    field_.evaluate(other_y_, other_velocity_);
+}
+
+// 4/5 of the step's difference from the trapezoidal rule.
+template <class T> double AdaptiveStepper<T>::local_error(double step) {
+    for_each_entry(y, [weight = T(0.4 * step), error = older_increment_.data(),
+                       d = increment_.data(), before = velocity_.data(),
+                       after = other_velocity_.data()](Index i) {
+        error[i] = weight * (before[i] + after[i]) - T(0.8) * d[i];
+    });
+    return field_.error_norm(other_y_, older_increment_);
+}
+
+template <class T> void AdaptiveStepper<T>::interpolate(double time, Buffer<T>& out) const {
+    if (time >= carry.time) return out.assign(y);
+    const double h = carry.last_step, s = std::max(0.0, 1 - (carry.time - time) / h);
+    for_each_entry(y, [chord = T(s * s * (3 - 2 * s)), leaving = T(h * s * (1 - s) * (1 - s)),
+                       arriving = T(h * s * s * (s - 1)), out = out.data(), y0 = other_y_.data(),
+                       y1 = y.data(), f0 = other_velocity_.data(), f1 = velocity_.data()](Index i) {
+        out[i] = y0[i] + (chord * (y1[i] - y0[i]) + (leaving * f0[i] + arriving * f1[i]));
+    });
+    field_.constrain(out);
+}
+
+template class AdaptiveStepper<float>;
+template class AdaptiveStepper<double>;
+
+} // namespace rhoflow

@@ -1,0 +1,49 @@
+// An error-controlled, stabilised stepper for any field with a real spectrum.
+#pragma once
+
+#include "integrate/field.hpp"
+#include "integrate/step_control.hpp"
+
+namespace rhoflow {
+
+// The flow has no next state: it leaves the floating-point numbers, or its step has vanished.
+struct Breakdown {};
+
+template <class T> class AdaptiveStepper {
+  public:
+    // All that carries over from one step to the next, besides y and `direction`.
+    struct Carry {
+        StepControl control;
+        double time = 0, last_step = 0, radius = 0;
+        Index steps = 0, rejections = 0, evaluations = 0;
+        Index radius_due = 0; // in evaluations
+    };
+
+    // `direction` is any vector with some of every mode in it.
+    AdaptiveStepper(Field<T>& field, const Buffer<T>& start, Buffer<T> direction,
+                    Tolerances tolerances);
+
+    // Takes one accepted step. If the field throws, the committed state is as it was, but the step
+    // before can no longer be interpolated.
+    void step();
+
+    // The state at a time within the last step, by cubic Hermite interpolation.
+    void interpolate(double time, Buffer<T>& out) const;
+
+    Carry carry;
+    Buffer<T> y, direction;
+
+  private:
+    void estimate_radius(Carry& next);
+    bool attempt(Carry& next);
+    void take_stages(int order, Index stages, double step);
+    double local_error(double step);
+
+    Field<T>& field_;
+    Buffer<T> velocity_;
+    // A step's stages and its result; once it is accepted, the state and velocity before it.
+    Buffer<T> other_y_, other_velocity_;
+    Buffer<T> increment_, older_increment_, next_direction_;
+};
+
+} // namespace rhoflow

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+namespace rhoflow {
+
+// A callable passed down the stack, without std::function's allocation.
+template <class Signature> class FunctionRef;
+
+template <class Result, class... Arguments> class FunctionRef<Result(Arguments...)> {
+  public:
+    template <class Callable>
+        requires std::is_invocable_r_v<Result, const Callable&, Arguments...>
+    FunctionRef(const Callable& callable)
+        : callable_(std::addressof(callable)),
+          call_([](const void* target, Arguments... arguments) -> Result {
+              return (*static_cast<const Callable*>(target))(arguments...);
+          }) {}
+
+    Result operator()(Arguments... arguments) const { return call_(callable_, arguments...); }
+
+  private:
+    const void* callable_;
+    Result (*call_)(const void*, Arguments...);
+};
+
+} // namespace rhoflow

@@ -1,0 +1,98 @@
+#include "parallel/team.hpp"
+
+#include <chrono>
+#include <pthread.h>
+#include <thread>
+#include <utility>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace rhoflow {
+
+namespace {
+
+thread_local int chosen_limit = 0;
+
+// OpenMP's threads do not survive a fork, and libgomp would wait for them for ever.
+bool forked = false;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+double now() {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
+} // namespace
+
+int set_thread_limit(int threads) { return std::exchange(chosen_limit, threads); }
+
+void Team::barrier() {
+    if (size_ == 1) return;
+    flags_[rank_].arrivals.store(++arrivals_, std::memory_order_release);
+    for (int other = 0; other < size_; ++other) wait_for(flags_[other].arrivals, arrivals_);
+}
+
+void Team::wait_for(const std::atomic<std::uint64_t>& counter, std::uint64_t value) {
+    const auto arrived = [&] { return counter.load(std::memory_order_acquire) >= value; };
+    for (int turn = 0; turn < 500; ++turn, relax())
+        if (arrived()) return;
+    // The member awaited may have lost its core, and need this one.
+    const double started = now();
+    while (!arrived()) std::this_thread::yield();
+    idle_seconds_ += now() - started;
+}
+
+#ifdef _OPENMP
+
+bool has_openmp() { return true; }
+
+int thread_limit() { return forked ? 1 : chosen_limit ? chosen_limit : omp_get_max_threads(); }
+
+// When other threads hold the cores (NumPy's spin for 0.1 s after a product), a region waits a few
+// milliseconds for its last member. After such a stall, regions shorter than that run alone a while.
+void run_team(int threads, double work, FunctionRef<void(Team&)> body) {
+    constexpr double stall_seconds = 1e-3, stall_work = 2e7, respite = 8;
+    thread_local double alone_until = 0;
+    if (threads == 1 || forked || (work < stall_work && now() < alone_until)) {
+        Team alone;
+        return body(alone);
+    }
+    std::vector<Team::Flag> flags(threads);
+    const double started = now();
+#pragma omp parallel num_threads(threads)
+    {
+        Team team(omp_get_thread_num(), omp_get_num_threads(), flags.data());
+        const double joined = now();
+        body(team);
+        flags[team.rank()].busy_seconds = now() - joined - team.idle_seconds();
+    }
+    const double ended = now();
+    if (ended - started < stall_seconds) return;
+    const auto least_busy = std::ranges::min_element(flags, {}, &Team::Flag::busy_seconds);
+    const double lost = ended - started - threads * least_busy->busy_seconds;
+    if (lost > stall_seconds) alone_until = ended + std::min(respite * lost, 0.1);
+}
+
+#else
+
+bool has_openmp() { return false; }
+
+int thread_limit() { return 1; }
+
+void run_team(int, double, FunctionRef<void(Team&)> body) {
+    Team alone;
+    body(alone);
+}
+
+#endif
+
+} // namespace rhoflow

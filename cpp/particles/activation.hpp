@@ -1,0 +1,48 @@
+// Owns what the kernels need of an activation.
+#pragma once
+
+#include <bit>
+#include <utility>
+#include <limits>
+
+#include "parallel/buffer.hpp"
+
+namespace rhoflow {
+
+// A pre-activation of this size lay outside a fitted activation's pieces. Nothing has changed: the
+// caller can widen the fit and try again.
+struct OutOfReach {
+    double size;
+};
+
+template <class T> void check_reach(T& escaped) {
+    if (escaped != 0) throw OutOfReach{double(std::exchange(escaped, T(0)))};
+}
+
+template <class T> class ActivationTable {
+  public:
+    explicit ActivationTable(Function function) : function_(function) {}
+
+    // rows[degree + 4][count], as described at `Pieces`.
+    ActivationTable(const double* rows, Index count, int degree, double reach)
+        : function_(Function::piecewise), count_(count), degree_(degree), reach_(T(reach)),
+          stride_(std::max(least_piece_stride, Index(std::bit_ceil(std::size_t(count))))),
+          table_((degree + 4) * stride_, std::numeric_limits<T>::infinity()) {
+        for (Index row = 0; row < degree + 4; ++row)
+            std::copy_n(rows + row * count, count, table_.data() + row * stride_);
+    }
+
+    Activation<T> view(T* escaped) const {
+        return {function_, {table_.data(), count_, stride_, degree_, reach_, escaped}};
+    }
+
+  private:
+    Function function_;
+    Index count_ = 0;
+    int degree_ = 0;
+    T reach_ = 0;
+    Index stride_ = 0;
+    Buffer<T> table_;
+};
+
+} // namespace rhoflow

@@ -1,0 +1,86 @@
+// A network's particles, packed into blocks as the kernels want them.
+#pragma once
+
+#include <cmath>
+
+#include "parallel/buffer.hpp"
+#include "simd/dispatch.hpp"
+
+namespace rhoflow {
+
+struct Shape {
+    Index width, outputs, dim;
+    bool bias;
+
+    Index inputs() const { return dim + bias; }
+    Index rows() const { return outputs + inputs(); }
+    int part_of(Index row) const { return row < outputs ? 0 : row < outputs + dim ? 1 : 2; }
+};
+
+template <class T> class Cloud {
+  public:
+    // theta is (width, rows); masses may be null, for 1 / width each.
+    Cloud(Shape shape, double alpha, const T* theta, const double* masses)
+        : shape(shape), alpha(alpha), block(kernels<T>().block),
+          blocks(ceil_divide(shape.width, block)), block_entries(shape.rows() * block),
+          theta(blocks * block_entries), weight(blocks * block) {
+        for_each_block([&](Index b) {
+            for (Index lane = 0; lane < block; ++lane) {
+                const Index index = b * block + lane, source = std::min(index, shape.width - 1);
+                const double mass = masses ? masses[source] : 1.0 / double(shape.width);
+                weight[index] = index == source ? T(alpha * mass) : T(0);
+                const T* from = theta + source * shape.rows();
+                T* to = this->theta.data() + b * block_entries + lane;
+                for (Index row = 0; row < shape.rows(); ++row) to[row * block] = from[row];
+            }
+        });
+    }
+
+    // For the kernels: this cloud's shape and masses, with its particles at `positions`.
+    Model<T> model(T* positions, Activation<T> activation = {}) const {
+        return {shape.width, shape.outputs, shape.dim, shape.inputs(),
+                shape.rows(), positions,    weight.data(), activation};
+    }
+
+    // Writes block b, given as [row][lane], into an array (width, rows).
+    void unpack_block(Index b, const T* packed, T* out) const {
+        const Index rows = shape.rows(), used = std::min(block, shape.width - b * block);
+        for (Index lane = 0; lane < used; ++lane) {
+            T* to = out + (b * block + lane) * rows;
+            for (Index row = 0; row < rows; ++row) to[row] = packed[row * block + lane];
+        }
+    }
+
+    // Blocks lie `step` apart in `packed`.
+    void unpack(const T* packed, Index step, T* out) const {
+        for_each_block([&](Index b) { unpack_block(b, packed + b * step, out); });
+    }
+
+    // |w| for each particle, [block][lane].
+    Buffer<T> radii() const {
+        Buffer<T> radii(blocks * block);
+        for_each_block([&](Index b) {
+            const T* w = theta.data() + b * block_entries + shape.outputs * block;
+            for (Index lane = 0; lane < block; ++lane) {
+                double square = 0;
+                for (Index k = 0; k < shape.dim; ++k)
+                    square += double(w[k * block + lane]) * w[k * block + lane];
+                radii[b * block + lane] = T(std::sqrt(square));
+            }
+        });
+        return radii;
+    }
+
+    template <class Body> void for_each_block(Body body) const {
+        parallel_for(blocks, double(block_entries), [&](Range own) {
+            for (Index b = own.begin; b < own.end; ++b) body(b);
+        });
+    }
+
+    const Shape shape;
+    const double alpha;
+    const Index block, blocks, block_entries;
+    const Buffer<T> theta, weight;
+};
+
+} // namespace rhoflow

@@ -1,0 +1,85 @@
+#include "particles/online.hpp"
+
+#include "parallel/all_gather.hpp"
+#include "parallel/interrupt.hpp"
+
+namespace rhoflow {
+
+namespace {
+Index knob(const char* name, Index value) { const char* s = getenv(name); return s ? atol(s) : value; }
+
+// K steps in a block cost K/2 corrections each, and save all but 1/K of the passes over w.
+Index steps_in_a_block(Shape shape, Index blocks) {
+    return knob("K_STEPS", shape.dim >= 48 ? most_online_steps : shape.dim > 4 || blocks < 8 ? 8 : 4);
+}
+
+} // namespace
+
+template <class T>
+OnlineSgd<T>::OnlineSgd(const Cloud<T>& cloud, const Samples& samples)
+    : cloud_(cloud), loss_(samples.data.loss),
+      block_steps_(steps_in_a_block(cloud.shape, cloud.blocks)),
+      group_starts_(group_starts(cloud.blocks, knob("K_GROUP", std::clamp<Index>(512 / cloud.shape.rows(), 1, 16)))),
+      groups_(Index(group_starts_.size()) - 1),
+      step_work_(2 * forward_work(cloud.shape) * double(cloud.blocks)),
+      trail_(cloud.weight.size() * (block_steps_ + 2)) {
+    // Threads start once for many steps, and meet at each for a twentieth of that cost.
+    for (int thread = threads_for(knob("K_MEET", 20) * step_work_, groups_); thread > 0; --thread) {
+        TileReader<T> reader(samples, cloud.shape, block_steps_);
+        Buffer<T> scratch(cloud.block_entries + reader.x_size(), T(0));
+        workers_.push_back({std::move(reader), std::move(scratch), Buffer<T>(groups_ * cloud.shape.outputs)});
+    }
+}
+
+template <class T>
+Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Motion<T>& motion,
+                        std::uint64_t first_step, std::span<const double> sizes) {
+    T escaped = 0;
+    const Model<T> model = cloud_.model(theta, activation.view(&escaped));
+    const auto online = kernels<T>().online;
+    const auto steps = Index(sizes.size());
+    const Index slab = round_up(1 + Index(work_between_polls / (step_work_ + 500)), block_steps_);
+
+    Index done = 0;
+    while (done < steps) {
+        poll_interrupt();
+        const Range wanted{done, std::min(steps, done + slab)};
+        AllGather<T> gather(int(workers_.size()), groups_, model.outputs);
+        run_team(int(workers_.size()), step_work_ * double(wanted.end - done), [&](Team& team) {
+            Worker& worker = workers_[team.rank()];
+            using Port = AllGather<T>::Port;
+            Port port(gather, team);
+            const auto meet = [](void* own, T* shares) { static_cast<Port*>(own)->exchange(shares); };
+            Online<T> job{.loss = loss_,
+                          .inverse_alpha = T(1 / cloud_.alpha),
+                          .sizes = nullptr,
+                          .group_starts = group_starts_.data(),
+                          .groups = groups_,
+                          .own_groups = team.share(groups_),
+                          .trail = trail_.data(),
+                          .trail_step = (block_steps_ + 2) * cloud_.block,
+                          .partials = worker.partials.data(),
+                          .exchange = team.size() > 1 ? +meet : nullptr,
+                          .port = &port,
+                          .limit = blow_up_limit<T>};
+            Index step = wanted.begin;
+            while (step < wanted.end) {
+                const Index count = std::min(block_steps_, wanted.end - step);
+                job.sizes = sizes.data() + step;
+                const Tile<T> tile = worker.reader.read(first_step + step, count);
+                const Index taken = online(model, motion, tile, job, worker.scratch.data());
+                step += taken;
+                if (taken < count) break;
+            }
+            if (team.rank() == 0) done = step;
+        });
+        check_reach(escaped);
+        if (done < wanted.end) break;
+    }
+    return done;
+}
+
+template class OnlineSgd<float>;
+template class OnlineSgd<double>;
+
+} // namespace rhoflow

@@ -1,0 +1,42 @@
+// Plain batch-1 SGD, a block of steps at a time, on all threads. See simd/online.hpp.
+#pragma once
+
+#include <span>
+
+#include "particles/activation.hpp"
+#include "particles/plan.hpp"
+#include "particles/samples.hpp"
+
+namespace rhoflow {
+
+// A prediction this large is a blow-up: its square, summed over samples, is about to overflow.
+template <class T> inline constexpr T blow_up_limit = sizeof(T) == 4 ? T(1e15) : T(1e100);
+
+template <class T> class OnlineSgd {
+  public:
+    OnlineSgd(const Cloud<T>& cloud, const Samples& samples);
+
+    // Blocks are counted from `first_step`, which should be a multiple of this.
+    Index block_steps() const { return block_steps_; }
+
+    // Returns the number of steps taken before a blow-up, after which theta means nothing.
+    Index run(T* theta, const ActivationTable<T>& activation, const Motion<T>& motion,
+              std::uint64_t first_step, std::span<const double> sizes);
+
+  private:
+    struct Worker {
+        TileReader<T> reader;
+        Buffer<T> scratch, partials;
+    };
+
+    const Cloud<T>& cloud_;
+    const Loss loss_;
+    const Index block_steps_;
+    const std::vector<Index> group_starts_;
+    const Index groups_;
+    const double step_work_;
+    std::vector<Worker> workers_;
+    Buffer<T> trail_;
+};
+
+} // namespace rhoflow

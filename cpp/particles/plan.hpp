@@ -1,0 +1,31 @@
+// How a pass over samples is cut up. All but the thread count follows from the shape alone.
+#pragma once
+
+#include <vector>
+
+#include "particles/cloud.hpp"
+
+namespace rhoflow {
+
+// Vector operations for one sample and one block, forward only.
+inline double forward_work(Shape shape) { return 2.0 * double(shape.rows() + 4); }
+
+// Runs of blocks whose predictions are summed together, and then in order. Threads own whole
+// groups, so their number is a power of two. Returns where each starts, and the end.
+std::vector<Index> group_starts(Index blocks, Index least_blocks);
+
+struct Plan {
+    Index tile;   // samples
+    Index chunks; // with more than one, threads own chunks of samples rather than groups
+    std::vector<Index> group_starts;
+    bool keep;          // a tile's activations are kept for the pull-back, not recomputed
+    Index slab_tiles;   // of each chunk, between two polls for an interrupt
+    double tile_work;   // for a tile of every chunk
+    int threads;
+
+    Index groups() const { return Index(group_starts.size()) - 1; }
+};
+
+template <class T> Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward);
+
+} // namespace rhoflow

@@ -1,0 +1,50 @@
+// SGD's state, and steps from it. Steps go to a trial copy, which the caller may commit; so a
+// record between two blocks, an interrupt or a blow-up leaves the path as it was.
+#pragma once
+
+#include <optional>
+
+#include "particles/motion.hpp"
+#include "particles/online.hpp"
+#include "particles/sweep.hpp"
+
+namespace rhoflow {
+
+template <class T> class Sgd {
+  public:
+    struct State {
+        std::uint64_t step = 0;
+        Buffer<T> theta;
+        Buffer<T> moments; // [block][moment][row][lane]
+    };
+
+    Sgd(const Cloud<T>& start, const Samples& samples, Index batch, const MotionSettings& motion,
+        Optimizer optimizer, bool noisy);
+
+    // Commit only a multiple of this many steps.
+    Index block_steps() const { return online_ ? online_->block_steps() : 1; }
+
+    // Takes a step of each size from the committed state. `temperatures` is empty or as long.
+    // Returns how many states on the way had sound predictions: all of them, or the trial is void.
+    Index attempt(const ActivationTable<T>& activation, std::span<const double> sizes,
+                  std::span<const double> temperatures);
+    void commit() { std::swap(committed, trial); }
+
+    const Cloud<T>& cloud;
+    const Index moment_count;
+    State committed, trial;
+
+  private:
+    Index sweep_steps(const ActivationTable<T>& activation, std::span<const double> sizes,
+                      std::span<const double> temperatures);
+    bool trial_is_finite() const;
+
+    const OwnedMotion<T> motion_;
+    const Optimizer optimizer_;
+    const Index batch_;
+    const std::uint64_t seed_;
+    std::optional<OnlineSgd<T>> online_;
+    std::optional<Sweep<T>> sweep_;
+};
+
+} // namespace rhoflow

@@ -1,0 +1,128 @@
+#include "particles/sweep.hpp"
+
+#include "parallel/interrupt.hpp"
+
+namespace rhoflow {
+
+template <class T>
+Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull)
+    : cloud_(cloud), loss_(samples.data.loss), batch_(batch), pull_(pull),
+      plan_(plan_sweep(cloud, batch, pull != Pull::none)), scores_(plan_.chunks) {
+    const Index per_output = cloud.shape.outputs * TileReader<T>::stride_for(plan_.tile);
+    const Index plane = plan_.tile * cloud.block;
+    for (int thread = 0; thread < plan_.threads; ++thread) {
+        workers_.push_back({TileReader<T>(samples, cloud.shape, plan_.tile), Buffer<T>(per_output),
+                            Buffer<T>(per_output), Buffer<T>(per_output * cloud.block / 2),
+                            Buffer<T>(2 * plane), Buffer<T>(plane),
+                            Buffer<T>(cloud.block_entries, T(0))});
+        if (thread == 0 || plan_.chunks > 1)
+            exchanges_.push_back({Buffer<T>(2 * plan_.groups() * per_output),
+                                  Buffer<T>(plan_.keep ? 2 * cloud.blocks * plane : 0)});
+    }
+    // Without the inner layer's rows, which are then never written, it has to start from zero.
+    const Index entries = batch > plan_.tile ? plan_.chunks * cloud.theta.size() : 0;
+    if (pull == Pull::all) velocities_ = Buffer<T>(entries);
+    if (pull == Pull::outer) velocities_ = Buffer<T>(entries, T(0));
+}
+
+template <class T> Score Sweep<T>::run(const Request& request, Sink sink) {
+    T escaped = 0;
+    const Model<T> model = cloud_.model(request.theta, request.activation.view(&escaped));
+    std::fill(scores_.begin(), scores_.end(), ChunkScore{});
+
+    const Index tiles = ceil_divide(ceil_divide(batch_, plan_.chunks), plan_.tile);
+    for (Index first = 0; first < tiles; first += plan_.slab_tiles) {
+        poll_interrupt();
+        const Range slab{first, std::min(tiles, first + plan_.slab_tiles)};
+        run_team(plan_.threads, plan_.tile_work * double(slab.end - slab.begin), [&](Team& team) {
+            Worker& worker = workers_[team.rank()];
+            if (plan_.chunks == 1)
+                return run_tiles(model, request, 0, slab, team, worker, exchanges_[0], sink);
+            Team alone;
+            const Range own = team.share(plan_.chunks);
+            for (Index chunk = own.begin; chunk < own.end; ++chunk)
+                run_tiles(model, request, chunk, slab, alone, worker, exchanges_[team.rank()], sink);
+        });
+        check_reach(escaped);
+    }
+    if (plan_.chunks > 1 && pull_ != Pull::none) finish_chunks(sink);
+
+    Score total{};
+    for (const Score& score : scores_)
+        total = {total.loss + score.loss, total.correct + score.correct,
+                 total.magnitude + score.magnitude};
+    const auto count = double(batch_);
+    return {total.loss / count, total.correct / count, total.magnitude / count};
+}
+
+template <class T>
+void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
+                         Team& team, Worker& worker, Exchange& exchange, Sink sink) {
+    const Range samples = piece_of(batch_, plan_.chunks, chunk);
+    const Range groups = team.share(plan_.groups());
+    const Index* starts = plan_.group_starts.data();
+    const Index plane = plan_.tile * cloud_.block, outputs = model.outputs;
+    const auto activity = [&](Index block) {
+        if (!plan_.keep) return Activity<T>{worker.activity.data(), worker.activity.data() + plane};
+        T* values = exchange.kept.data() + block * plane;
+        return Activity<T>{values, values + cloud_.blocks * plane};
+    };
+
+    for (Index number = tiles.begin; number < tiles.end; ++number) {
+        const Index first = samples.begin + number * plan_.tile;
+        if (first >= samples.end) return;
+        const Tile<T> tile =
+            worker.reader.read(request.position + first, std::min(plan_.tile, samples.end - first));
+
+        // Two sets of partial sums alternate, so that one barrier for each tile is enough.
+        const Index per_group = outputs * tile.stride;
+        T* partials = exchange.partials.data() + number % 2 * plan_.groups() * per_group;
+        for (Index group = groups.begin; group < groups.end; ++group)
+            kernels_.predict(model, tile, {starts[group], starts[group + 1]},
+                             activity(starts[group]), plan_.keep ? plane : 0, worker.sums.data(),
+                             partials + group * per_group);
+        team.barrier();
+
+        T* f = worker.predictions.data();
+        T* u = pull_ == Pull::none ? nullptr : worker.residuals.data();
+        const bool leads = team.rank() == 0;
+        kernels_.reduce(tile, outputs, partials, plan_.groups(), f);
+        kernels_.residual(loss_, tile, outputs, f, T(1 / (cloud_.alpha * double(batch_))), u,
+                          leads ? &scores_[chunk] : nullptr, request.with_loss);
+        for (Index c = 0; leads && request.predictions && c < outputs; ++c)
+            for (Index s = 0; s < tile.count; ++s)
+                request.predictions[(first + s) * outputs + c] = f[c * tile.stride + s];
+        if (!u) continue;
+
+        // Last block first: those are the ones still in the cache.
+        const bool finishes = plan_.chunks == 1 && first + tile.count == batch_;
+        for (Index block = starts[groups.end] - 1; block >= starts[groups.begin]; --block) {
+            T* velocity = batch_ == plan_.tile
+                              ? worker.velocity.data()
+                              : &velocities_[(chunk * cloud_.blocks + block) * cloud_.block_entries];
+            if (!plan_.keep) kernels_.reactivate(model, tile, block, activity(block));
+            kernels_.pull_back(model, tile, block, activity(block), u, pull_ == Pull::all,
+                               number > 0, worker.delta.data(), velocity);
+            if (finishes) sink(block, velocity);
+        }
+    }
+}
+
+template <class T> void Sweep<T>::finish_chunks(Sink sink) {
+    const Index entries = cloud_.block_entries;
+    parallel_for(cloud_.blocks, double(plan_.chunks * entries) / 2, [&](Range own) {
+        for (Index block = own.begin; block < own.end; ++block) {
+            T* __restrict total = &velocities_[block * entries];
+            for (Index chunk = 1; chunk < plan_.chunks; ++chunk) {
+                const T* __restrict share = &velocities_[(chunk * cloud_.blocks + block) * entries];
+                for (Index at = 0; at < entries; ++at) total[at] += share[at];
+            }
+            sink(block, total);
+        }
+    });
+}
+
+template class Sweep<float>;
+template class Sweep<double>;
+
+} // namespace rhoflow

@@ -1,0 +1,63 @@
+// A pass of the tile kernel over a batch of samples, on all threads.
+#pragma once
+
+#include "particles/activation.hpp"
+#include "particles/plan.hpp"
+#include "particles/samples.hpp"
+
+namespace rhoflow {
+
+// Which velocities a sweep works out.
+enum class Pull { none, outer, all };
+
+template <class T> class Sweep {
+  public:
+    // Gets each block's finished velocity, [row][lane], on the thread that owns the block. It may
+    // overwrite that, and move the block: nothing reads the block again in this sweep.
+    using Sink = FunctionRef<void(Index block, T* velocity)>;
+
+    struct Request {
+        T* theta;
+        const ActivationTable<T>& activation;
+        std::uint64_t position = 0; // of the batch in the stream of samples
+        bool with_loss = false;
+        T* predictions = nullptr; // (batch, outputs)
+    };
+
+    Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull);
+
+    // Both return means over the batch.
+    Score run(const Request& request, Sink sink);
+    Score run(const Request& request) {
+        return run(request, [](Index, T*) {});
+    }
+
+  private:
+    // A thread's own memory.
+    struct Worker {
+        TileReader<T> reader;
+        Buffer<T> predictions, residuals, sums, activity, delta, velocity;
+    };
+    // Memory that the threads working on one chunk share.
+    struct Exchange {
+        Buffer<T> partials, kept;
+    };
+    struct alignas(alignment) ChunkScore : Score {};
+
+    void run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
+                   Team& team, Worker& worker, Exchange& exchange, Sink sink);
+    void finish_chunks(Sink sink);
+
+    const Kernels<T>& kernels_ = kernels<T>();
+    const Cloud<T>& cloud_;
+    const Loss loss_;
+    const Index batch_;
+    const Pull pull_;
+    const Plan plan_;
+    std::vector<Worker> workers_;
+    std::vector<Exchange> exchanges_;
+    std::vector<ChunkScore> scores_;
+    Buffer<T> velocities_; // [chunk][block], unless one tile holds the batch
+};
+
+} // namespace rhoflow

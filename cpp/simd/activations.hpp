@@ -1,0 +1,95 @@
+// The activations. Each maps a vector z to its jet; the compiler drops what a caller leaves unused.
+// One with a member `slope_at` has a slope that follows from its value, and the tile keeps just one.
+#pragma once
+
+#include "simd/maths.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+template <class T> struct Jet {
+    Vector<T> value, slope, curvature;
+};
+
+template <class T> struct Relu {
+    static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) {
+        return select(value > zero<T>(), Vector<T>(T(1)), zero<T>());
+    }
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        return {max(z, zero<T>()), slope_at(z), zero<T>()};
+    }
+};
+
+template <class T> struct LeakyRelu {
+    static constexpr T leak = T(0.01);
+    static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) {
+        return select(value > zero<T>(), Vector<T>(T(1)), Vector<T>(leak));
+    }
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        return {max(z, z * leak), slope_at(z), zero<T>()};
+    }
+};
+
+template <class T> struct Linear {
+    static RHOFLOW_INLINE Vector<T> slope_at(Vector<T>) { return Vector<T>(T(1)); }
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const { return {z, slope_at(z), zero<T>()}; }
+};
+
+template <class T> struct Tanh {
+    static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) {
+        return fnma(value, value, Vector<T>(T(1)));
+    }
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        const auto value = hyperbolic_tangent(z), slope = slope_at(value);
+        return {value, slope, T(-2) * value * slope};
+    }
+};
+
+template <class T> struct Sigmoid {
+    static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) { return fnma(value, value, value); }
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        const auto value = logistic(z), slope = slope_at(value);
+        return {value, slope, slope * (T(1) - T(2) * value)};
+    }
+};
+
+template <class T> struct Softplus {
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        const Jet<T> gate = Sigmoid<T>{}(z);
+        return {log_one_plus_exp(z), gate.value, gate.slope};
+    }
+};
+
+// erf(z / sqrt(2))
+template <class T> struct Erf {
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        const auto slope = T(0.79788456080286535588) * decay(T(0.5) * z * z);
+        return {erf(z * T(0.70710678118654752440)), slope, -z * slope};
+    }
+};
+
+// z g(z), from the jet of the gate g.
+template <class T> RHOFLOW_INLINE Jet<T> gated(Vector<T> z, Jet<T> gate) {
+    return {z * gate.value, fma(z, gate.slope, gate.value),
+            fma(z, gate.curvature, gate.slope + gate.slope)};
+}
+
+template <class T> struct Gelu {
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        const Vector<T> half(T(0.5));
+        const Jet<T> erf = Erf<T>{}(z);
+        return gated<T>(z, {fma(half, erf.value, half), half * erf.slope, half * erf.curvature});
+    }
+};
+
+template <class T> struct Silu {
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const { return gated(z, Sigmoid<T>{}(z)); }
+};
+
+template <class T> struct Sin {
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
+        const auto [sine, cosine] = sincos(z);
+        return {sine, cosine, -sine};
+    }
+};
+
+} // namespace rhoflow::RHOFLOW_ISA

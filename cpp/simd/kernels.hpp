@@ -1,0 +1,159 @@
+// What the rest of the core sees of the SIMD layer: plain structs and a table of functions.
+//
+// Every instruction set compiles this header, and the linker would keep just one copy of any
+// function defined here. So it holds data only: no member functions, no standard containers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace rhoflow {
+
+using Index = std::ptrdiff_t;
+
+struct Range {
+    Index begin, end;
+};
+
+enum class Function {
+    relu,
+    leaky_relu,
+    tanh,
+    erf,
+    sigmoid,
+    softplus,
+    gelu,
+    silu,
+    sin,
+    linear,
+    piecewise
+};
+
+enum class Loss { square, logistic, softmax, correlation };
+
+// Piecewise polynomials. Piece p covers (left[p], left[p + 1]] and is a polynomial in
+// (z - centre[p]) * scale[p]. The table's rows are left, centre, scale, then the coefficients from
+// the highest power down. Rows are `stride` long, a power of two, and `left` is padded with +inf.
+template <class T> struct Pieces {
+    const T* table;
+    Index count, stride;
+    int degree;
+    T reach;    // the value is NaN where |z| > reach,
+    T* escaped; // and one such |z| is written here
+};
+inline constexpr Index least_piece_stride = 32;
+
+template <class T> struct Activation {
+    Function function;
+    Pieces<T> pieces;
+};
+
+// Particles lie along the SIMD lanes, `Kernels::block` at a time: theta[block][row][lane], with the
+// rows a, w, b. Spare lanes hold massless copies of the last particle.
+template <class T> struct Model {
+    Index width, outputs, dim;
+    Index inputs; // dim, and one more if there is a bias
+    Index rows;   // outputs + inputs
+    T* theta;
+    const T* weight; // alpha * mass, [block][lane]
+    Activation<T> activation;
+};
+
+// A few samples. A row of x ends in a 1 if there is a bias. Whatever has a number for each sample
+// and output (y, predictions, residuals) is laid out [output][stride]. Softmax labels are one-hot.
+template <class T> struct Tile {
+    Index count, x_stride, stride;
+    T* x;
+    T* y;
+};
+
+// One block's activations on a tile, [sample][lane].
+template <class T> struct Activity {
+    T* values;
+    T* slopes;
+};
+
+// Sums over samples.
+struct Score {
+    double loss, correct;
+    double magnitude; // of |f|, over outputs too
+};
+
+// The parts a, w, b, in that order. A frozen part has rate 0.
+template <class T> struct Motion {
+    T rate[3], decay[3];
+    const T* radius; // |w| at the start, [block][lane]; null unless w stays on its sphere
+};
+
+enum class Rule { plain, momentum, adam };
+
+struct Optimizer {
+    Rule rule;
+    double beta1, beta2, epsilon;
+};
+
+struct Step {
+    std::uint64_t seed, number;
+    double size; // epsilon * xi(t)
+    double temperature;
+    Optimizer optimizer;
+    double first_bias, second_bias; // Adam's 1 - beta^(number + 1)
+};
+
+// A block of batch-1 steps, as seen by one thread.
+template <class T> struct Online {
+    Loss loss;
+    T inverse_alpha;
+    const double* sizes; // one for each sample of the tile
+    const Index* group_starts;
+    Index groups;
+    Range own_groups;
+    T* trail; // tile.count + 2 rows for each block
+    Index trail_step;
+    T* partials; // the groups' shares of a prediction, [group][output]
+    void (*exchange)(void* port, T* partials); // fills in the other threads'; null on one thread
+    void* port;
+    T limit; // a larger prediction is a blow-up
+};
+inline constexpr Index most_online_steps = 16;
+
+enum class Stream : std::uint32_t { samples = 1, shuffle = 2, noise = 3 };
+
+template <class T> struct Kernels {
+    Index block; // particles in a block
+    Index pass;  // samples that the multiply takes at once
+
+    // The stages of the tile kernel; see tile.hpp.
+    void (*predict)(const Model<T>&, const Tile<T>&, Range blocks, Activity<T>, Index activity_step,
+                    T* scratch, T* partial);
+    void (*reduce)(const Tile<T>&, Index outputs, const T* partials, Index groups, T* f);
+    void (*residual)(Loss, const Tile<T>&, Index outputs, const T* f, T scale, T* u, Score*,
+                     bool with_loss);
+    void (*reactivate)(const Model<T>&, const Tile<T>&, Index block, Activity<T>);
+    void (*pull_back)(const Model<T>&, const Tile<T>&, Index block, Activity<T>, const T* u,
+                      bool inner, bool accumulate, T* scratch, T* velocity);
+
+    // From a block's velocity to its motion; see descent.hpp.
+    void (*drift)(const Model<T>&, const Motion<T>&, Index block, T* velocity);
+    void (*descend)(const Model<T>&, const Motion<T>&, const Step&, Index block, T* drift,
+                    T* moments);
+    void (*constrain)(const Model<T>&, const Motion<T>&, Index block);
+
+    // Returns the number of steps taken before a blow-up; see online.hpp.
+    Index (*online)(const Model<T>&, const Motion<T>&, const Tile<T>&, const Online<T>&,
+                    T* scratch);
+
+    void (*evaluate)(const Activation<T>&, int derivative, const T* z, Index count, T* out);
+};
+
+inline constexpr Index words_per_draw = 64;
+
+struct InstructionSet {
+    const char* name;
+    Kernels<float> float32;
+    Kernels<double> float64;
+    // Words draw * words_per_draw and on of a stream; the same on every instruction set.
+    void (*random_words)(std::uint64_t seed, Stream, std::uint64_t draw, std::uint64_t* words);
+};
+
+} // namespace rhoflow

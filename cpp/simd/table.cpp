@@ -1,0 +1,30 @@
+// Compiled once for each instruction set, with RHOFLOW_ISA as its name and its namespace.
+#include "simd/descent.hpp"
+#include "simd/online.hpp"
+#include "simd/tile.hpp"
+
+#define RHOFLOW_QUOTE(name) #name
+#define RHOFLOW_NAME(name) RHOFLOW_QUOTE(name)
+
+namespace rhoflow::RHOFLOW_ISA {
+
+template <class T>
+constexpr Kernels<T> kernels{
+    .block = block_size<T>,
+    .pass = pass_rows,
+    .predict = predict<T>,
+    .reduce = reduce<T>,
+    .residual = residual<T>,
+    .reactivate = reactivate<T>,
+    .pull_back = pull_back<T>,
+    .drift = drift<T>,
+    .descend = descend<T>,
+    .constrain = constrain<T>,
+    .online = online<T>,
+    .evaluate = evaluate<T>,
+};
+
+extern constexpr InstructionSet table{RHOFLOW_NAME(RHOFLOW_ISA), kernels<float>, kernels<double>,
+                                      random_words};
+
+} // namespace rhoflow::RHOFLOW_ISA

@@ -1,0 +1,170 @@
+// The tile kernel: a tile of samples against blocks of particles, in four stages.
+//
+//   predict    a group of blocks' share of f(x) = alpha sum_i m_i a_i sigma(w_i . x + b_i)
+//   reduce     the groups' shares, summed in order: the only place where particles meet
+//   residual   u = -dloss/df
+//   pull_back  a block's share of v = E[u . grad sigma*] / alpha
+#pragma once
+
+#include "simd/losses.hpp"
+#include "simd/multiply.hpp"
+#include "simd/select_activation.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+template <class T>
+RHOFLOW_INLINE void preactivate(const Model<T>& model, const Tile<T>& tile, Index block, T* z) {
+    const T* inner_weights = block_of(model, block) + model.outputs * block_size<T>;
+    multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs, inner_weights, T(0),
+                              z);
+}
+
+// Activates a block in place, and adds it to sums[output][sample][lane].
+template <class Sigma, class T>
+void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& tile, Index block,
+                      const Activity<T> kept, T* sums) {
+    using V = Vector<T>;
+    constexpr Index B = block_size<T>, L = lanes<T>;
+    const Index count = tile.count;
+    const auto add_output = [&](Index output, auto value) RHOFLOW_INLINE_LAMBDA {
+        const T *a = block_of(model, block) + output * B, *weight = model.weight + block * B;
+        const V low = load(a) * load(weight), high = load(a + L) * load(weight + L);
+        T* sum = sums + output * tile.stride * L;
+        for (Index s = 0; s < count; ++s) {
+            const V first = value(s * B), second = value(s * B + L);
+            store(sum + s * L, fma(high, second, fma(low, first, load(sum + s * L))));
+        }
+    };
+    add_output(0, [&](Index at) RHOFLOW_INLINE_LAMBDA {
+        return activate(sigma, load(kept.values + at), kept, at);
+    });
+    for (Index output = 1; output < model.outputs; ++output)
+        add_output(output, [&](Index at) RHOFLOW_INLINE_LAMBDA { return load(kept.values + at); });
+}
+
+// The blocks' activations lie `activity_step` apart; with 0, each overwrites the one before.
+// Scratch: outputs * tile.stride vectors.
+template <class T>
+void predict(const Model<T>& model, const Tile<T>& tile, Range blocks, Activity<T> kept,
+             Index activity_step, T* scratch, T* partial) {
+    constexpr Index L = lanes<T>;
+    for (Index output = 0; output < model.outputs; ++output)
+        for (Index s = 0; s < tile.count; ++s)
+            store(scratch + (output * tile.stride + s) * L, zero<T>());
+
+    for (Index block = blocks.begin; block < blocks.end; ++block) {
+        preactivate(model, tile, block, kept.values);
+        with_activation(model.activation, [&](const auto& sigma) {
+            activate_and_add(sigma, model, tile, block, kept, scratch);
+        });
+        kept = {kept.values + activity_step, kept.slopes + activity_step};
+    }
+
+    for (Index output = 0; output < model.outputs; ++output) {
+        const auto* sums = reinterpret_cast<const Vector<T>*>(scratch) + output * tile.stride;
+        T* totals = partial + output * tile.stride;
+        Index s = 0;
+        for (; s + L <= tile.count; s += L) store(totals + s, haddp(sums + s));
+        if (s < tile.count) store(totals + s, zero<T>());
+        for (; s < tile.count; ++s) totals[s] = reduce_add(sums[s]);
+    }
+}
+
+// partials[group][output][tile.stride]
+template <class T>
+void reduce(const Tile<T>& tile, Index outputs, const T* partials, Index groups, T* f) {
+    const Index group_size = outputs * tile.stride;
+    for (Index row = 0; row < group_size; row += tile.stride)
+        for (Index at = row; at < row + tile.count; at += lanes<T>) {
+            Vector<T> sum = load(partials + at);
+            for (Index group = 1; group < groups; ++group)
+                sum += load(partials + group * group_size + at);
+            store(f + at, sum);
+        }
+}
+
+// Writes scale * u, unless `u` is null, and adds to the score, unless that is.
+template <class T>
+void residual(Loss loss, const Tile<T>& tile, Index outputs, const T* predictions, T scale, T* u,
+              Score* score, bool with_loss) {
+    using V = Vector<T>;
+    V losses = zero<T>(), hits = zero<T>(), magnitudes = zero<T>();
+    for (Index s = 0; s < tile.count; s += lanes<T>) {
+        const auto f = [&](Index c) { return load(predictions + c * tile.stride + s); };
+        const auto y = [&](Index c) { return load(tile.y + c * tile.stride + s); };
+        if (u)
+            residual_of(loss, outputs, f, y, scale, [&](Index c) -> V& {
+                return *reinterpret_cast<V*>(u + c * tile.stride + s);
+            });
+        if (!score) continue;
+        for (Index c = 0; c < outputs; ++c) magnitudes += abs(f(c));
+        if (!with_loss) continue;
+        const auto used = lane_numbers<T>() < V(T(tile.count - s));
+        losses += select(used, loss_of<T>(loss, outputs, f, y), zero<T>());
+        hits += select(used, correct<T>(outputs, f, y), zero<T>());
+    }
+    if (!score) return;
+    score->loss += reduce_add(losses);
+    score->correct += reduce_add(hits);
+    score->magnitude += reduce_add(magnitudes);
+}
+
+// The activations again, for a tile whose activations were too many to keep.
+template <class T>
+void reactivate(const Model<T>& model, const Tile<T>& tile, Index block, const Activity<T> kept) {
+    preactivate(model, tile, block, kept.values);
+    with_activation(model.activation, [kept, end = tile.count * block_size<T>](const auto sigma) {
+        for (Index at = 0; at < end; at += lanes<T>)
+            activate(sigma, load(kept.values + at), kept, at);
+    });
+}
+
+// One output, in one pass: v_a = sum_s u_s sigma(z_s), and delta_s = u_s a sigma'(z_s).
+template <class Sigma, class T>
+void pull_back_output(Index count, const T* a, const Activity<T> kept, const T* u, bool accumulate,
+                      T* delta, T* velocity) {
+    using V = Vector<T>;
+    constexpr Index B = block_size<T>, L = lanes<T>;
+    const V outer[halves] = {load(a), load(a + L)};
+    V even[halves] = {zero<T>(), zero<T>()}, odd[halves] = {zero<T>(), zero<T>()};
+    const auto add_sample = [&](Index s, V* sums) RHOFLOW_INLINE_LAMBDA {
+        const V residual(u[s]);
+        RHOFLOW_UNROLL
+        for (int half = 0; half < halves; ++half) {
+            const Index at = s * B + half * L;
+            sums[half] = fma(residual, load(kept.values + at), sums[half]);
+            store(delta + at, residual * outer[half] * slope_of<Sigma>(kept, at));
+        }
+    };
+    for (Index s = 0; s + 1 < count; s += 2) add_sample(s, even), add_sample(s + 1, odd);
+    if (count % 2) add_sample(count - 1, even);
+    for (int half = 0; half < halves; ++half) {
+        const V before = accumulate ? load(velocity + half * L) : zero<T>();
+        store(velocity + half * L, before + (even[half] + odd[half]));
+    }
+}
+
+// Writes or adds to the block's velocity[row][lane]; without `inner`, to the rows of a alone.
+// Scratch: tile.count rows of a block.
+template <class T>
+void pull_back(const Model<T>& model, const Tile<T>& tile, Index block, const Activity<T> kept,
+               const T* u, bool inner, bool accumulate, T* delta, T* velocity) {
+    const T keep = accumulate;
+    const T* a = block_of(model, block);
+    if (model.outputs > 1 || !inner)
+        multiply<Layout::by_rows>(model.outputs, u, tile.stride, tile.count, kept.values, keep,
+                                  velocity);
+    if (!inner) return;
+    with_activation(model.activation, [&]<class Sigma>(const Sigma&) {
+        if (model.outputs == 1)
+            return pull_back_output<Sigma>(tile.count, a, kept, u, accumulate, delta, velocity);
+        multiply<Layout::by_columns>(tile.count, u, tile.stride, model.outputs, a, T(0), delta);
+        const Activity<T> activity = kept;
+        for (Index at = 0, end = tile.count * block_size<T>; at < end; at += lanes<T>)
+            store(delta + at, load(delta + at) * slope_of<Sigma>(activity, at));
+    });
+    multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, tile.count, delta, keep,
+                                 velocity + model.outputs * block_size<T>);
+}
+
+} // namespace rhoflow::RHOFLOW_ISA

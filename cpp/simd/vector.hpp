@@ -1,0 +1,57 @@
+// The vector types and register budget of the instruction set being compiled.
+#pragma once
+
+#include <limits>
+#include <type_traits>
+
+// GCC 12 warns, wrongly, about the undefined vectors in its own AVX-512 headers.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
+
+#include "simd/kernels.hpp"
+
+#define RHOFLOW_INLINE inline __attribute__((always_inline))
+#define RHOFLOW_INLINE_LAMBDA __attribute__((always_inline))
+#define RHOFLOW_UNROLL _Pragma("GCC unroll 16")
+
+namespace rhoflow::RHOFLOW_ISA {
+
+template <class T> using Vector = xsimd::batch<T>;
+template <class T> inline constexpr Index lanes = Vector<T>::size;
+
+// A block of particles is two vectors wide.
+inline constexpr int halves = 2;
+template <class T> inline constexpr Index block_size = halves * lanes<T>;
+
+// Rows of a product held in registers at once, of which there are 32 or 16.
+inline constexpr int pass_rows = (XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64) ? 8 : 6;
+
+template <class T> inline constexpr bool is_single = std::is_same_v<T, float>;
+
+// Both need addresses aligned to the vector.
+template <class T> RHOFLOW_INLINE Vector<T> load(const T* from) {
+    return Vector<T>::load_aligned(from);
+}
+template <class T> RHOFLOW_INLINE void store(T* to, Vector<T> value) { value.store_aligned(to); }
+
+template <class T> RHOFLOW_INLINE Vector<T> zero() { return Vector<T>(T(0)); }
+
+// 0, 1, 2, ...
+template <class T> RHOFLOW_INLINE Vector<T> lane_numbers() {
+    alignas(64) T numbers[lanes<T>];
+    for (Index lane = 0; lane < lanes<T>; ++lane) numbers[lane] = T(lane);
+    return load(numbers);
+}
+
+RHOFLOW_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
+
+template <class T> RHOFLOW_INLINE T* block_of(const Model<T>& model, Index block) {
+    return model.theta + block * model.rows * block_size<T>;
+}
+
+} // namespace rhoflow::RHOFLOW_ISA

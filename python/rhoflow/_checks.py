@@ -1,0 +1,146 @@
+"""Argument checks. Each names the argument, what it was and what would do."""
+
+import math
+import numbers
+import os
+import secrets
+from collections.abc import Collection
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+T = TypeVar("T")
+
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def real(name: str, value: object) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: object) -> float:
+    number = real(name, value)
+    if number <= 0:
+        raise ValueError(f"{name} must be positive, not {value}")
+    return number
+
+
+def non_negative(name: str, value: object) -> float:
+    number = real(name, value)
+    if number < 0:
+        raise ValueError(f"{name} must be 0 or more, not {value}")
+    return number
+
+
+def integer(name: str, value: object, least: int = 1, most: int = 2**62) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most}, not {value}")
+    return int(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def instance(name: str, value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def seed(value: object) -> int:
+    """The seed given, or a fresh one."""
+    return secrets.randbits(63) if value is None else integer("seed", value, 0, 2**64 - 1)
+
+
+def float_type(value: DTypeLike) -> np.dtype[Any]:
+    dtype = np.dtype(value)
+    if dtype not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {dtype}")
+    return dtype
+
+
+def fits_in_memory(what: str, size: float, advice: str) -> None:
+    if size > _MEMORY:
+        raise MemoryError(
+            f"{what} needs {size / 1e9:,.1f} GB, and this machine has {_MEMORY / 1e9:,.1f} GB; "
+            f"{advice}"
+        )
+
+
+def rectangular(name: str, value: ArrayLike) -> NDArray[Any]:
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise ValueError(f"{name} has masked entries; drop or fill them")
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be an array with rows of one length: {error}") from None
+
+
+def floats(name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Floats:
+    """As a C-ordered array, perhaps the caller's own: float32 if it was, and otherwise float64."""
+    array = rectangular(name, value)
+    if array.dtype.kind not in "biufO":
+        kind = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
+        raise TypeError(f"{name} must hold real numbers, not {kind}")
+    if dtype is None:
+        dtype = np.float32 if array.dtype.type is np.float32 else np.float64
+    try:
+        return np.require(array, dtype, "CAE") if array.dtype != dtype else _contiguous(array)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def _contiguous(array: Floats) -> Floats:
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+def finite(name: str, array: Floats) -> Floats:
+    good = np.isfinite(array)
+    if not good.all():
+        where = np.unravel_index(good.argmin(), array.shape)
+        place = "".join(
+            f", {word} {at}" for word, at in zip(("row", "column"), where, strict=False)
+        )
+        raise ValueError(f"{name} must be finite, but has {array[where]} at{place[1:]}")
+    return array
+
+
+def matrix(name: str, value: ArrayLike, shape: str) -> Floats:
+    """A finite matrix with at least one row and one column."""
+    array = floats(name, value)
+    if array.ndim != 2:
+        hint = f"; for one column use {name}[:, None], for one row {name}[None]"
+        raise ValueError(
+            f"{name} must have shape {shape}, not {array.shape}{hint if array.ndim == 1 else ''}"
+        )
+    if array.size == 0:
+        raise ValueError(f"{name} has no {'columns' if len(array) else 'rows'}")
+    return finite(name, array)
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

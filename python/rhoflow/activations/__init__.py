@@ -1,0 +1,35 @@
+"""Activations: the built-in ones by name, piecewise polynomials, and any Python function."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from .. import _checks as check
+from .base import NAMED, Activation
+from .fitted import FitError, Fitted
+from .polynomials import PiecewiseLinear, Polynomial
+
+__all__ = [
+    "Activation",
+    "ActivationLike",
+    "FitError",
+    "PiecewiseLinear",
+    "Polynomial",
+    "activation",
+]
+
+ActivationLike: TypeAlias = str | Activation | Callable[[Any], Any]
+
+
+def activation(sigma: ActivationLike) -> Activation:
+    """The activation that a name or a vectorised function of one variable stands for.
+
+    Call it as `sigma(z)`, or `sigma(z, derivative=1)`. A function is fitted here, once; to share
+    one fit among many networks, pass them the result.
+    """
+    if isinstance(sigma, Activation):
+        return sigma
+    if isinstance(sigma, str):
+        return NAMED[check.one_of("activation", sigma, NAMED)]
+    if callable(sigma):
+        return Fitted(sigma)
+    raise TypeError(f"activation must be a name or a function, not {sigma!r}")

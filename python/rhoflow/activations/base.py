@@ -1,0 +1,60 @@
+"""What every activation offers, and the built-in ones."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from .._immutable import Immutable
+from .._native import NativeActivation
+
+T = TypeVar("T")
+
+
+class Activation(Immutable):
+    """A function σ of one variable that the SIMD kernels can run."""
+
+    @property
+    def kinked(self) -> bool:
+        """Whether σ′ jumps anywhere."""
+        return False
+
+    def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
+        """σ(z), σ′(z) or σ″(z). At a kink, derivatives are those on its left."""
+        order = check.integer("derivative", derivative, 0, 2)
+        points = check.floats("z", z)
+        values = self._apply(points.dtype, lambda native: native.evaluate(points, order))
+        return values.reshape(points.shape)
+
+    def _apply(self, dtype: np.dtype[Any], work: Callable[[NativeActivation], T]) -> T:
+        """Run a call into the core, which needs this activation in the given precision."""
+        return work(self._natives[dtype.itemsize])
+
+    @cached_property
+    def _natives(self) -> dict[int, NativeActivation]:
+        arguments = self._native_arguments()
+        return {4: _core.Activation32(*arguments), 8: _core.Activation64(*arguments)}
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+
+class Named(str, Activation):
+    """A built-in activation, which is also its own name."""
+
+    __slots__ = ()
+
+    @property
+    def kinked(self) -> bool:
+        return self in ("relu", "leaky_relu")
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        return (_core.Function.__members__[self],)
+
+
+NAMED = {name: Named(name) for name in _core.Function.__members__}

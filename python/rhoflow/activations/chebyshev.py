@@ -1,0 +1,93 @@
+"""Covers an interval with as few polynomial pieces as fit a function to a tolerance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._checks import Floats
+
+MOST_PIECES = 20_000
+
+
+class FitError(ValueError):
+    """A Python activation cannot be followed where the network needs it."""
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Errors are relative to a piece's largest value, or to `floor` where that is larger."""
+
+    function: Callable[[Floats], Floats]
+    degree: int
+    tolerance: float
+    floor: float
+
+    def cover(self, left: float, right: float) -> tuple[Floats, Floats]:
+        """The pieces' edges, and their ascending coefficients in a variable on [−1, 1]."""
+        edges = self._merge(self._bisect(left, right))
+        return edges, self._fit(edges[:-1], edges[1:])[0]
+
+    def _bisect(self, left: float, right: float) -> Floats:
+        edges, lefts, rights = [left, right], np.array([left]), np.array([right])
+        while len(lefts):
+            bad = ~self._fit(lefts, rights)[1]
+            middles = (lefts[bad] + rights[bad]) / 2
+            edges.extend(middles)
+            lefts, rights = np.r_[lefts[bad], middles], np.r_[middles, rights[bad]]
+            if len(edges) > MOST_PIECES:
+                raise FitError(
+                    f"it takes over {MOST_PIECES:,} pieces on [{left:g}, {right:g}]: it oscillates "
+                    f"too much there, or its values are noisier than {self.tolerance:g}"
+                )
+        return np.sort(edges)
+
+    def _merge(self, edges: Floats) -> Floats:
+        """Drop inner edges while that fits. Bisection leaves a ladder of them around a kink."""
+        idle, parity = 0, 1
+        while idle < 2:
+            inner = np.arange(parity, len(edges) - 1, 2)
+            spare = inner[self._fit(edges[inner - 1], edges[inner + 1])[1]] if len(inner) else inner
+            edges = np.delete(edges, spare)
+            idle, parity = (0 if len(spare) else idle + 1), 3 - parity
+        return edges
+
+    def _fit(self, lefts: Floats, rights: Floats) -> tuple[Floats, np.ndarray]:
+        nodes, to_chebyshev, to_values, to_powers = self._matrices
+        half_widths = (rights - lefts)[:, None] / 2
+        points = lefts[:, None] + half_widths * (1 + nodes)
+        # A piece is open on its left, so that a jump at an edge belongs to neither side.
+        points = np.clip(points, np.nextafter(lefts, np.inf)[:, None], rights[:, None])
+        values = self.function(points.ravel()).reshape(points.shape)
+
+        # einsum, unlike a BLAS product, rounds a row alike however many rows there are.
+        series = np.einsum("pn,kn->pk", values - values[:, :1], to_chebyshev)
+        series[:, 0] += values[:, 0]
+        error = np.abs(np.einsum("pk,nk->pn", series, to_values) - values).max(axis=1)
+        # Rounding z alone moves a value by eps |z σ′(z)|.
+        reach = np.maximum(np.abs(lefts), np.abs(rights))
+        wobble = 1e-15 * reach * np.abs(series[:, 1:]).sum(axis=1) / half_widths[:, 0]
+        size = np.maximum(np.abs(values).max(axis=1), self.floor)
+        good = error <= self.tolerance * size + np.minimum(wobble * self.degree, 1e-9 * size)
+
+        # What is left of a jump or a cusp when the interval cannot be halved again is a constant.
+        unresolved = ~good & (half_widths[:, 0] <= 2.0**-51 * np.maximum(reach, 1))
+        series[unresolved] = values[unresolved, :1] * np.eye(self.degree + 1)[0]
+        return np.einsum("pk,jk->pj", series, to_powers), good | unresolved
+
+    @cached_property
+    def _matrices(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Least squares on four times as many Chebyshev–Lobatto nodes as there are coefficients."""
+        chebyshev = np.polynomial.chebyshev
+        count = 4 * (self.degree + 1)
+        nodes = np.cos(np.pi * np.arange(count + 1) / count)
+        to_values = chebyshev.chebvander(nodes, self.degree)
+        weights = np.r_[0.5, np.ones(count - 1), 0.5]
+        to_chebyshev = (
+            to_values.T * weights / (weights[:, None] * to_values**2).sum(axis=0)[:, None]
+        )
+        to_powers = np.zeros((self.degree + 1, self.degree + 1))
+        for k in range(self.degree + 1):
+            to_powers[: k + 1, k] = chebyshev.cheb2poly(np.eye(k + 1)[k])
+        return nodes, to_chebyshev, to_values, to_powers

@@ -1,0 +1,130 @@
+"""Any Python function as an activation, through piecewise polynomials that follow it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import _core
+from .._checks import Floats
+from .._native import NativeActivation
+from .base import Activation
+from .chebyshev import FitError, Fitter
+from .polynomials import piece_rows
+
+__all__ = ["FitError", "Fitted"]
+
+T = TypeVar("T")
+
+# Degree and tolerance, by the bytes in a float.
+_ACCURACY = {4: (7, 1e-7), 8: (13, 1e-13)}
+_FIRST_REACH, _GROWTH, _LAST_REACH = 8.0, 4.0, 1e30
+
+
+@dataclass(frozen=True)
+class _Fit:
+    edges: Floats
+    coefficients: Floats
+    itemsize: int
+
+    @cached_property
+    def native(self) -> NativeActivation:
+        left, right = self.edges[:-1], self.edges[1:]
+        rows = piece_rows(left, (left + right) / 2, 2 / (right - left), self.coefficients)
+        table = _core.Activation32 if self.itemsize == 4 else _core.Activation64
+        with np.errstate(over="ignore"):
+            return table(rows, self.edges[-1])
+
+
+class Fitted(Activation):
+    """A vectorised function, fitted on [−8, 8] and then further out as it is needed.
+
+    A wider fit only adds pieces, so no value depends on what was asked for earlier.
+    """
+
+    function: Callable[[Any], Any]
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._set(function=function)
+        self._fit(8)
+
+    @cached_property
+    def kinked(self) -> bool:
+        edges = self._fit(8).edges
+        knots = edges[(np.abs(edges) < _FIRST_REACH)]
+        below, above = self(knots - 1e-9, 1), self(knots + 1e-9, 1)
+        typical = np.abs(self(np.linspace(-4, 4, 64), 1)).max()
+        return bool((np.abs(above - below) > 1e-3 * typical).any())
+
+    def _apply(self, dtype: np.dtype[Any], work: Callable[[NativeActivation], T]) -> T:
+        fit = self._fit(dtype.itemsize)
+        while True:
+            try:
+                return work(fit.native)
+            except _core.OutOfReach as escape:
+                needed = escape.args[0]
+            fit = self._fits[dtype.itemsize] = self._widen(fit, needed)
+
+    @cached_property
+    def _fits(self) -> dict[int, _Fit]:
+        return {}
+
+    def _fit(self, itemsize: int) -> _Fit:
+        if itemsize not in self._fits:
+            empty = _Fit(np.zeros(1), np.empty((0, _ACCURACY[itemsize][0] + 1)), itemsize)
+            self._fits[itemsize] = self._widen(empty, _FIRST_REACH)
+        return self._fits[itemsize]
+
+    def _widen(self, fit: _Fit, needed: float) -> _Fit:
+        degree, tolerance = _ACCURACY[fit.itemsize]
+        edges, coefficients = fit.edges, fit.coefficients
+        try:
+            if needed > _LAST_REACH:
+                raise FitError(f"fits end at {_LAST_REACH:g}")
+            near_zero = self._sample(np.linspace(-2, 2, 33))
+            if near_zero.dtype == np.float32:  # the function's own rounding is the limit
+                tolerance = 5e-7
+            fitter = Fitter(
+                lambda z: self._sample(z).astype(np.float64),
+                degree,
+                tolerance,
+                float(np.abs(near_zero).max()),
+            )
+            while edges[-1] < needed:
+                inner, outer = edges[-1], max(_FIRST_REACH, _GROWTH * edges[-1])
+                (lower, below), (upper, above) = (
+                    fitter.cover(-outer, -inner),
+                    fitter.cover(inner, outer),
+                )
+                edges = np.r_[lower[:-1], edges, upper[1:]]
+                coefficients = np.vstack([below, coefficients, above])
+        except FitError as error:
+            raise FitError(
+                f"activation {self!r} cannot be fitted for |z| up to {needed:.3g}: {error}"
+            ) from None
+        return _Fit(edges, coefficients, fit.itemsize)
+
+    def _sample(self, z: Floats) -> Floats:
+        try:
+            with np.errstate(all="ignore"):
+                values = np.asarray(self.function(z.copy()))
+        except Exception as error:
+            raise TypeError(
+                f"activation must take a NumPy array (np.vectorize makes a function do so), but "
+                f"{self!r} raised {type(error).__name__}: {error}"
+            ) from error
+        if values.shape != z.shape or values.dtype.kind not in "biuf":
+            raise TypeError(
+                f"activation must give a real number for each entry of an array, but {self!r} "
+                f"gave {values.dtype} of shape {values.shape} for shape {z.shape}"
+            )
+        bad = ~np.isfinite(values)
+        if bad.any():
+            nearest = np.where(bad, np.abs(z), np.inf).argmin()
+            raise FitError(f"it is {values[nearest]} at z = {z[nearest]:.6g}")
+        return values if values.dtype == np.float32 else values.astype(np.float64)
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", None) or repr(self.function)

@@ -1,0 +1,73 @@
+"""Activations that are polynomials, whole or in pieces."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Floats
+from .base import Activation
+
+
+def piece_rows(left: ArrayLike, centre: ArrayLike, scale: ArrayLike, ascending: Floats) -> Floats:
+    """The core's table for pieces that are polynomials in (z − centre) scale, right of `left`."""
+    return np.vstack([left, centre, scale, ascending.T[::-1]])
+
+
+def _vector(name: str, value: ArrayLike, least: int) -> Floats:
+    array = check.floats(name, value, np.float64)
+    if array.ndim != 1 or len(array) < least:
+        raise ValueError(f"{name} must list at least {least} numbers, not have shape {array.shape}")
+    return check.finite(name, array).copy()
+
+
+class PiecewiseLinear(Activation):
+    """Straight lines through the points (knots, values), and flat outside them."""
+
+    knots: Floats
+    values: Floats
+
+    def __init__(self, knots: ArrayLike, values: ArrayLike) -> None:
+        self._set(knots=_vector("knots", knots, 2), values=_vector("values", values, 2))
+        if len(self.knots) != len(self.values):
+            raise ValueError(f"there are {len(self.knots)} knots but {len(self.values)} values")
+        if (np.diff(self.knots) <= 0).any():
+            raise ValueError(f"knots must increase, and {self.knots.tolist()} do not")
+
+    @property
+    def kinked(self) -> bool:
+        return True
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        knots, values = self.knots, self.values
+        slopes = np.r_[0, np.diff(values) / np.diff(knots), 0]
+        lines = np.column_stack([np.r_[values[0], values], slopes])
+        left, centre = np.r_[-np.inf, knots], np.r_[knots[0], knots]
+        return piece_rows(left, centre, np.ones_like(left), lines), np.inf
+
+    def __repr__(self) -> str:
+        return f"PiecewiseLinear({self.knots.tolist()}, {self.values.tolist()})"
+
+
+class Polynomial(Activation):
+    """c₀ + c₁z + c₂z² + …, from its coefficients in ascending order."""
+
+    coefficients: Floats
+
+    def __init__(self, coefficients: ArrayLike) -> None:
+        self._set(coefficients=_vector("coefficients", coefficients, 1))
+
+    @classmethod
+    def hermite(cls, k: int) -> "Polynomial":
+        """Heₖ/√k!, the orthonormal Hermite polynomial: E hⱼ(G) hₖ(G) = δⱼₖ for G ~ N(0, 1)."""
+        k = check.integer("k", k, 0, 30)  # beyond that, powers of z cancel too many digits
+        unit = np.eye(k + 1)[k] / math.sqrt(math.factorial(k))
+        return cls(np.polynomial.hermite_e.herme2poly(unit))
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        return piece_rows(-np.inf, 0, 1, self.coefficients[None]), np.inf
+
+    def __repr__(self) -> str:
+        return f"Polynomial({self.coefficients.tolist()})"

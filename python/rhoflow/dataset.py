@@ -1,0 +1,181 @@
+"""A finite data set and its loss."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _checks as check
+from . import _core, labels
+from ._checks import Floats
+from ._immutable import Immutable
+from .network import Network
+
+LOSSES = _core.Loss.__members__
+
+
+class Dataset(Immutable):
+    """Samples in rows, and the loss ℓ(f(x), y) to be averaged over them.
+
+    Args:
+        X: Inputs, (n, d).
+        y: Targets, (n,), or (n, c) for the square loss with c outputs.
+        loss: "square" is ½‖y − f‖². "logistic" is log(1 + e^(−yf)), for y = ±1 (0 and 1 are read
+            as −1 and 1). "softmax" is the cross-entropy, for y of class labels. "correlation" is
+            1 − yf.
+        classes: For softmax, the label of each output. Without it, integer labels below the
+            number of outputs name their outputs, and other labels go in sorted order.
+        feature_names: For plots; a DataFrame's column names by default.
+        target_name: For plots.
+        class_names: For plots, a name for each of `classes`.
+
+    Attributes:
+        scaling: After `split(scale=True)`, the (mean, std) for which X = (raw − mean) / std.
+    """
+
+    X: Floats
+    y: NDArray[Any]
+    loss: str
+    classes: NDArray[Any] | None
+    feature_names: tuple[str, ...]
+    target_name: str
+    class_names: tuple[str, ...] | None
+    scaling: tuple[Floats, Floats] | None
+    fixed_classes: bool
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        loss: str = "square",
+        classes: ArrayLike | None = None,
+        feature_names: Sequence[str] | None = None,
+        target_name: str = "y",
+        class_names: Sequence[str] | None = None,
+    ) -> None:
+        loss = check.one_of("loss", loss, LOSSES)
+        inputs = check.matrix("X", X, "(samples, dim)")
+        targets = labels.targets(y, loss, len(inputs))
+        known = labels.classes_of(targets, loss, classes)
+        if feature_names is None:
+            feature_names = getattr(X, "columns", [f"x{k + 1}" for k in range(inputs.shape[1])])
+        if known is not None:
+            class_names = _names(
+                "class_names", known if class_names is None else class_names, len(known)
+            )
+        self._set(
+            X=inputs.copy(),
+            y=targets.copy(),
+            loss=loss,
+            classes=known,
+            fixed_classes=classes is not None,
+            feature_names=_names("feature_names", feature_names, inputs.shape[1]),
+            target_name=str(target_name),
+            class_names=class_names,
+            scaling=None,
+        )
+
+    @property
+    def dim(self) -> int:
+        return int(self.X.shape[1])
+
+    @property
+    def outputs(self) -> int | None:
+        """What to pass as `outputs` to `Network.random` for this data."""
+        if self.loss == "softmax" and self.classes is not None:
+            return len(self.classes)
+        return int(self.y.shape[1]) if self.y.ndim == 2 else None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def split(
+        self, *, test: float = 0.3, seed: int | None = None, scale: bool = False
+    ) -> tuple["Dataset", "Dataset"]:
+        """Deal the rows at random into a training and a test set.
+
+        Args:
+            test: The share held out, rounded down to whole rows, or as an integer their number.
+            seed: For the deal.
+            scale: Standardise the inputs of both sets by the mean and standard deviation of the
+                training rows. A column that is constant there is only centred.
+        """
+        size = check.positive("test", test)
+        held = (
+            int(test)
+            if isinstance(test, (int, np.integer))
+            else math.floor(size * len(self) + 1e-9)
+        )
+        if not 0 < held < len(self):
+            raise ValueError(
+                f"test={test} holds out {held} of {len(self)} rows, but each set needs at least one"
+            )
+        order = np.random.default_rng(check.seed(seed)).permutation(len(self))
+        train, held_out = self._rows(np.sort(order[held:])), self._rows(np.sort(order[:held]))
+        if check.flag("scale", scale):
+            varies = np.ptp(train.X, axis=0) > 0
+            mean = np.where(varies, train.X.mean(axis=0, dtype=np.float64), train.X[0])
+            std = np.where(varies, train.X.std(axis=0, dtype=np.float64), 1.0)
+            before = self.scaling or (0.0, 1.0)
+            scaling = (check.frozen(before[0] + before[1] * mean), check.frozen(before[1] * std))
+            for part in (train, held_out):
+                part._set(X=((part.X - mean) / std).astype(self.X.dtype), scaling=scaling)
+        return train, held_out
+
+    def __repr__(self) -> str:
+        classes = "" if self.classes is None else f", classes={len(self.classes)}"
+        return f"Dataset(rows={len(self)}, dim={self.dim}, loss={self.loss!r}{classes})"
+
+    def _changed(self, **attributes: Any) -> "Dataset":
+        changed = object.__new__(Dataset)
+        changed._set(**{**self.__getstate__(), **attributes})
+        return changed
+
+    def _rows(self, rows: NDArray[np.intp]) -> "Dataset":
+        return self._changed(X=self.X[rows], y=self.y[rows])
+
+    def _output_labels(self, net: Network) -> NDArray[Any]:
+        """For softmax, the label that each of the network's outputs stands for."""
+        assert self.classes is not None
+        return labels.for_outputs(self.classes, net.outputs or 1, fixed=self.fixed_classes)
+
+    def _native(self, net: Network, name: str = "data") -> _core.Data:
+        """This data as the core reads it, once it is known to suit the network."""
+        if net.dim != self.X.shape[1]:
+            raise ValueError(f"{name} has {self.dim} features, but the network takes {net.dim}")
+        outputs = net.outputs or 1
+        if outputs not in self._natives:
+            if self.loss == "softmax":
+                y = labels.positions(self.y, self._output_labels(net))
+            elif outputs == (self.outputs or 1):
+                y = self.y
+            else:
+                raise ValueError(
+                    f"{name} with the {self.loss} loss and y of shape {self.y.shape} needs a "
+                    f"network with outputs={self.outputs}, not {net.outputs}"
+                )
+            columns = np.asarray(y, np.float64).reshape(len(self), -1)
+            self._natives[outputs] = _core.Data(self.X, columns, LOSSES[self.loss])
+        return self._natives[outputs]
+
+    @cached_property
+    def _natives(self) -> dict[int, _core.Data]:
+        return {}
+
+    @cached_property
+    def _target_scale(self) -> float:
+        """The natural size of a prediction."""
+        if self.loss != "square":
+            return 1.0
+        return float(np.sqrt(np.mean(np.square(self.y, dtype=np.float64))))
+
+
+def _names(name: str, names: Any, count: int) -> tuple[str, ...]:
+    listed = tuple(map(str, names))
+    if len(listed) != count:
+        raise ValueError(f"{name} must list {count} names, not {len(listed)}")
+    return listed

@@ -1,0 +1,91 @@
+"""When to record, and what."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .._checks import Floats
+
+State = TypeVar("State")
+Observers: TypeAlias = Mapping[str, Callable[[State], Any]]
+
+DEFAULT_RECORDS = 101
+
+
+def log_times(t: float, count: int = DEFAULT_RECORDS, *, first: float | None = None) -> Floats:
+    """`count` times for `record=`: 0, then evenly spaced in log from `first` (t/10⁴) to t."""
+    t, count = check.positive("t", t), check.integer("count", count, 2)
+    first = t * 1e-4 if first is None else check.positive("first", first)
+    if first >= t:
+        raise ValueError(f"first must be below t = {t}, not {first}")
+    return np.r_[0.0, np.geomspace(t, first, count - 1)[::-1]]
+
+
+def record_times(record: int | ArrayLike, t: float) -> list[float]:
+    if isinstance(record, (int, float, np.number)):
+        count = check.integer("record, as a count that includes both ends,", record, 2, 10**8)
+        return [t * (i / (count - 1)) for i in range(count)]
+    times = check.finite("record", check.floats("record", record, np.float64))
+    if times.ndim != 1 or len(times) == 0:
+        raise ValueError(f"record must be a count or a list of times, not have shape {times.shape}")
+    # Times made by arithmetic, or in float32, may overshoot t by a rounding error.
+    outside = (times < 0) | (times > t * (1 + 1e-7))
+    if outside.any():
+        raise ValueError(f"record must lie between 0 and t = {t}, but has {times[outside][0]}")
+    return list(map(float, np.sort(np.minimum(times, t))))
+
+
+class Recorder(Generic[State]):
+    """Collects, at each record, the dynamic's own measurements and the user's observations."""
+
+    def __init__(
+        self,
+        measure: Callable[[State], dict[str, float]],
+        observe: Observers[State] | None,
+        *,
+        keep: bool,
+    ) -> None:
+        if observe is not None and not (
+            isinstance(observe, Mapping) and all(map(callable, observe.values()))
+        ):
+            raise TypeError(f"observe must map names to functions of the state, not be {observe!r}")
+        self.measure, self.observers = measure, observe or {}
+        self.keep = check.flag("keep", keep)
+        self.times: list[float] = []
+        self.states: list[State] = []
+        self.rows: list[dict[str, Any]] = []
+
+    def add(self, time: float, state: State) -> bool:
+        """Record the state, whole or not at all. Refuses one whose loss is not finite."""
+        row: dict[str, Any] = self.measure(state)
+        if not math.isfinite(row["loss"]):
+            return False
+        for name, observer in self.observers.items():
+            if name in row or name == "time":
+                raise ValueError(
+                    f"observe cannot use the name {name!r}: the run records that itself"
+                )
+            row[name] = self._checked(name, observer(state))
+        self.rows.append(row)
+        self.times.append(time)
+        if self.keep:
+            self.states.append(state)
+        return True
+
+    def series(self) -> dict[str, NDArray[Any]]:
+        names = self.rows[0] if self.rows else ["loss"]
+        return {name: np.array([row[name] for row in self.rows]) for name in names}
+
+    def _checked(self, name: str, value: Any) -> NDArray[Any]:
+        array = np.array(value)
+        if array.dtype.kind not in "biufc":
+            raise TypeError(f"observer {name!r} must give a number or an array, not {value!r}")
+        if self.rows and array.shape != self.rows[0][name].shape:
+            raise ValueError(
+                f"observer {name!r} gave shape {self.rows[0][name].shape}, and then {array.shape}"
+            )
+        return array

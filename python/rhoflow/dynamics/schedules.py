@@ -1,0 +1,56 @@
+"""Users' functions of time: schedules and temperatures."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+
+OfTime: TypeAlias = float | Callable[[Any], Any]
+
+
+class TimeFunction:
+    """A number or a function of t, finite and not negative, read at many times at once."""
+
+    def __init__(self, name: str, given: OfTime) -> None:
+        self.name = name
+        self.function = given if callable(given) else None
+        self.constant = None if callable(given) else check.non_negative(name, given)
+        self.takes_arrays = self.function is not None and self._takes_arrays(self.function)
+
+    def __call__(self, times: Floats) -> Floats:
+        if self.function is None:
+            return np.full(len(times), self.constant)
+        with np.errstate(all="ignore"):
+            if self.takes_arrays:
+                given = np.broadcast_to(self.function(times.copy()), times.shape)
+            else:
+                given = np.array([self.function(t) for t in times])
+        values = check.floats(f"what {self.name} gives", given, np.float64)
+        if values.shape != times.shape:
+            raise ValueError(f"{self.name} must give one number for each time")
+        bad = ~(np.isfinite(values) & (values >= 0))
+        if bad.any():
+            raise ValueError(
+                f"{self.name} must be finite and 0 or more, but is {values[bad][0]} at "
+                f"t = {times[bad][0]:g}"
+            )
+        return values
+
+    def largest(self, t: float) -> float:
+        """The largest of 257 values on [0, t]."""
+        return (
+            self.constant
+            if self.constant is not None
+            else float(self(np.linspace(0, t, 257)).max())
+        )
+
+    @staticmethod
+    def _takes_arrays(function: Callable[[Any], Any]) -> bool:
+        """One call for many steps is far faster, but `math.exp` and `if t < 1` need numbers."""
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            return np.shape(function(np.zeros(3))) == (3,)
+        return False

@@ -1,0 +1,89 @@
+"""Stochastic gradient descent."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .. import _core
+from ..dataset import Dataset
+from ..network import Network
+from ..run import Run
+from .driver import Driver
+from .networks import Motion, PerPart, measurements
+from .optimizers import Adam, Momentum
+from .records import DEFAULT_RECORDS, Observers, Recorder
+from .schedules import OfTime, TimeFunction
+from .sgd_settings import SgdSettings
+from .sgd_stepper import SgdStepper
+from .step_size import check_rounding, default_step
+
+
+def sgd(
+    net: Network,
+    data: Dataset,
+    t: float,
+    *,
+    step: float | None = None,
+    batch: int | None = 1,
+    order: str = "random",
+    temperature: OfTime = 0.0,
+    optimizer: Momentum | Adam | None = None,
+    seed: int | None = None,
+    schedule: OfTime | None = None,
+    weight_decay: PerPart = 0.0,
+    rates: PerPart = 1.0,
+    sphere: bool = False,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Network] | None = None,
+    until: Callable[[Network], Any] | None = None,
+    test: Dataset | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Network]:
+    """Run θ ← θ + εξ(v − λθ) + √(2τεξ) N(0, I) up to time t, with v averaged over a batch.
+
+    Args:
+        net: The start.
+        data: The training data.
+        t: The end time. Each step advances time by ε; the last is shortened to end at t.
+        step: The step ε. By default a stable one, worked out from the network and the data.
+        batch: Samples in each step, or None for all the data.
+        order: "random" (with replacement), "shuffle" (afresh for each epoch) or "cyclic".
+        temperature: τ, a number or a function of t.
+        optimizer: `Momentum` or `Adam`, applied to v − λθ.
+        seed: For the samples and the noise. One is drawn if none is given; see `run.seed`.
+        schedule: ξ, a function of t, read at the start of each step.
+        weight_decay: λ, a number or one for each part, such as {"w": 0.1}.
+        rates: A factor on ξ, a number or one for each part, such as {"a": 10.0}.
+        sphere: Keep each w on the sphere where it began.
+        record: A count of records, both ends included, or their times. They snap to steps.
+        observe: {name: function of the network}, each giving a number or an array at each record.
+        until: A function of the network. The run ends at the first record where it is true.
+        test: Data on which to record "test_loss" as well.
+        keep: Store the network at each record, in `run.states`.
+        progress: Show a bar. By default, on long work in a terminal or a notebook.
+
+    Raises:
+        DivergenceError: The run blew up.
+    """
+    recorder = Recorder(measurements(net, data, test), observe, keep=keep)
+    if optimizer is not None and not isinstance(optimizer, (Momentum, Adam)):
+        raise TypeError(f"optimizer must be Momentum(...), Adam(...) or None, not {optimizer!r}")
+    settings = SgdSettings(
+        net=net,
+        data=data,
+        t=check.non_negative("t", t),
+        batch=None if batch is None else check.integer("batch", batch, most=2**31),
+        order=check.one_of("order", order, _core.Order.__members__),
+        seed=check.seed(seed),
+        motion=Motion.of(net, rates, weight_decay, sphere=sphere),
+        optimizer=optimizer,
+        schedule=TimeFunction("schedule", 1.0 if schedule is None else schedule),
+        temperature=TimeFunction("temperature", temperature),
+    )
+    size = default_step(settings) if step is None else check.positive("step", step)
+    stepper = SgdStepper(settings, size)
+    check_rounding(settings, size)
+    return Driver(stepper, recorder, net).run(settings.t, record, until, progress)

@@ -1,0 +1,123 @@
+"""An estimate, before a run, of the largest curvature that SGD will meet.
+
+The curvature (N/α²) Hess L is ℓ″ times the tangent kernel, plus a term in the residual. Both grow
+as the weights do, and large targets make them grow a great deal. So the estimate is the largest over
+the start and over copies of it whose weights are grown until they can span the residual.
+
+Products here are by einsum: idle BLAS threads would spin into the run that follows.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Floats
+from ..dataset import Dataset
+from ..network import Network
+from ..quantities import loss
+
+_LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
+_SAMPLED, _LARGEST = 96, 16
+
+
+class Probe:
+    """A weighted sample of the particles and of the rows, with the largest of each included."""
+
+    def __init__(self, net: Network, data: Dataset, rates: tuple[float, ...]) -> None:
+        self.net, self.loss, self.rates = net, data.loss, rates
+        rows, self.row_weights = _sample(np.einsum("nk,nk->n", data.X, data.X))
+        particles, shares = _sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
+        self.masses = shares * net.width * net.mass[particles]
+
+        x = data.X[rows].astype(np.float64)
+        self.z = np.einsum("nk,ik->ni", x, net.w[particles].astype(np.float64))
+        if net.b is not None:
+            self.z += net.b[particles]
+        outer = net.a[particles].reshape(len(particles), -1).astype(np.float64)
+        self.a_squared = np.square(outer).sum(axis=1)
+        self.input_size = math.sqrt(self.row_weights @ np.square(x).sum(axis=1))
+
+        # The inputs as the rates weigh them, with a column for the bias.
+        x = np.column_stack([x * math.sqrt(rates[1]), np.full(len(x), math.sqrt(rates[2]))])
+        self.norms_squared = np.square(x).sum(axis=1)
+        self.top_moment = _top_eigenvalue(x * np.sqrt(self.row_weights)[:, None])
+
+        if data.loss == "square":
+            self.residual = math.sqrt(2 * loss(net, data._rows(rows)))
+            self.distance = self.residual
+        else:
+            self.residual = float(np.abs(data.y).max()) if data.loss == "correlation" else 1.0
+            self.distance = 4.0  # logits of this size are confident
+
+    def curvature(self, batch: int | None, diffusion: float) -> float:
+        """`diffusion` is the variance that noise adds to each weight."""
+        sigma, alpha = self.net.activation, self.net.alpha
+        outer_rate = self.rates[0]
+        signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
+        jitter = np.sqrt(diffusion * self.norms_squared / max(*self.rates[1:], 1e-300))[:, None]
+        start = np.sqrt(self.a_squared) * sigma(self.z)
+        slopes = bends = np.zeros_like(self.z)
+        largest = growth = 0.0
+        for _ in range(60):
+            a_squared = self.a_squared + outer_rate * growth + (outer_rate > 0) * diffusion
+            z = (
+                self.z
+                + (math.sqrt(growth * self.top_moment * max(self.rates[1:])) + jitter) * signs
+            )
+            values = sigma(z)
+            # A unit that growth saturates here need not saturate in the run.
+            slopes = np.maximum(slopes, np.abs(sigma(z, 1)))
+            bends = np.maximum(bends, np.abs(sigma(z, 2)))
+            largest = max(largest, self._curvature_at(batch, a_squared, values, slopes, bends))
+            moved = self.row_weights @ self._mean(np.square(np.sqrt(a_squared) * values - start))
+            if not alpha * math.sqrt(moved) < self.distance or max(self.rates[1:]) == 0:
+                break
+            if growth > 1e3 * (1 + self.distance / alpha) ** 2:  # bounded, and a is frozen
+                break
+            growth = max(3 * growth, min(0.1, 0.1 * self.distance / alpha))
+        return largest
+
+    def _curvature_at(
+        self, batch: int | None, a_squared: Floats, values: Floats, slopes: Floats, bends: Floats
+    ) -> float:
+        outer = self.rates[0] * self._mean(np.square(values))
+        inner = self._mean(a_squared * np.square(slopes))
+        # A batch of B sees the mean kernel's top eigenvalue, and 1/B of a row's own H(x, x).
+        own = 0.0 if batch is None else 1 / batch
+        kernel = own * (outer + inner * self.norms_squared).max() + (1 - own) * (
+            self.row_weights @ outer + inner.max() * self.top_moment
+        )
+        moment = own * self.norms_squared.max() + (1 - own) * self.top_moment
+        mixed = math.sqrt(self.rates[0] * moment * self._mean(np.square(slopes)).max())
+        bending = moment * self._mean(np.sqrt(a_squared) * bends).max()
+        return float(
+            _LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
+        )
+
+    def _mean(self, values: Floats) -> Floats:
+        """Over the particles, for each row."""
+        return np.asarray(np.einsum("ni,i->n", values, self.masses))
+
+
+def _sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """Indices, and weights that sum to 1: the largest each stand for themselves alone."""
+    count = len(sizes)
+    if count <= _SAMPLED + _LARGEST:
+        return np.arange(count), np.full(count, 1 / count)
+    order = np.argpartition(sizes, count - _LARGEST)
+    rest = np.random.default_rng(0).choice(count - _LARGEST, _SAMPLED, replace=False)
+    weights = np.r_[np.full(_SAMPLED, (count - _LARGEST) / _SAMPLED), np.ones(_LARGEST)]
+    return np.r_[order[rest], order[-_LARGEST:]], weights / count
+
+
+def _top_eigenvalue(x: Floats) -> float:
+    """Of xᵀx, by power iteration from the longest row."""
+    direction, value = x[np.square(x).sum(axis=1).argmax()], 0.0
+    for _ in range(12):
+        length = math.hypot(*direction)
+        if length == 0:
+            return 0.0
+        image = np.einsum("nk,k->n", x, direction / length)
+        direction, value = np.einsum("nk,n->k", x, image), float(np.square(image).sum())
+    return value

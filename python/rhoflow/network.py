@@ -1,0 +1,225 @@
+"""The model: a two-layer network as a cloud of particles."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _checks as check
+from . import _core, activations
+from ._checks import Floats
+from ._immutable import Immutable
+from ._native import Cloud, NativeActivation
+from .activations import Activation, ActivationLike
+
+T = TypeVar("T")
+PARTS = ("a", "w", "b")
+
+
+class Network(Immutable):
+    """f(x) = α Σᵢ mᵢ aᵢ σ(wᵢ·x + bᵢ), with masses mᵢ = 1/N unless they are given.
+
+    Args:
+        a: Output weights, (N,), or (N, c) for c outputs.
+        w: Input weights, (N, d). Work is in float32 if these are, and otherwise in float64.
+        b: Biases, (N,), or None for a network without.
+        activation: A name, a `PiecewiseLinear`, a `Polynomial` or any vectorised function.
+        alpha: The scale α. Large values lead to the kernel limit.
+        trainable: The parts that move. The others never change.
+        mass: The masses, (N,). They are used as given, not normalised.
+
+    Attributes:
+        theta: All the particles, (N, D), with the columns a, w, b.
+        outputs: c, or None when `a` is a vector and predictions have shape (n,).
+    """
+
+    theta: Floats
+    dim: int
+    outputs: int | None
+    activation: Activation
+    alpha: float
+    trainable: tuple[str, ...]
+    given_mass: Floats | None
+
+    def __init__(
+        self,
+        a: ArrayLike,
+        w: ArrayLike,
+        b: ArrayLike | None = None,
+        *,
+        activation: ActivationLike = "relu",
+        alpha: float = 1.0,
+        trainable: Iterable[str] = PARTS,
+        mass: ArrayLike | None = None,
+    ) -> None:
+        w = check.matrix("w", w, "(width, dim)")
+        a = _per_particle("a", a, len(w), w.dtype, matrix_too=True)
+        columns = [a, w] if b is None else [a, w, _per_particle("b", b, len(w), w.dtype)]
+        self._set(
+            theta=np.ascontiguousarray(np.column_stack(columns)),
+            dim=w.shape[1],
+            outputs=a.shape[1] if a.ndim == 2 else None,
+            activation=activations.activation(activation),
+            alpha=check.positive("alpha", alpha),
+            trainable=_parts(trainable),
+            given_mass=None if mass is None else _masses(mass, len(w)),
+        )
+
+    @classmethod
+    def random(
+        cls,
+        width: int,
+        dim: int,
+        activation: ActivationLike = "relu",
+        *,
+        outputs: int | None = None,
+        bias: bool = False,
+        centered: bool = False,
+        a_std: float = 1.0,
+        w_std: float | None = None,
+        b_std: float = 1.0,
+        alpha: float = 1.0,
+        trainable: Iterable[str] = PARTS,
+        seed: int | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> "Network":
+        """Draw a ~ N(0, a_std²), w ~ N(0, w_std² I) and, with `bias`, b ~ N(0, b_std²).
+
+        `w_std` is 1/√dim unless given. With `centered`, neighbours come in pairs (a, w, b) and
+        (−a, w, b), so that f = 0. For one seed, a wider network begins with the narrower one.
+        """
+        width, dim = check.integer("width", width), check.integer("dim", dim)
+        columns = 1 if outputs is None else check.integer("outputs", outputs)
+        copies = 2 if check.flag("centered", centered) else 1
+        if width % copies:
+            raise ValueError(f"a centered network has an even width, not {width}")
+        dtype = check.float_type(dtype)
+        check.fits_in_memory(
+            f"a network of width {width:,}", 16.0 * width * (columns + dim), "use fewer particles"
+        )
+        streams = np.random.default_rng(check.seed(seed)).spawn(3)
+
+        def draw(part: int, name: str, std: float, *shape: int) -> Floats:
+            normals = streams[part].normal(
+                0, check.non_negative(name, std), (width // copies, *shape)
+            )
+            values = normals.astype(dtype, copy=False)
+            return values if copies == 1 else values.repeat(2, axis=0)
+
+        a = draw(0, "a_std", a_std, *([] if outputs is None else [columns]))
+        if centered:
+            a[1::2] *= -1
+        w = draw(1, "w_std", dim**-0.5 if w_std is None else w_std, dim)
+        b = draw(2, "b_std", b_std) if check.flag("bias", bias) else None
+        return cls(a, w, b, activation=activation, alpha=alpha, trainable=trainable)
+
+    @property
+    def a(self) -> Floats:
+        return self.theta[:, 0] if self.outputs is None else self.theta[:, : self.outputs]
+
+    @property
+    def w(self) -> Floats:
+        return self.theta[:, self._columns["w"]]
+
+    @property
+    def b(self) -> Floats | None:
+        return self.theta[:, -1] if "b" in self._columns else None
+
+    @property
+    def mass(self) -> Floats:
+        if self.given_mass is None:
+            return np.broadcast_to(1 / self.width, self.width)
+        return self.given_mass
+
+    @property
+    def width(self) -> int:
+        return len(self.theta)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.theta.dtype
+
+    def __call__(self, X: ArrayLike) -> Floats:
+        """The predictions for the rows of X: (n,), or (n, c) if `a` is a matrix."""
+        inputs = check.matrix("X", X, f"(samples, {self.dim})")
+        if inputs.shape[1] != self.dim:
+            raise ValueError(f"X has {inputs.shape[1]} columns, but the network takes {self.dim}")
+        data = _core.Data(inputs, None, _core.Loss.square)
+        predictions = self._apply(lambda sigma: self._cloud.predict(sigma, data))
+        return predictions[:, 0] if self.outputs is None else predictions
+
+    def replace(self, **changes: Any) -> "Network":
+        """A copy with some of the constructor's arguments changed, or with a new `theta`."""
+        source = self
+        if "theta" in changes:
+            theta = check.matrix("theta", changes.pop("theta"), "(width, D)")
+            if theta.shape[1] != self.theta.shape[1]:
+                raise ValueError(f"theta needs {self.theta.shape[1]} columns, not {theta.shape[1]}")
+            source = self._moved_to(theta.view())
+        names = (*PARTS, "activation", "alpha", "trainable")
+        arguments = {name: getattr(source, name) for name in names}
+        return Network(**{**arguments, "mass": self.given_mass, **changes})
+
+    def __repr__(self) -> str:
+        shown = {
+            "outputs": self.outputs,
+            "bias": "b" in self._columns or None,
+            "alpha": self.alpha if self.alpha != 1 else None,
+            "trainable": self.trainable if self.trainable != PARTS else None,
+        }
+        extras = "".join(f", {name}={value}" for name, value in shown.items() if value is not None)
+        return f"Network(width={self.width}, dim={self.dim}, {self.activation!r}{extras}, {self.dtype})"
+
+    def _moved_to(self, theta: Floats) -> "Network":
+        """This network at other particles, which it takes over, unchecked."""
+        moved = object.__new__(Network)
+        moved.__dict__.update(self.__dict__, theta=check.frozen(theta))
+        moved.__dict__.pop("_cloud", None)
+        return moved
+
+    def _apply(self, work: Callable[[NativeActivation], T]) -> T:
+        return self.activation._apply(self.theta.dtype, work)
+
+    @cached_property
+    def _columns(self) -> dict[str, slice]:
+        """Each part's columns of theta."""
+        edges = (0, self.outputs or 1, (self.outputs or 1) + self.dim, self.theta.shape[1])
+        spans = zip(PARTS, edges, edges[1:], strict=False)
+        return {part: slice(start, stop) for part, start, stop in spans if start < stop}
+
+    @cached_property
+    def _cloud(self) -> Cloud:
+        pack = _core.Cloud32 if self.theta.itemsize == 4 else _core.Cloud64
+        return pack(
+            self.theta, self.outputs or 1, "b" in self._columns, self.alpha, self.given_mass
+        )
+
+
+def _per_particle(
+    name: str, value: ArrayLike, width: int, dtype: DTypeLike, *, matrix_too: bool = False
+) -> Floats:
+    with np.errstate(over="ignore"):
+        array = check.floats(name, value, dtype)
+    if array.ndim not in (1, 1 + matrix_too) or len(array) != width or array.size == 0:
+        shapes = f"({width},) or ({width}, outputs)" if matrix_too else f"({width},)"
+        raise ValueError(f"{name} must have shape {shapes} to match w, not {array.shape}")
+    return check.finite(name, array)
+
+
+def _masses(mass: ArrayLike, width: int) -> Floats:
+    masses = _per_particle("mass", mass, width, np.float64)
+    if (masses < 0).any():
+        row = (masses < 0).argmax()
+        raise ValueError(f"mass must be 0 or more, but is {masses[row]} at row {row}")
+    if not masses.any():
+        raise ValueError("mass is 0 for every particle")
+    return masses.copy()
+
+
+def _parts(trainable: Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(trainable, Iterable):
+        raise TypeError(f"trainable must list parts, such as ('a', 'w'), not be {trainable!r}")
+    chosen = {check.one_of("each of trainable", part, PARTS) for part in trainable}
+    return tuple(part for part in PARTS if part in chosen)

@@ -1,0 +1,45 @@
+"""Runs against time."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _checks as check
+from ..run import Run
+from . import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def compare(
+    runs: Mapping[str, Run[Any]], name: str = "loss", *, ax: "Axes | None" = None
+) -> "Axes":
+    """Lay one series of several runs over each other, with its test version dashed.
+
+    An axis is logarithmic when the times were spaced that way, or the values span over a decade.
+    """
+    if not isinstance(runs, Mapping) or not runs:
+        raise TypeError('runs must map names to runs, as in {"SGD": run}')
+    curves = [
+        (f"{title}{suffix}", run.times, run[key].reshape(len(run.times), -1), colour, dashes)
+        for (title, run), colour in zip(runs.items(), style.colours(len(runs)), strict=True)
+        for key, suffix, dashes in ((name, "", "-"), (f"test_{name}", ", test", "--"))
+        if key in check.instance("each of runs", run, Run).series or key == name
+    ]
+    ax = style.axes(ax)
+    lines = [
+        ax.plot(times, values, dashes, color=colour, linewidth=1.5, label=title)[0]
+        for title, times, values, colour, dashes in curves
+    ]
+    style.legend(ax, lines, [curve[0] for curve in curves])
+    style.label(ax, "time", name)
+
+    gaps = np.diff(curves[0][1])
+    if len(gaps) > 3 and gaps[-1] > 20 * gaps[1] and gaps[-1] > 2 * np.median(gaps):
+        ax.set_xscale("log", nonpositive="mask")
+    values = np.concatenate([curve[2].ravel() for curve in curves])
+    if values.min() > 0 and values.max() > 10 * values.min():
+        ax.set_yscale("log")
+    return ax

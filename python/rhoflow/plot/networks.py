@@ -1,0 +1,121 @@
+"""A network: what it predicts, and where its particles are."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _checks as check
+from .. import labels
+from .._checks import Floats
+from ..dataset import Dataset
+from ..network import Network
+from ..quantities import native_data
+from . import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS, _GRID = 4000, 240
+
+
+def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """Shade each point by the class predicted there, paler where that is unsure, under the data.
+
+    With more than two features, this is the slice along the data's two principal axes.
+    """
+    native_data(net, data)
+    if data.classes is None or data.class_names is None or data.dim < 2:
+        raise ValueError("decision regions need classes and two features or more; see plot.fit")
+    rows = _thin(len(data))
+    X = data.X[rows].astype(np.float64)
+    if data.dim == 2:
+        mean, std = data.scaling or (np.zeros(2), np.ones(2))
+        points, names = mean + std * X, data.feature_names
+        origin, basis = -mean / std, np.diag(1 / std)
+    else:
+        origin, basis = X.mean(axis=0), _principal_plane(X - X.mean(axis=0))
+        points, names = (X - origin) @ basis.T, ("principal axis 1", "principal axis 2")
+
+    margin = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
+    f = net(origin + np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) @ basis)
+    classes = data._output_labels(net) if data.loss == "softmax" else data.classes
+    logits = f if data.loss == "softmax" else np.column_stack([np.zeros(len(f)), f])
+    ranked = np.sort(logits, axis=1)
+    lead = (ranked[:, -1] - ranked[:, -2]).reshape(_GRID, _GRID)
+    palette = style.colours(len(classes))
+    shading = palette[logits.argmax(axis=1)].reshape(_GRID, _GRID, 4)
+    shading[..., 3] = 0.06 + 0.26 * np.tanh(lead / 2)
+
+    ax = style.axes(ax)
+    ax.imshow(shading, extent=(xs[0], xs[-1], ys[0], ys[-1]), origin="lower", aspect="auto")
+    dots = [
+        ax.scatter(*points[data.y[rows] == label].T, 16, color=colour, edgecolor="white", lw=0.4)
+        for label, colour in zip(
+            data.classes, palette[labels.positions(data.classes, classes)], strict=True
+        )
+    ]
+    if len(dots) <= 12:
+        style.legend(ax, dots, data.class_names)
+    style.label(ax, *names)
+    return ax
+
+
+def fit(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """The network's curve through the data if there is one feature, else predictions against y."""
+    native_data(net, data)
+    ax, rows = style.axes(ax), _thin(len(data))
+    X, y, (blue, orange) = data.X[rows], data.y[rows], style.colours(2)
+    if data.loss == "softmax":
+        y = labels.positions(y, data._output_labels(net))
+
+    def predict(inputs: Floats) -> np.ndarray:
+        return net(inputs).argmax(axis=1) if data.loss == "softmax" else net(inputs)
+
+    if data.dim == 1:
+        mean, std = data.scaling or (0.0, 1.0)
+        line = np.linspace(X.min(), X.max(), _GRID)[:, None]
+        ax.plot(mean + std * X, y, ".", color=blue, alpha=0.6)
+        ax.plot(mean + std * line, predict(line), color=orange, linewidth=2)
+        style.label(ax, data.feature_names[0], data.target_name)
+    else:
+        ax.plot([y.min(), y.max()], [y.min(), y.max()], color="0.6", linewidth=1)
+        ax.plot(y.ravel(), predict(X).ravel(), ".", color=blue, alpha=0.6)
+        style.label(ax, data.target_name, "prediction")
+    return ax
+
+
+def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = None) -> "Axes":
+    """The particles' w, sized by |a| and coloured by the sign of a, or by its largest output.
+
+    With more than two inputs, w is projected on its two principal axes. Pass one network as
+    `like` to draw others in its axes and on its scale.
+    """
+    like = check.instance("net", net, Network) if like is None else like
+    rows = slice(_MOST_POINTS)
+    a = net.a[rows].reshape(len(net.a[rows]), -1)
+    if net.dim == 1:
+        second, name = (a[:, 0], "a") if net.b is None else (net.b[rows], "b")
+        points, names = np.column_stack([net.w[rows], second]), ("w", name)
+    elif net.dim == 2:
+        points, names = net.w[rows], ("w₁", "w₂")
+    else:
+        points = net.w[rows] @ _principal_plane(like.w[rows]).T
+        names = ("w, principal axis 1", "w, principal axis 2")
+
+    groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
+    sizes = 1 + 14 * np.abs(a).max(axis=1) / (np.abs(like.a).max() or 1)
+    ax = style.axes(ax)
+    ax.scatter(*points.T, sizes, style.colours(max(a.shape[1], 2))[groups], alpha=0.6, lw=0)
+    style.label(ax, *names)
+    return ax
+
+
+def _thin(count: int) -> slice:
+    return slice(None, None, -(-count // _MOST_POINTS))
+
+
+def _principal_plane(rows: Floats) -> Floats:
+    """Two orthonormal rows."""
+    padded = np.vstack([rows, np.zeros_like(rows[:1])])
+    return np.asarray(np.linalg.svd(padded, full_matrices=False)[2][:2])

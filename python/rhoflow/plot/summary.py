@@ -1,0 +1,34 @@
+"""Training at a glance."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from ..dataset import Dataset
+from ..network import Network
+from ..run import Run
+from .curves import compare
+from .networks import decision_regions, fit, particles
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def summary(start: Network, runs: Mapping[str, Run[Network]], data: Dataset) -> "Figure":
+    """The loss curves; then, for the last run, its fit and its particles before and after."""
+    from matplotlib import pyplot
+
+    figure, ((curves, regions), (before, after)) = pyplot.subplots(
+        2, 2, figsize=(10, 8), layout="constrained"
+    )
+    compare(runs, ax=curves).set_title("Loss", loc="left")
+    name, run = list(runs.items())[-1]
+    if data.classes is not None and data.dim > 1:
+        decision_regions(run.final, data, ax=regions)
+        regions.set_title(f"Decision regions: {name}", loc="left", parse_math=False)
+    else:
+        fit(run.final, data, ax=regions).set_title(f"Fit: {name}", loc="left", parse_math=False)
+    before.sharex(after)
+    before.sharey(after)
+    for net, ax, t in ((start, before, 0), (run.final, after, run.stats["time"])):
+        particles(net, like=run.final, ax=ax).set_title(f"Particles at t = {t:g}", loc="left")
+    return figure

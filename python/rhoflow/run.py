@@ -1,0 +1,100 @@
+"""What a dynamic returns."""
+
+from collections.abc import Iterator, KeysView
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._checks import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run(Generic[State]):
+    """The records of one run. `run[name]` is a series, with an entry for each of `times`.
+
+    Attributes:
+        method: The dynamic's name.
+        times: When the records were taken.
+        series: "loss", and where they apply "accuracy", "test_loss", "test_accuracy" and whatever
+            was observed.
+        final: The state at the end, which is at time `stats["time"]`.
+        states: With `keep=True`, the state at each record.
+        stats: "steps", "evaluations" (of the velocity), "seconds", "time", and the dynamic's own,
+            such as SGD's "step" and "seed".
+    """
+
+    method: str
+    times: Floats
+    series: dict[str, NDArray[Any]]
+    final: State
+    states: list[State]
+    stats: dict[str, Any]
+
+    @property
+    def loss(self) -> Floats:
+        """L on all the training data, with no penalty."""
+        return self["loss"]
+
+    @property
+    def seed(self) -> int | None:
+        """The seed that repeats this run, if it used one."""
+        return self.stats.get("seed")
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self.series:
+            raise KeyError(f"{name!r} was not recorded; this run has {', '.join(self.series)}")
+        return self.series[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.series)
+
+    def keys(self) -> KeysView[str]:
+        return self.series.keys()
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The final model's predictions."""
+        model: Any = self.final
+        return np.asarray(model(X))
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each record. An observed array spreads over columns name[0], name[1], …"""
+        import pandas as pd
+
+        columns: dict[str, Any] = {"time": self.times}
+        for name, values in self.series.items():
+            for index in np.ndindex(values.shape[1:]):
+                columns[f"{name}{list(index) or ''}"] = values[:, *index]
+        return pd.DataFrame(columns)
+
+    def plot(self, name: str = "loss", *, ax: "Axes | None" = None) -> "Axes":
+        """Draw a series against time, with its test version dashed if there is one."""
+        from .plot import compare
+
+        return compare({self.method: self}, name, ax=ax)
+
+    def __repr__(self) -> str:
+        losses = self.series.get("loss", ())
+        change = f", loss {losses[0]:.4g} → {losses[-1]:.4g}" if len(losses) else ""
+        return (
+            f"Run({self.method} to t={self.stats['time']:g}, {len(self.times)} records{change}, "
+            f"{self.stats['steps']:,} steps in {self.stats['seconds']:.3g} s)"
+        )
+
+
+class DivergenceError(ArithmeticError):
+    """A run blew up. `run` holds everything up to its last finite state."""
+
+    def __init__(self, message: str, run: Run[Any]) -> None:
+        super().__init__(message)
+        self.run = run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.run)

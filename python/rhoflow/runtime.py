@@ -1,0 +1,33 @@
+"""Threads, and what this build of the core runs on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from . import _checks as check
+from . import _core
+
+
+@contextmanager
+def threads(n: int) -> Iterator[None]:
+    """Use at most `n` threads for calls made inside the `with` block, by this Python thread.
+
+    Results are the same, bit for bit, on any number.
+    """
+    before = _core.set_thread_limit(check.integer("n", n, most=4096))
+    try:
+        yield
+    finally:
+        _core.set_thread_limit(before)
+
+
+def build_info() -> dict[str, Any]:
+    """The version, the instruction set in use and those available, the threads and the compiler."""
+    return {
+        "version": _core.version,
+        "simd": _core.simd,
+        "simd_available": list(_core.simd_available),
+        "threads": _core.thread_limit(),
+        "openmp": _core.openmp,
+        "compiler": _core.compiler,
+    }

@@ -1,0 +1,93 @@
+"""A column's cells as numbers or as categories. What lies between the two is refused."""
+
+import contextlib
+import re
+import unicodedata
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .sheet import Sheet, listing, tidy
+
+_MISSING_TEXT = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "?"}
+_MISSING_NUMBER = {text.lower() for text in _MISSING_TEXT} | {"none", "-", "–", "—", ".", "#div/0!"}
+_STARTS_AS_NUMBER = re.compile(r"\W*\d|[A-Z]{3} \d|R\$")  # 12 kg, $5, (3), 2020-01-31, EUR 5
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+
+
+class Column(NamedTuple):
+    name: str
+    values: NDArray[Any]
+    missing: NDArray[np.bool_]
+
+    @property
+    def is_text(self) -> bool:
+        return self.values.dtype.kind == "U"
+
+    def encoded(self, rows: NDArray[np.bool_], notes: list[str]) -> tuple[NDArray[Any], list[str]]:
+        """These rows as features, with the features' names."""
+        if not self.is_text:
+            return self.values[rows], [self.name]
+        self.note_lookalikes(rows, notes)
+        categories, codes = np.unique(self.values[rows], return_inverse=True)
+        names = [f"{self.name}={category}" for category in categories]
+        return codes[:, None] == np.arange(len(categories)), names
+
+    def note_lookalikes(self, rows: NDArray[np.bool_], notes: list[str]) -> None:
+        spellings: dict[str, list[str]] = {}
+        for category in np.unique(self.values[rows]).tolist():
+            plain = unicodedata.normalize("NFKC", category).casefold().rstrip(".")
+            spellings.setdefault(plain, []).append(repr(category))
+        notes.extend(
+            f"Column {self.name!r} has {listing(alike)}, which count as different categories."
+            for alike in spellings.values()
+            if len(alike) > 1
+        )
+
+
+def read_column(sheet: Sheet, at: int, decimal: str, *, as_text: bool) -> Column:
+    name, cells = sheet.header[at], [row[at] for row in sheet.rows]
+    if decimal == "." and not as_text and "_" not in "".join(cells):  # Python reads 1_2 as 12
+        with contextlib.suppress(ValueError):
+            return _numbers(name, np.array(cells, float))
+
+    texts = {cell: tidy(cell) for cell in set(cells)}
+    if not as_text:
+        numbers = {cell: _number(text, decimal) for cell, text in texts.items()}
+        words = {cell for cell, number in numbers.items() if number is None}
+        if not words:
+            return _numbers(name, np.array([numbers[cell] for cell in cells]))
+        plain = any(number is not None and np.isfinite(number) for number in numbers.values())
+        if plain or 2 * sum(bool(_STARTS_AS_NUMBER.match(texts[c])) for c in words) > len(words):
+            row = next(row for row, cell in enumerate(cells) if cell in words)
+            raise ValueError(_not_a_number(name, texts[cells[row]], sheet.numbers[row], decimal))
+    values = np.array([texts[cell] for cell in cells])
+    return Column(name, values, np.isin(values, list(_MISSING_TEXT)))
+
+
+def _numbers(name: str, values: NDArray[Any]) -> Column:
+    return Column(name, values, ~np.isfinite(values))
+
+
+def _number(text: str, decimal: str) -> float | None:
+    """NaN for a missing value, and None for anything else that is no number."""
+    if text.lower() in _MISSING_NUMBER:
+        return np.nan
+    spelled = (text.translate(_SWAP_MARKS) if decimal == "," else text).replace("−", "-")
+    try:
+        return None if "_" in spelled else float(spelled)
+    except ValueError:
+        return None
+
+
+def _not_a_number(name: str, text: str, row: int, decimal: str) -> str:
+    if decimal == "." and _DECIMAL_COMMA.fullmatch(text):
+        fix = 'if the comma is a decimal mark, say so (--decimal , or decimal=",")'
+    else:
+        fix = (
+            "mend the cell, leave the column out (--features, or features=), or name it as "
+            "categories (--categorical, or categorical=)"
+        )
+    return f"column {name!r} looks like numbers, but row {row} has {text[:60]!r}; {fix}"
