@@ -9,7 +9,7 @@ namespace rhoflow {
 template <class T>
 AdaptiveStepper<T>::AdaptiveStepper(Field<T>& field, const Buffer<T>& start, Buffer<T> direction,
                                     Tolerances tolerances)
-    : carry{{tolerances}}, direction(std::move(direction)), field_(field) {
+    : carry{{tolerances}}, direction(std::move(direction)), field_(field), start_size_(field.norm(start)) {
     y.assign(start);
     for (Buffer<T>* work : {&velocity_, &other_y_, &other_velocity_, &increment_, &older_increment_,
                             &next_direction_})
@@ -33,7 +33,7 @@ template <class T> void AdaptiveStepper<T>::step() {
 // The Jacobian's spectral radius, by power iteration on differences of the field. It starts from
 // where the last one ended, so one or two evaluations are usually enough.
 template <class T> void AdaptiveStepper<T>::estimate_radius(Carry& next) {
-    const double size = field_.norm(y);
+    const double size = std::max(field_.norm(y), 1e-6 * start_size_); // y may decay to nothing
     const double distance = (sizeof(T) == 4 ? 3e-4 : 1e-8) * (size > 0 ? size : 1);
     for (int iteration = 0; iteration < 20; ++iteration) {
         const Buffer<T>& along = iteration == 0 ? direction : next_direction_;

@@ -40,6 +40,7 @@ template <class T> class AdaptiveStepper {
     double local_error(double step);
 
     Field<T>& field_;
+    const double start_size_;
     Buffer<T> velocity_;
     // A step's stages and its result; once it is accepted, the state and velocity before it.
     Buffer<T> other_y_, other_velocity_;

@@ -47,7 +47,7 @@ template <class T> struct Tanh {
 template <class T> struct Sigmoid {
     static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) { return fnma(value, value, value); }
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
-        const auto value = logistic(z), slope = slope_at(value);
+        const auto value = logistic(z), slope = slope_at(logistic_tail(z));
         return {value, slope, slope * (T(1) - T(2) * value)};
     }
 };
@@ -63,7 +63,7 @@ template <class T> struct Softplus {
 template <class T> struct Erf {
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
         const auto slope = T(0.79788456080286535588) * decay(T(0.5) * z * z);
-        return {erf(z * T(0.70710678118654752440)), slope, -z * slope};
+        return {normal_erf(z), slope, -z * slope};
     }
 };
 

@@ -41,15 +41,36 @@ template <bool ExactTail, class T> RHOFLOW_INLINE ExpRatio<T> exp_ratio(Vector<T
     }
 }
 
-template <class T> RHOFLOW_INLINE Vector<T> clamp(Vector<T> x, T bound) {
-    return min(max(x, Vector<T>(-bound)), Vector<T>(bound));
-}
-
 // Relative error under 4 eps everywhere, with one division.
 template <class T> RHOFLOW_INLINE Vector<T> hyperbolic_tangent(Vector<T> x) {
-    const auto [half_power, even, odd] = exp_ratio<false>(clamp(x, T(20)));
+    const auto [half_power, even, odd] = exp_ratio<false>(min(abs(x), Vector<T>(T(20))));
     const Vector<T> excess = half_power - Vector<T>(T(0.5)), sum = even + odd;
-    return fma(excess, sum, odd) / fma(excess, sum, even);
+    return (fma(excess, sum, odd) / fma(excess, sum, even)) | bitofsign(x);
+}
+
+// The coefficients ascend.
+template <class T, Index Count>
+RHOFLOW_INLINE Vector<T> polynomial(Vector<T> x, const T (&coefficients)[Count]) {
+    Vector<T> sum(coefficients[Count - 1]);
+    RHOFLOW_UNROLL
+    for (Index k = Count - 2; k >= 0; --k) sum = fma(sum, x, Vector<T>(coefficients[k]));
+    return sum;
+}
+
+// erf(z / sqrt(2)) as z P(z^2) / Q(z^2), a near-minimax fit with relative error 1.7e-8 (float) or
+// 3.3e-17 (double) up to where it rounds to 1. With rounding, the relative error is under 4 eps.
+template <class T> RHOFLOW_INLINE Vector<T> normal_erf(Vector<T> z) {
+    const Vector<T> q = z * z, one(T(1));
+    Vector<T> top, bottom;
+    if constexpr (is_single<T>) {
+        top = polynomial<T>(q, {0.79788454784f, 0.066912700976f, 0.0093026353729f, 3.2909405532e-4f, 1.2602667111e-5f, 4.5865312173e-8f});
+        bottom = polynomial<T>(q, {1.f, 0.25052903741f, 0.028414653151f, 0.0018604944204f, 7.2158101434e-5f, 1.1990532977e-6f});
+    } else {
+        top = polynomial<T>(q, {0.7978845608028653, 0.07789394117066806, 0.011693212868074288, 0.0006096486605762637, 3.784577919076584e-05, 1.2602161311252607e-06, 4.314415797457382e-08, 9.378969223820316e-10, 1.8693459379802265e-11, 2.3784644665133717e-13, 2.3022761020442004e-15, 7.662583454862586e-18, 2.698029628252752e-21});
+        bottom = polynomial<T>(q, {1.0, 0.26429224434708554, 0.033703976389386485, 0.00275029505081759, 0.00016044795756883635, 7.073642289437353e-06, 2.424896516801544e-07, 6.53314697469648e-09, 1.375293804746092e-10, 2.199259400639967e-12, 2.4913073547545868e-14, 1.6171935491034207e-16, 2.151282796132117e-19});
+    }
+    const Vector<T> saturated(T(is_single<T> ? 5.5 : 8.4));
+    return select(abs(z) > saturated, one, min(abs(z) * top / bottom, one)) | bitofsign(z);
 }
 
 // exp(-x) for x >= 0, as a fraction. Relative error under 4 eps; 0 where it would be subnormal.
@@ -68,9 +89,15 @@ template <class T> RHOFLOW_INLINE Vector<T> decay(Vector<T> x) {
     return top / bottom;
 }
 
-template <class T> RHOFLOW_INLINE Vector<T> logistic(Vector<T> x) {
+// The logistic function at -|x|.
+template <class T> RHOFLOW_INLINE Vector<T> logistic_tail(Vector<T> x) {
     const auto [top, bottom] = decay_fraction(abs(x));
-    return select(x < zero<T>(), top, bottom) / (top + bottom);
+    return top / (top + bottom);
+}
+
+template <class T> RHOFLOW_INLINE Vector<T> logistic(Vector<T> x) {
+    const Vector<T> tail = logistic_tail(x);
+    return select(x < zero<T>(), tail, T(1) - tail);
 }
 
 // log(1 + exp(x)) = max(x, 0) + 2 atanh(s), where s = e / (2 + e) <= 1/3 and e = exp(-|x|).

@@ -71,6 +71,7 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
     T* const partials = job.partials;
     V registers[2] = {zero<T>(), zero<T>()};
     V *const f = OneOutput ? registers : vectors, *const u = f + outputs;
+    const auto kept_in = [&](T* trail) { return Activity<T>{trail + count * B, trail + (count + 1) * B}; };
 
     for (Index s = 0;; ++s) {
         const T size = s > 0 ? T(job.sizes[s - 1]) : T(0);
@@ -80,7 +81,7 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
 
         // Finishes step s - 1 for one vector of particles, and returns its delta.
         const auto finish = [&](T* theta, T* trail) RHOFLOW_INLINE_LAMBDA {
-            const Activity<T> kept{trail + count * B, trail + (count + 1) * B};
+            const Activity<T> kept = kept_in(trail);
             const V value = load(kept.values) * a_size;
             V pull = u[0] * load(theta);
             for (Index c = 1; c < outputs; ++c) pull = fma(u[c], load(theta + c * B), pull);
@@ -103,13 +104,12 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
                     continue;
                 }
                 const V shrink(corrections.shrink[s]);
-                V z[halves] = {shrink * load(trail + s * B), shrink * load(trail + s * B + L)};
+                Both<V> z{shrink * load(trail + s * B), shrink * load(trail + s * B + L)};
                 for (Index t = 0; t + 1 < s; ++t) {
                     const V correction(corrections(s, t));
                     z[0] = fma(correction, load(trail + t * B), z[0]);
                     z[1] = fma(correction, load(trail + t * B + L), z[1]);
                 }
-                V weighted[halves];
                 RHOFLOW_UNROLL
                 for (int half = 0; half < halves; ++half) {
                     const Index at = half * L;
@@ -117,13 +117,12 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
                         z[half] = fma(V(corrections(s, s - 1)), finish(theta + at, trail + at),
                                       z[half]);
                     if (has_bias) z[half] += load(theta + bias_row + at);
-                    const Activity<T> kept{trail + count * B, trail + (count + 1) * B};
-                    weighted[half] = activate(sigma, z[half], kept, at);
                 }
+                const Both<V> values = activate(sigma, z, kept_in(trail), 0);
                 const T* weight = model.weight + block * B;
                 for (Index c = 0; c < outputs; ++c)
-                    f[c] += fma(weighted[0], load(theta + c * B) * load(weight),
-                                weighted[1] * (load(theta + c * B + L) * load(weight + L)));
+                    f[c] += fma(values[0], load(theta + c * B) * load(weight),
+                                values[1] * (load(theta + c * B + L) * load(weight + L)));
             }
             for (Index c = 0; s < count && c < outputs; ++c)
                 partials[group * outputs + c] = reduce_add(f[c]);

@@ -44,6 +44,7 @@ template <int Windows, class T> RHOFLOW_INLINE Vector<T> look_up(const T* row, S
 }
 
 template <class T> struct Piecewise {
+    using V = Vector<T>;
     Pieces<T> pieces;
     Index first_probe; // the largest power of two below the number of pieces, or 0
 
@@ -52,12 +53,17 @@ template <class T> struct Piecewise {
         first_probe /= 2;
     }
 
-    RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
-        const auto outside = abs(z) > Vector<T>(pieces.reach);
-        if (__builtin_expect(any(outside), 0)) {
-            T escaped = reduce_max(select(outside, abs(z), zero<T>()));
-            __atomic_store(pieces.escaped, &escaped, __ATOMIC_RELAXED);
-            z = select(outside, Vector<T>(T(__builtin_nan(""))), z);
+    // Both halves of a block at once: they share the table's loads, and hide each other's latency.
+    RHOFLOW_INLINE Both<Jet<T>> operator()(Both<V> z) const {
+        const V size = max(abs(z[0]), abs(z[1])), reach(pieces.reach);
+        if (__builtin_expect(!all(size <= reach), 0)) {
+            const auto mark = [&](V half) RHOFLOW_INLINE_LAMBDA {
+                const auto outside = abs(half) > reach;
+                T escaped = reduce_max(select(outside, abs(half), zero<T>()));
+                if (escaped > 0) __atomic_store(pieces.escaped, &escaped, __ATOMIC_RELAXED);
+                return select(outside, V(T(__builtin_nan(""))), half);
+            };
+            z[0] = mark(z[0]), z[1] = mark(z[1]);
         }
         if (pieces.count <= window<T>) return evaluate<1>(z);
         if (pieces.count <= 2 * window<T>) return evaluate<2>(z);
@@ -65,26 +71,36 @@ template <class T> struct Piecewise {
         return evaluate<0>(z);
     }
 
-    template <int Windows> RHOFLOW_INLINE Jet<T> evaluate(Vector<T> z) const {
+    template <int Windows> RHOFLOW_INLINE Both<Jet<T>> evaluate(Both<V> z) const {
         using Integer = xsimd::as_integer_t<T>;
+        const auto each = [](auto body) RHOFLOW_INLINE_LAMBDA { body(0), body(1); };
         const T* row = pieces.table;
-        Slots<T> slot(0);
-        for (Index probe = first_probe; probe > 0; probe /= 2) {
-            const Slots<T> next = slot + Slots<T>(Integer(probe));
-            const auto beyond = z > look_up<Windows>(row, next);
-            slot = select(xsimd::batch_bool_cast<Integer>(beyond), next, slot);
-        }
-        const auto next_row = [&]() RHOFLOW_INLINE_LAMBDA {
-            return look_up<Windows>(row += pieces.stride, slot);
+        Both<Slots<T>> slot{Slots<T>(0), Slots<T>(0)};
+        for (Index probe = first_probe; probe > 0; probe /= 2)
+            each([&](int i) RHOFLOW_INLINE_LAMBDA {
+                const Slots<T> next = slot[i] + Slots<T>(Integer(probe));
+                const auto beyond = z[i] > look_up<Windows>(row, next);
+                slot[i] = select(xsimd::batch_bool_cast<Integer>(beyond), next, slot[i]);
+            });
+
+        V scale[halves], t[halves], value[halves], slope[halves], half_curvature[halves];
+        each([&](int i) RHOFLOW_INLINE_LAMBDA {
+            scale[i] = look_up<Windows>(row + 2 * pieces.stride, slot[i]);
+            t[i] = (z[i] - look_up<Windows>(row + pieces.stride, slot[i])) * scale[i];
+            value[i] = look_up<Windows>(row + 3 * pieces.stride, slot[i]);
+            slope[i] = half_curvature[i] = zero<T>();
+        });
+        row += 4 * pieces.stride;
+        for (int power = pieces.degree; power > 0; --power, row += pieces.stride)
+            each([&](int i) RHOFLOW_INLINE_LAMBDA {
+                half_curvature[i] = fma(half_curvature[i], t[i], slope[i]);
+                slope[i] = fma(slope[i], t[i], value[i]);
+                value[i] = fma(value[i], t[i], look_up<Windows>(row, slot[i]));
+            });
+        const auto jet = [&](int i) RHOFLOW_INLINE_LAMBDA -> Jet<T> {
+            return {value[i], slope[i] * scale[i], (half_curvature[i] * scale[i]) * (scale[i] + scale[i])};
         };
-        const Vector<T> centre = next_row(), scale = next_row(), t = (z - centre) * scale;
-        Vector<T> value = next_row(), slope = zero<T>(), half_curvature = zero<T>();
-        for (int power = pieces.degree; power > 0; --power) {
-            half_curvature = fma(half_curvature, t, slope);
-            slope = fma(slope, t, value);
-            value = fma(value, t, next_row());
-        }
-        return {value, slope * scale, (half_curvature * scale) * (scale + scale)};
+        return {jet(0), jet(1)};
     }
 };
 

@@ -27,13 +27,25 @@ RHOFLOW_INLINE auto with_activation(const Activation<T>& activation, Body body) 
     return body(Piecewise<T>(activation.pieces));
 }
 
-// Keeps what `slope_of` will need of sigma(z), and returns the value.
 template <class Sigma, class T>
-RHOFLOW_INLINE Vector<T> activate(const Sigma& sigma, Vector<T> z, Activity<T> kept, Index at) {
-    const Jet<T> jet = sigma(z);
-    store(kept.values + at, jet.value);
-    if constexpr (!SlopeFromValue<Sigma>) store(kept.slopes + at, jet.slope);
-    return jet.value;
+RHOFLOW_INLINE Both<Jet<T>> jets_of(const Sigma& sigma, Both<Vector<T>> z) {
+    if constexpr (requires { sigma(z); }) {
+        return sigma(z);
+    } else {
+        return {sigma(z[0]), sigma(z[1])};
+    }
+}
+
+// For one row of a block: keeps what `slope_of` will need of sigma(z), and returns the values.
+template <class Sigma, class T>
+RHOFLOW_INLINE Both<Vector<T>> activate(const Sigma& sigma, Both<Vector<T>> z, Activity<T> kept, Index at) {
+    const Both<Jet<T>> jets = jets_of(sigma, z);
+    RHOFLOW_UNROLL
+    for (int half = 0; half < halves; ++half, at += lanes<T>) {
+        store(kept.values + at, jets[half].value);
+        if constexpr (!SlopeFromValue<Sigma>) store(kept.slopes + at, jets[half].slope);
+    }
+    return {jets[0].value, jets[1].value};
 }
 
 template <class Sigma, class T> RHOFLOW_INLINE Vector<T> slope_of(Activity<T> kept, Index at) {
@@ -48,14 +60,17 @@ template <class Sigma, class T> RHOFLOW_INLINE Vector<T> slope_of(Activity<T> ke
 template <class T>
 void evaluate(const Activation<T>& activation, int derivative, const T* z, Index count, T* out) {
     with_activation(activation, [&](const auto& sigma) {
-        for (Index first = 0; first < count; first += lanes<T>) {
-            const Index used = lesser(lanes<T>, count - first);
-            alignas(64) T entries[lanes<T>] = {};
+        for (Index first = 0; first < count; first += block_size<T>) {
+            const Index used = lesser(block_size<T>, count - first);
+            alignas(64) T entries[block_size<T>] = {};
             for (Index lane = 0; lane < used; ++lane) entries[lane] = z[first + lane];
-            const Vector<T> argument = load(entries);
-            const auto [value, slope, curvature] = sigma(argument);
-            const Vector<T> result = derivative == 0 ? value : derivative == 1 ? slope : curvature;
-            store(entries, select(isnan(argument), argument, result));
+            const Both<Vector<T>> row = load_row(entries);
+            const Both<Jet<T>> jets = jets_of(sigma, row);
+            for (int half = 0; half < halves; ++half) {
+                const auto [value, slope, curvature] = jets[half];
+                const Vector<T> result = derivative == 0 ? value : derivative == 1 ? slope : curvature;
+                store(entries + half * lanes<T>, select(isnan(row[half]), row[half], result));
+            }
             for (Index lane = 0; lane < used; ++lane) out[first + lane] = entries[lane];
         }
     });

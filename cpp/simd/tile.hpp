@@ -31,15 +31,15 @@ void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& t
         const V low = load(a) * load(weight), high = load(a + L) * load(weight + L);
         T* sum = sums + output * tile.stride * L;
         for (Index s = 0; s < count; ++s) {
-            const V first = value(s * B), second = value(s * B + L);
-            store(sum + s * L, fma(high, second, fma(low, first, load(sum + s * L))));
+            const Both<V> row = value(s * B);
+            store(sum + s * L, fma(high, row[1], fma(low, row[0], load(sum + s * L))));
         }
     };
     add_output(0, [&](Index at) RHOFLOW_INLINE_LAMBDA {
-        return activate(sigma, load(kept.values + at), kept, at);
+        return activate(sigma, load_row(kept.values + at), kept, at);
     });
     for (Index output = 1; output < model.outputs; ++output)
-        add_output(output, [&](Index at) RHOFLOW_INLINE_LAMBDA { return load(kept.values + at); });
+        add_output(output, [&](Index at) RHOFLOW_INLINE_LAMBDA { return load_row(kept.values + at); });
 }
 
 // The blocks' activations lie `activity_step` apart; with 0, each overwrites the one before.
@@ -64,7 +64,7 @@ void predict(const Model<T>& model, const Tile<T>& tile, Range blocks, Activity<
         const auto* sums = reinterpret_cast<const Vector<T>*>(scratch) + output * tile.stride;
         T* totals = partial + output * tile.stride;
         Index s = 0;
-        for (; s + L <= tile.count; s += L) store(totals + s, haddp(sums + s));
+        for (; s + L <= tile.count; s += L) store(totals + s, sum_each<T>(sums + s));
         if (s < tile.count) store(totals + s, zero<T>());
         for (; s < tile.count; ++s) totals[s] = reduce_add(sums[s]);
     }
@@ -114,8 +114,8 @@ template <class T>
 void reactivate(const Model<T>& model, const Tile<T>& tile, Index block, const Activity<T> kept) {
     preactivate(model, tile, block, kept.values);
     with_activation(model.activation, [kept, end = tile.count * block_size<T>](const auto sigma) {
-        for (Index at = 0; at < end; at += lanes<T>)
-            activate(sigma, load(kept.values + at), kept, at);
+        for (Index at = 0; at < end; at += block_size<T>)
+            activate(sigma, load_row(kept.values + at), kept, at);
     });
 }
 

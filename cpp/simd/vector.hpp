@@ -27,6 +27,11 @@ template <class T> inline constexpr Index lanes = Vector<T>::size;
 // A block of particles is two vectors wide.
 inline constexpr int halves = 2;
 template <class T> inline constexpr Index block_size = halves * lanes<T>;
+template <class Half> struct Both {
+    Half half[halves];
+    RHOFLOW_INLINE Half& operator[](int which) { return half[which]; }
+    RHOFLOW_INLINE const Half& operator[](int which) const { return half[which]; }
+};
 
 // Rows of a product held in registers at once, of which there are 32 or 16.
 inline constexpr int pass_rows = (XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64) ? 8 : 6;
@@ -39,6 +44,10 @@ template <class T> RHOFLOW_INLINE Vector<T> load(const T* from) {
 }
 template <class T> RHOFLOW_INLINE void store(T* to, Vector<T> value) { value.store_aligned(to); }
 
+template <class T> RHOFLOW_INLINE Both<Vector<T>> load_row(const T* from) {
+    return {load(from), load(from + lanes<T>)};
+}
+
 template <class T> RHOFLOW_INLINE Vector<T> zero() { return Vector<T>(T(0)); }
 
 // 0, 1, 2, ...
@@ -46,6 +55,23 @@ template <class T> RHOFLOW_INLINE Vector<T> lane_numbers() {
     alignas(64) T numbers[lanes<T>];
     for (Index lane = 0; lane < lanes<T>; ++lane) numbers[lane] = T(lane);
     return load(numbers);
+}
+
+template <Index Offset> struct EveryOther {
+    static constexpr std::size_t get(std::size_t lane, std::size_t) { return 2 * lane + Offset; }
+};
+
+// Lane i of the result is the sum of the lanes of rows[i]. (xsimd 14's haddp does this, but with
+// AVX-512 it returns floats out of order.)
+template <class T, Index Rows = lanes<T>> RHOFLOW_INLINE Vector<T> sum_each(const Vector<T>* rows) {
+    if constexpr (Rows == 1) {
+        return rows[0];
+    } else {
+        using Lane = xsimd::as_unsigned_integer_t<T>;
+        const Vector<T> low = sum_each<T, Rows / 2>(rows), high = sum_each<T, Rows / 2>(rows + Rows / 2);
+        return shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<0>>()) +
+               shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<1>>());
+    }
 }
 
 RHOFLOW_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }

@@ -93,7 +93,7 @@ def _class_labels(name: str, array: NDArray[Any]) -> NDArray[Any]:
 def _signs(y: NDArray[Any]) -> NDArray[Any]:
     if ((y == 0) | (y == 1)).all():
         return 2 * y - 1
-    wrong = np.abs(y) != 1
+    wrong = np.abs(y) != 1 if (y == -1).any() else (y != 0) & (y != 1)
     if wrong.any():
         row = wrong.argmax()
         raise ValueError(

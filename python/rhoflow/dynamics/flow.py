@@ -85,7 +85,7 @@ class FlowStepper:
         # A second-order method's global error goes as its local one to the power 2/3. The factors
         # for kinks were set by measurement, to bring the global error under tol.
         kinked = any(motion.rates[1:]) and net.activation.kinked
-        local, travel = (0.03 * tol, 0.5 * tol) if kinked else (tol**1.5, 0.0)
+        local, travel = (0.1 * tol, 1.1 * tol) if kinked else (tol**1.5, 0.0)
         single = net.dtype.itemsize == 4
         self.core = (_core.Flow32 if single else _core.Flow64)(
             net._cloud,

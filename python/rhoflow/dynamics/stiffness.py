@@ -57,7 +57,6 @@ class Probe:
         signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
         jitter = np.sqrt(diffusion * self.norms_squared / max(*self.rates[1:], 1e-300))[:, None]
         start = np.sqrt(self.a_squared) * sigma(self.z)
-        slopes = bends = np.zeros_like(self.z)
         largest = growth = 0.0
         for _ in range(60):
             a_squared = self.a_squared + outer_rate * growth + (outer_rate > 0) * diffusion
@@ -66,9 +65,7 @@ class Probe:
                 + (math.sqrt(growth * self.top_moment * max(self.rates[1:])) + jitter) * signs
             )
             values = sigma(z)
-            # A unit that growth saturates here need not saturate in the run.
-            slopes = np.maximum(slopes, np.abs(sigma(z, 1)))
-            bends = np.maximum(bends, np.abs(sigma(z, 2)))
+            slopes, bends = np.abs(sigma(z, 1)), np.abs(sigma(z, 2))
             largest = max(largest, self._curvature_at(batch, a_squared, values, slopes, bends))
             moved = self.row_weights @ self._mean(np.square(np.sqrt(a_squared) * values - start))
             if not alpha * math.sqrt(moved) < self.distance or max(self.rates[1:]) == 0:

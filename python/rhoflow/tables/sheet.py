@@ -26,7 +26,7 @@ def _read_cells(path: Path) -> list[list[str]]:
             from python_calamine import CalamineWorkbook
 
             with path.open("rb") as file:
-                sheet = CalamineWorkbook.from_filelike(file).get_sheet_by_index(0)
+                sheet = CalamineWorkbook.from_filelike(file).get_sheet_by_index(0, load_merged_cells=False)
             rows = sheet.to_python(skip_empty_area=False)
             # A spreadsheet keeps the 3 that it shows as 3.0.
             return [

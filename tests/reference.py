@@ -1,0 +1,95 @@
+"""The formulas in plain float64 NumPy, sharing nothing with the core."""
+
+import numpy as np
+from scipy import special
+
+import rhoflow as rf
+
+
+def gaussian(z):
+    return np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+
+
+ACTIVATIONS = {
+    "relu": (lambda z: np.maximum(z, 0), lambda z: 1.0 * (z > 0)),
+    "leaky_relu": (lambda z: np.where(z > 0, z, z / 100), lambda z: np.where(z > 0, 1, 0.01)),
+    "tanh": (np.tanh, lambda z: 1 - np.tanh(z) ** 2),
+    "erf": (lambda z: special.erf(z / np.sqrt(2)), lambda z: 2 * gaussian(z)),
+    "sigmoid": (special.expit, lambda z: special.expit(z) * special.expit(-z)),
+    "softplus": (lambda z: np.logaddexp(0, z), special.expit),
+    "gelu": (lambda z: z * special.ndtr(z), lambda z: special.ndtr(z) + z * gaussian(z)),
+    "silu": (lambda z: z * special.expit(z), lambda z: special.expit(z) * (1 + z * special.expit(-z))),
+    "sin": (np.sin, np.cos),
+    "linear": (lambda z: z, np.ones_like),
+}
+
+
+def parts(net, theta=None):
+    theta = np.asarray(net.theta if theta is None else theta, float)
+    c = net.outputs or 1
+    return theta[:, :c], theta[:, c : c + net.dim], 0 if net.b is None else theta[:, -1]
+
+
+def predict(net, X, theta=None):
+    a, w, b = parts(net, theta)
+    return net.alpha * ACTIVATIONS[net.activation][0](X @ w.T + b) @ (net.mass[:, None] * a)
+
+
+def losses_and_residuals(loss, f, y):
+    if loss == "softmax":
+        one_hot = np.eye(f.shape[1])[y]
+        return -(one_hot * special.log_softmax(f, 1)).sum(1), one_hot - special.softmax(f, 1)
+    y = y.reshape(f.shape)
+    if loss == "logistic":
+        return np.logaddexp(0, -y * f), y * special.expit(-y * f)
+    return (1 - y * f, y) if loss == "correlation" else (((y - f) ** 2).sum(1) / 2, y - f)
+
+
+def loss(net, data, theta=None):
+    return losses_and_residuals(data.loss, predict(net, data.X, theta), data.y)[0].mean()
+
+
+def velocity(net, data, theta=None, rows=slice(None)):
+    (a, w, b), X = parts(net, theta), data.X[rows].astype(float)
+    sigma, slope = (function(X @ w.T + b) for function in ACTIVATIONS[net.activation])
+    u = losses_and_residuals(data.loss, predict(net, X, theta), data.y[rows])[1]
+    delta = u @ a.T * slope
+    v = np.column_stack([sigma.T @ u, delta.T @ X, delta.sum(0)]) / (len(X) * net.alpha)
+    return v[:, : net.theta.shape[1]] * per_column(net, dict.fromkeys(net.trainable, 1), 0)
+
+
+def per_column(net, by_part, default):
+    if not isinstance(by_part, dict):
+        by_part = dict.fromkeys("awb", by_part)
+    counts = [net.outputs or 1, net.dim, net.b is not None]
+    return np.repeat([by_part.get(part, default) for part in "awb"], counts)
+
+
+def drift(net, data, theta, rows=slice(None), weight_decay=0.0, sphere=False):
+    moving = per_column(net, dict.fromkeys(net.trainable, 1), 0)
+    v = velocity(net, data, theta, rows) - moving * per_column(net, weight_decay, 0) * theta
+    if sphere:
+        w, along = parts(net, theta)[1], parts(net, v)[1]
+        along -= w * (w * along).sum(1, keepdims=True) / (w * w).sum(1, keepdims=True)
+    return v
+
+
+def problem(width=7, rows=21, dim=3, activation="tanh", *, loss="square", seed=0, **options):
+    """A random network and data to suit it."""
+    rng = np.random.default_rng(seed)
+    net = rf.Network.random(width, dim, activation, seed=seed, **{"bias": True, **options})
+    X = rng.normal(size=(rows, dim)).astype(net.dtype)
+    if loss == "softmax":
+        y = rng.integers(net.outputs, size=rows)
+    elif loss == "square":
+        y = rng.normal(size=rows if net.outputs is None else (rows, net.outputs))
+    else:
+        y = rng.choice([-1.0, 1.0], rows)
+    return net, rf.Dataset(X, y, loss=loss)
+
+
+def assert_close(found, expected, dtype=np.float64, ulps=200):
+    """To a multiple of machine epsilon, in the largest entry."""
+    assert np.shape(found) == np.shape(expected)
+    tolerance = ulps * np.finfo(dtype).eps * np.abs(expected).max()
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance, equal_nan=False)

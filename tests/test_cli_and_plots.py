@@ -1,0 +1,91 @@
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from matplotlib import pyplot
+from reference import problem
+
+import rhoflow as rf
+from rhoflow.cli import main
+
+mpl.use("agg")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = np.linspace(-1, 1, 60)
+    columns = {"$x^$": 500 * x, "$\\oops$": 9000 + 800 * x**2, "side": np.where(x > 0, "_右", "=1+1")}
+    pd.DataFrame(columns).to_csv("table.csv", index=False)
+    yield
+    pyplot.close("all")
+
+
+def train(*arguments):
+    return CliRunner().invoke(main, ["train", "--width", "60", *arguments], catch_exceptions=False)
+
+
+def test_train_on_the_penguins(tmp_path):
+    result = train("penguins", "--out", "a/b")
+    assert rf.build_info()["simd"] in result.output
+    ends = pd.read_csv("a/b/curves.csv").groupby("method").last()
+    assert list(ends.index) == ["SGD", "gradient flow"]
+    assert (ends["test_accuracy"] > 0.93).all()
+    assert f"test loss {ends['test_loss']['SGD']:.4f}" in result.output
+    assert pyplot.imread(tmp_path / "a/b/figure.png").std() > 0.05
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--target", "$\\oops$"], ["--target", "$\\oops$", "--features", "$x^$"], ["--target", "side"],
+     ["--target", "side", "--features", "$x^$", "--method", "sgd"]],
+)  # fmt: skip
+def test_train_on_a_table_with_awkward_names(arguments):
+    assert train("table.csv", *arguments).exit_code == 0
+    losses = pd.read_csv("out/curves.csv")["test_loss"]
+    assert losses.iloc[-1] < losses.iloc[0] / 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv", "--target", "y"], "absent.csv is not a file"),
+        (["table.csv"], "--target"),
+        (["table.csv", "--target", "y"], "no column 'y'"),
+        (["table.csv", "--target", "side", "--loss", "square"], "holds text"),
+        (["penguins", "--out", "table.csv/below"], "table.csv"),
+        (["out/curves.csv", "--target", "loss"], "would be overwritten"),
+        (["penguins", "--time", "nan"], "finite"),
+        (["penguins", "--test", "1.5"], "holds out"),
+        (["penguins", "--width", "1000000000000"], "GB"),
+        (["table.csv", "--target", "$x^$", "--activation", "linear", "--step", "3"], "try step="),
+    ],
+)
+def test_a_mistake_gives_one_line_and_a_failure(arguments, message):
+    result = train(*arguments)
+    assert result.exit_code == 1
+    assert result.output.splitlines()[-1].startswith("Error: ")
+    assert message in result.output.splitlines()[-1]
+
+
+def test_compare_draws_each_series_under_its_own_name():
+    net, data = problem()
+    runs = {"_a$": rf.sgd(net, data, 1, seed=0, test=data), "b": rf.gradient_flow(net, data, 1)}
+    ax = rf.plot.compare(runs)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_a$", "_a$, test", "b"]
+    assert np.array_equal(ax.lines[2].get_xydata().T, [runs["b"].times, runs["b"].loss])
+    assert ax.get_xscale() == "linear"
+    assert rf.gradient_flow(net, data, 9, record=rf.log_times(9)).plot(ax=ax).get_xscale() == "log"
+
+
+def test_decision_regions_lie_under_their_data_in_its_own_units(penguins):
+    net = rf.Network.random(50, 2, "tanh", outputs=3, bias=True, seed=0)
+    ax = rf.plot.decision_regions(rf.gradient_flow(net, penguins[0], 100).final, penguins[0])
+    image, (left, right, bottom, top) = ax.images[0].get_array(), ax.images[0].get_extent()
+    assert 160 < bottom < top < 240
+    for dots in ax.collections:
+        x, y = np.asarray(dots.get_offsets()).mean(axis=0)
+        row, column = (y - bottom) / (top - bottom), (x - left) / (right - left)
+        shade = image[int(row * len(image)), int(column * len(image))]
+        assert np.allclose(shade[:3], dots.get_facecolor()[0, :3])

@@ -1,0 +1,169 @@
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import problem
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+
+import rhoflow as rf
+
+
+def exact_flow(net, data, times, schedule=lambda t: 1, rates=1.0, **forces):
+    def field(t, flat):
+        v = reference.drift(net, data, flat.reshape(net.theta.shape), **forces)
+        return (schedule(t) * reference.per_column(net, rates, 1) * v).ravel()
+
+    start = net.theta.ravel().astype(float)
+    path = solve_ivp(field, (0, times[-1]), start, "DOP853", times, rtol=1e-11, atol=1e-12).y
+    return path.T.reshape(-1, *net.theta.shape)
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values, dtype=float)))
+
+
+def prediction_error(net, data, theta):
+    return rms(reference.predict(net, data.X) - reference.predict(net, data.X, theta))
+
+
+OPTIONS = [
+    {},
+    {"weight_decay": 0.3, "rates": {"a": 5.0}},
+    {"sphere": True, "weight_decay": {"a": 0.1}},
+    {"schedule": lambda t: (t + 0.01) ** -0.25},
+    {"schedule": lambda t: 2.0 if t < 1.234 else 0.0 if t < 3 else 0.5},
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize(("loss", "outputs"), [("square", None), ("softmax", 3)])
+def test_predictions_are_within_tol_at_every_record(loss, outputs, options, dtype):
+    net, data = problem(20, loss=loss, outputs=outputs, dtype=dtype)
+    exact = exact_flow(net, data, np.linspace(0, 10, 21), **options)
+    for tol in (1e-2, 1e-4, 1e-7) if dtype == np.float64 else (1e-2, 1e-4):
+        run = rf.gradient_flow(net, data, 10, tol=tol, record=21, keep=True, **options)
+        assert max(map(prediction_error, run.states, [data] * 21, exact)) < tol
+
+
+@pytest.mark.parametrize("alpha", [1e-2, 1e2, 1e4])
+def test_tol_applies_to_predictions_at_any_alpha(alpha):
+    net, data = problem(20, alpha=alpha, centered=True)
+    end = rf.gradient_flow(net, data, 2, tol=1e-4).final
+    assert prediction_error(end, data, exact_flow(net, data, [2])[0]) < 1e-4
+
+
+def test_the_flow_is_of_second_order():
+    net, data = problem()
+    exact = exact_flow(net, data, [5])[0]
+    runs = [rf.gradient_flow(net, data, 5, tol=tol) for tol in (1e-4, 1e-5, 1e-6, 1e-7)]
+    steps = [run.stats["steps"] for run in runs]
+    errors = [rms(run.final.theta - exact) for run in runs]
+    assert np.polyfit(np.log(steps), np.log(errors), 1)[0] == pytest.approx(-2, abs=0.1)
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 2**32))
+def test_descent_tends_to_the_flow_at_first_order(width, rows, seed):
+    net, data = problem(width, rows, seed=seed)
+    limit = rf.gradient_flow(net, data, 1, tol=1e-8, record=2).final.theta
+    coarse, fine = (
+        rms(rf.sgd(net, data, 1, step=step, batch=None, record=2).final.theta - limit)
+        for step in (2e-3, 1e-3)
+    )
+    assert coarse / fine == pytest.approx(2, abs=0.05)
+
+
+def test_sgd_tends_to_the_flow_as_the_root_of_the_step():
+    net, data = problem(20)
+    limit, steps = rf.gradient_flow(net, data, 1, tol=1e-7).final.theta, [1e-2, 1e-3, 1e-4, 1e-5]
+    errors = [
+        rms([rf.sgd(net, data, 1, step=h, seed=s, record=2).final.theta - limit for s in range(20)])
+        for h in steps
+    ]
+    assert np.polyfit(np.log(steps), np.log(errors), 1)[0] == pytest.approx(0.5, abs=0.05)
+
+
+@given(
+    st.sampled_from(["tanh", "gelu", "sin", "relu"]),
+    st.sampled_from(["square", "logistic"]),
+    st.integers(1, 40),
+    st.integers(1, 40),
+    st.integers(0, 2**32),
+)
+def test_the_loss_never_rises_beyond_tol(activation, loss, width, rows, seed):
+    net, data = problem(width, rows, 2, activation, loss=loss, seed=seed)
+    losses = rf.gradient_flow(net, data, 20, tol=1e-4).loss
+    assert np.diff(losses).max() <= 1e-4 * max(1, losses[0])
+
+
+def test_duplicates_have_the_same_flow():
+    net, data = problem()
+    twins, twice = net.replace(theta=net.theta.repeat(2, 0)), np.tile(np.arange(len(data)), 2)
+    once = rf.gradient_flow(net, data, 5, tol=1e-7).final
+    again = rf.gradient_flow(twins, rf.Dataset(data.X[twice], data.y[twice]), 5, tol=1e-7).final
+    np.testing.assert_allclose(again.theta, once.theta.repeat(2, 0), atol=1e-6)
+
+
+def test_a_stiff_linear_flow_is_its_matrix_exponential():
+    net, data = problem(30, 12, activation="relu", trainable=["a"], bias=False)
+    data = rf.Dataset(data.X * [1000, 1, 1], data.y)
+    features = np.maximum(data.X @ net.w.T, 0)
+    kernel = features @ features.T / (30 * 12)
+    exact = data.y + expm(-50 * kernel) @ (net(data.X) - data.y)
+    run = rf.gradient_flow(net, data, 50)
+    assert rms(run.predict(data.X) - exact) < 1e-4 * rms(data.y)
+    assert run.stats["evaluations"] < 50 * np.linalg.eigvalsh(kernel)[-1] / 2 / 100  # 1% of Euler's
+    np.testing.assert_array_equal(run.final.w, net.w)
+
+
+def test_long_times_take_few_evaluations(penguins):
+    net = rf.Network.random(64, 2, "tanh", outputs=3, bias=True, centered=True, seed=0)
+    run = rf.gradient_flow(net, penguins[0], 3000, tol=1e-3)
+    assert prediction_error(run.final, penguins[0], exact_flow(net, penguins[0], [3000])[0]) < 1e-3
+    assert run.stats["evaluations"] < 1000
+
+
+@pytest.mark.parametrize(("case", "t"), [("penguins", 5), ("penguins", 100), ("few rows", 30)])
+def test_relu_costs_at_most_three_times_the_best_euler(case, t, penguins):
+    net, data = problem(32, 30, activation="relu")
+    if case == "penguins":
+        net, data = rf.Network.random(64, 2, outputs=3, bias=True, seed=0), penguins[0]
+
+    def euler(steps):
+        return rf.sgd(net, data, t, step=t / steps, batch=None, record=2).predict(data.X)
+
+    exact = euler(200_000)
+    counts = np.geomspace(50, 50_000, 31).astype(int)
+    best = next(count for count in counts if rms(euler(count) - exact) <= 1e-3)
+    run = rf.gradient_flow(net, data, t, tol=1e-3)
+    assert rms(run.predict(data.X) - exact) <= 1e-3
+    assert run.stats["evaluations"] <= 3 * best
+
+
+def test_w_stays_on_its_sphere(dtype):
+    net, data = problem(dtype=dtype)
+    net = net.replace(w=net.w * np.arange(7, dtype=dtype)[:, None])
+    for run in (
+        rf.gradient_flow(net, data, 9, sphere=True, keep=True),
+        rf.sgd(net, data, 9, step=0.05, sphere=True, temperature=0.1, seed=0, keep=True),
+    ):
+        radii = np.linalg.norm([state.w for state in run.states], axis=2)
+        np.testing.assert_allclose(radii - radii[0], 0, atol=40 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_flows_that_stand_still_or_die_away(activation, dtype):
+    net, data = problem(activation=activation, dtype=dtype)
+    for still in (net.replace(trainable=[]), net.replace(theta=0 * net.theta)):
+        np.testing.assert_array_equal(rf.gradient_flow(still, data, 1e9).final.theta, still.theta)
+    run = rf.gradient_flow(net, rf.Dataset(data.X, 0 * data.y), 1e5, weight_decay=1)
+    assert np.abs(run.final.theta).max() < 1e-5
+
+
+def test_a_flow_that_blows_up_in_finite_time():
+    net = rf.Network([1.0], [[1.0]], activation=rf.Polynomial([0, 0, 0, 1]), trainable=["w"])
+    with pytest.raises(rf.DivergenceError) as caught:  # ẇ = 3w², so w = 1/(1 − 3t)
+        rf.gradient_flow(net, rf.Dataset([[1.0]], [1.0], loss="correlation"), 1)
+    assert caught.value.run.times[-1] == pytest.approx(1 / 3, abs=1e-3)
+    assert np.isfinite(caught.value.run.loss).all()
