@@ -67,7 +67,7 @@ def main() -> None:
     if info["simd"] == "avx2":
         hold_peers_to_avx2()
     print(
-        f"{info['simd']}, {info['threads']} threads; a step's median time over {arguments.rounds} rounds\n"
+        f"{info['simd']}, {info['threads']} threads; times for a step, medians of {arguments.rounds}\n"
     )
     print(
         "| Work | Type | rhoflow | GFLOP/s | Fastest peer | Ratio | Target |\n" + "|---" * 7 + "|"

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import settings
-
 import rhoflow as rf
+from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -1,9 +1,8 @@
 """The formulas in plain float64 NumPy, sharing nothing with the core."""
 
 import numpy as np
-from scipy import special
-
 import rhoflow as rf
+from scipy import special
 
 
 def gaussian(z):
@@ -18,7 +17,10 @@ ACTIVATIONS = {
     "sigmoid": (special.expit, lambda z: special.expit(z) * special.expit(-z)),
     "softplus": (lambda z: np.logaddexp(0, z), special.expit),
     "gelu": (lambda z: z * special.ndtr(z), lambda z: special.ndtr(z) + z * gaussian(z)),
-    "silu": (lambda z: z * special.expit(z), lambda z: special.expit(z) * (1 + z * special.expit(-z))),
+    "silu": (
+        lambda z: z * special.expit(z),
+        lambda z: special.expit(z) * (1 + z * special.expit(-z)),
+    ),
     "sin": (np.sin, np.cos),
     "linear": (lambda z: z, np.ones_like),
 }

@@ -2,11 +2,10 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+import rhoflow as rf
 from click.testing import CliRunner
 from matplotlib import pyplot
 from reference import problem
-
-import rhoflow as rf
 from rhoflow.cli import main
 
 mpl.use("agg")
@@ -16,7 +15,11 @@ mpl.use("agg")
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     x = np.linspace(-1, 1, 60)
-    columns = {"$x^$": 500 * x, "$\\oops$": 9000 + 800 * x**2, "side": np.where(x > 0, "_右", "=1+1")}
+    columns = {
+        "$x^$": 500 * x,
+        "$\\oops$": 9000 + 800 * x**2,
+        "side": np.where(x > 0, "_右", "=1+1"),
+    }
     pd.DataFrame(columns).to_csv("table.csv", index=False)
     yield
     pyplot.close("all")

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import reference
+import rhoflow as rf
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import problem
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
-
-import rhoflow as rf
 
 
 def exact_flow(net, data, times, schedule=lambda t: 1, rates=1.0, **forces):

@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import rhoflow as rf
 
 INFO = rf.build_info()

@@ -1,9 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from reference import problem
-
 import rhoflow as rf
+from reference import problem
 
 NET = rf.Network.random(5, 3, "tanh", bias=True, seed=0)
 X = np.random.default_rng(0).integers(0, 2, (8, 3)).astype(float)
@@ -80,7 +79,9 @@ def test_zero_one_labels_are_signs_for_the_logistic_loss():
 def test_class_labels_go_in_sorted_order_even_when_the_test_rows_lack_one(labels):
     net, coded = problem(loss="softmax", outputs=3)
     y, rest = np.array(labels)[coded.y], coded.y > 0
-    data, test = (rf.Dataset(coded.X[rows], y[rows], loss="softmax") for rows in (slice(None), rest))
+    data, test = (
+        rf.Dataset(coded.X[rows], y[rows], loss="softmax") for rows in (slice(None), rest)
+    )
     expected = rf.loss(net, rf.Dataset(coded.X[rest], coded.y[rest], loss="softmax"))
     assert rf.loss(net, data) == rf.loss(net, coded)
     assert rf.sgd(net, data, 0, test=test)["test_loss"] == expected

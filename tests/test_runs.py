@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from reference import problem
-
 import rhoflow as rf
+from reference import problem
 from rhoflow.dynamics import driver
 
 NET, DATA = problem()
@@ -64,7 +63,9 @@ def test_log_times():
 def test_until_ends_the_run_at_a_record(dynamic):
     whole = dynamic(5)
     run = dynamic(5, until=lambda net: rf.loss(net, DATA) <= whole.loss[30])
-    assert run.times[-1] == run.stats["time"] == whole.times[np.argmax(whole.loss <= whole.loss[30])]
+    assert (
+        run.times[-1] == run.stats["time"] == whole.times[np.argmax(whole.loss <= whole.loss[30])]
+    )
     assert rf.loss(run.final, DATA) == run.loss[-1]
 
 
@@ -112,7 +113,9 @@ def test_a_steppers_state_is_its_committed_arrays(monkeypatch):
     steppers = []
     start = driver.Driver.__init__
     monkeypatch.setattr(
-        driver.Driver, "__init__", lambda self, *given: (steppers.append(given[0]), start(self, *given))[1]
+        driver.Driver,
+        "__init__",
+        lambda self, *given: (steppers.append(given[0]), start(self, *given))[1],
     )
     run = rf.sgd(NET, DATA, 0.1, step=0.1, batch=None, optimizer=rf.Adam(0.5, 0.75))
     state, v = steppers[0].state(), rf.velocity(NET, DATA)

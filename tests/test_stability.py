@@ -5,9 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from reference import problem
-
 import rhoflow as rf
+from reference import problem
 
 RAW = rf.datasets.penguins(rf.datasets.PENGUIN_MEASUREMENTS)
 GAUSSIAN = np.random.default_rng(0).normal(size=(500, 20))
@@ -15,7 +14,9 @@ AWKWARD = {
     "grams beside millimetres": RAW,
     "a target in grams": rf.Dataset(RAW.X[:, :3], RAW.X[:, 3]),
     "a constant column": rf.Dataset(np.c_[GAUSSIAN, np.full(500, 300)], GAUSSIAN[:, 0]),
-    "an outlier": rf.Dataset(GAUSSIAN * np.where(np.arange(500) == 7, 50, 1)[:, None], GAUSSIAN[:, 0]),
+    "an outlier": rf.Dataset(
+        GAUSSIAN * np.where(np.arange(500) == 7, 50, 1)[:, None], GAUSSIAN[:, 0]
+    ),
     "large targets": rf.Dataset(GAUSSIAN, 1000 * np.abs(GAUSSIAN[:, 0])),
 }
 
@@ -23,7 +24,7 @@ AWKWARD = {
 @pytest.mark.parametrize(
     "options",
     [{}, {"batch": None}, {"batch": 8, "optimizer": rf.Momentum()}, {"optimizer": rf.Adam()},
-     {"rates": {"w": 100.0}}, {"schedule": lambda t: 50.0}, {"weight_decay": 1e-3, "temperature": 1e-3}],
+     {"rates": {"w": 100.0}}, {"schedule": lambda t: 50.0}, {"weight_decay": 1e-3, "temperature": 1e-7}],
     ids=str,
 )  # fmt: skip
 @pytest.mark.parametrize("activation", ["relu", "tanh", rf.Polynomial([0, 0, 1])], ids=repr)

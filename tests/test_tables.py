@@ -1,7 +1,6 @@
 import numpy as np
 import openpyxl
 import pytest
-
 import rhoflow as rf
 
 CLEAN = "length,site,mass,kind\n" + "".join(
@@ -77,7 +76,9 @@ def test_dropped_rows_are_named_with_the_reason(read):
     assert len(read(CLEAN + "1,Sud,,x\n", features=["length"])) == 13
 
 
-@pytest.mark.parametrize("spelling", ["${}", "{} g", "{}%", "1,{}", "1 {}", "1_{}", "({})", "2020-1-{}"])
+@pytest.mark.parametrize(
+    "spelling", ["${}", "{} g", "{}%", "1,{}", "1 {}", "1_{}", "({})", "2020-1-{}"]
+)
 def test_numbers_are_never_silently_categories(spelling, read):
     table = "v;y\n" + "".join(f"{spelling.format(100 + k % 3)};{k / 7}\n" for k in range(12))
     with pytest.raises(ValueError, match="column 'v' looks like numbers, but row 2"):
@@ -94,7 +95,9 @@ def test_the_kind_of_target(read):
 
 
 def test_names_are_left_out_and_lookalikes_pointed_out(read):
-    named = "".join(f"{'who' if k == 0 else 'id' + str(k)},{row}\n" for k, row in enumerate(CLEAN.split()))
+    named = "".join(
+        f"{'who' if k == 0 else 'id' + str(k)},{row}\n" for k, row in enumerate(CLEAN.split())
+    )
     with pytest.warns(UserWarning, match="Left out column 'who'"):
         assert_clean(read(named))
     with pytest.warns(UserWarning, match="'X', 'x', which count as different"):
@@ -113,7 +116,11 @@ def test_names_are_left_out_and_lookalikes_pointed_out(read):
         (CLEAN + "1,Sud,heavy,x\n", "kind", "row 14 has 'heavy'"),
         ("a,y\n1,\n,2\n", "y", "none of the 2 rows is complete"),
         ("a,y\n1,2\n3,2\n", "y", "is 2.0 in every"),
-        (bytes(np.random.default_rng(0).integers(256, size=999, dtype=np.uint8)), "y", "not a table"),
+        (
+            bytes(np.random.default_rng(0).integers(256, size=999, dtype=np.uint8)),
+            "y",
+            "not a table",
+        ),
     ],
     ids=range(10),
 )

@@ -1,1 +1,1 @@
-"""What a skilled user would write without rhoflow. Each returns a function that does the work once."""
+"""What a skilled user would write without rhoflow. Each variant does the work once."""

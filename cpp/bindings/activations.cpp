@@ -53,7 +53,8 @@ void bind_activations(py::module_& module) {
     bind_table<float>(module);
     bind_table<double>(module);
 
-    static const py::handle out_of_reach = py::exception<OutOfReach>(module, "OutOfReach").release();
+    static const py::handle out_of_reach =
+        py::exception<OutOfReach>(module, "OutOfReach").release();
     py::register_local_exception_translator([](std::exception_ptr thrown) {
         try {
             if (thrown) std::rethrow_exception(thrown);

@@ -36,8 +36,9 @@ template <class T>
 std::pair<double, double> score(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
                                 const PythonData& data) {
     const py::gil_scoped_release released;
-    const Score score = sweep_over(cloud, data, Pull::none)
-                            .run({.theta = cloud.theta.data(), .activation = sigma, .with_loss = true});
+    const Score score =
+        sweep_over(cloud, data, Pull::none)
+            .run({.theta = cloud.theta.data(), .activation = sigma, .with_loss = true});
     return {score.loss, score.correct};
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 template <class T> struct Flow {
     Flow(const Cloud<T>& cloud, const PythonData& data, const MotionSettings& motion, double scale,
- double local, double travel)
+         double local, double travel)
         : field(cloud, data.checked(cloud.shape), motion, scale),
           stepper(field, cloud.theta, field.any_direction(), {local, travel}) {}
 
@@ -42,7 +42,9 @@ template <class T> struct Flow {
 
     py::dict carry() const {
         const auto& carry = stepper.carry;
-        return py::dict("time"_a = carry.time, "step"_a = carry.control.step, "order"_a = carry.control.order, "speed"_a = carry.control.speed, "in_order"_a = carry.control.in_order, "last_step"_a = carry.last_step,
+        return py::dict("time"_a = carry.time, "step"_a = carry.control.step,
+                        "order"_a = carry.control.order, "speed"_a = carry.control.speed,
+                        "in_order"_a = carry.control.in_order, "last_step"_a = carry.last_step,
                         "radius"_a = carry.radius, "radius_due"_a = carry.radius_due,
                         "steps"_a = carry.steps, "rejections"_a = carry.rejections,
                         "evaluations"_a = carry.evaluations);
@@ -54,7 +56,8 @@ template <class T> struct Flow {
 
 template <class T> void bind_stepper(py::module_& module) {
     py::class_<Flow<T>>(module, sized<T>("Flow").c_str())
-        .def(py::init<const Cloud<T>&, const PythonData&, const MotionSettings&, double, double, double>(),
+        .def(py::init<const Cloud<T>&, const PythonData&, const MotionSettings&, double, double,
+                      double>(),
              "cloud"_a, "data"_a, "motion"_a, "scale"_a, "local"_a, "travel"_a,
              py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
         .def("advance", &Flow<T>::advance, "activation"_a, "time"_a, "seconds"_a,

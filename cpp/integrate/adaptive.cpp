@@ -9,7 +9,8 @@ namespace rhoflow {
 template <class T>
 AdaptiveStepper<T>::AdaptiveStepper(Field<T>& field, const Buffer<T>& start, Buffer<T> direction,
                                     Tolerances tolerances)
-    : carry{{tolerances}}, direction(std::move(direction)), field_(field), start_size_(field.norm(start)) {
+    : carry{{tolerances}}, direction(std::move(direction)), field_(field),
+      start_size_(field.norm(start)) {
     y.assign(start);
     for (Buffer<T>* work : {&velocity_, &other_y_, &other_velocity_, &increment_, &older_increment_,
                             &next_direction_})
@@ -21,7 +22,8 @@ template <class T> void AdaptiveStepper<T>::step() {
     if (next.steps == 0) field_.evaluate(y, velocity_), ++next.evaluations;
     bool estimated = false;
     do {
-        if (!estimated && next.evaluations >= next.radius_due) estimate_radius(next), estimated = true;
+        if (!estimated && next.evaluations >= next.radius_due)
+            estimate_radius(next), estimated = true;
     } while (!attempt(next));
 
     carry = next;
@@ -39,10 +41,12 @@ template <class T> void AdaptiveStepper<T>::estimate_radius(Carry& next) {
         const Buffer<T>& along = iteration == 0 ? direction : next_direction_;
         const double length = field_.norm(along);
         for_each_entry(y, [scale = T(length > 0 ? distance / length : 0), probe = other_y_.data(),
-                           at = y.data(), v = along.data()](Index i) { probe[i] = at[i] + scale * v[i]; });
+                           at = y.data(),
+                           v = along.data()](Index i) { probe[i] = at[i] + scale * v[i]; });
         field_.evaluate(other_y_, next_direction_);
         ++next.evaluations;
-        for_each_entry(y, [v = next_direction_.data(), f = velocity_.data()](Index i) { v[i] -= f[i]; });
+        for_each_entry(
+            y, [v = next_direction_.data(), f = velocity_.data()](Index i) { v[i] -= f[i]; });
 
         const double before = std::exchange(next.radius, field_.norm(next_direction_) / distance);
         if (!std::isfinite(next.radius)) throw Breakdown{};
@@ -55,13 +59,15 @@ template <class T> void AdaptiveStepper<T>::estimate_radius(Carry& next) {
 template <class T> bool AdaptiveStepper<T>::attempt(Carry& next) {
     StepControl& control = next.control;
     const double radius = 1.2 * next.radius; // power iteration comes from below
-    if (control.step == 0) control.step = std::cbrt(control.tolerances.local) / std::max(radius, 1e-3);
+    if (control.step == 0)
+        control.step = std::cbrt(control.tolerances.local) / std::max(radius, 1e-3);
 
     // Rounding errors grow as the square of the number of stages.
     const double precision = control.tolerances.local / std::numeric_limits<T>::epsilon();
     const double most_stages = std::clamp(4 * std::sqrt(precision), 16.0, 2000.0);
     const double longest = Chebyshev::reach(control.order, most_stages) / radius;
-    const double step = std::min({control.step, longest, double(std::numeric_limits<T>::max()) / 8});
+    const double step =
+        std::min({control.step, longest, double(std::numeric_limits<T>::max()) / 8});
     if (!(step > 1e-15 * next.time && step > std::numeric_limits<T>::min())) throw Breakdown{};
 
     const Index stages = Chebyshev::stages_for(control.order, step * radius);
@@ -73,11 +79,13 @@ template <class T> bool AdaptiveStepper<T>::attempt(Carry& next) {
         for_each_entry(y, [d = increment_.data()](Index i) { d[i] = -d[i]; });
         const double travel = field_.error_norm(other_y_, increment_);
         if (control.order == 1) error = travel;
-        if (control.order == 1 || error <= 4 * control.tolerances.local) control.note_travel(travel, step);
+        if (control.order == 1 || error <= 4 * control.tolerances.local)
+            control.note_travel(travel, step);
     }
     if (!control.accepts(error, step)) {
         ++next.rejections;
-        if (!(error < 30 * control.tolerances.local)) next.radius_due = 0; // perhaps it was unstable
+        if (!(error < 30 * control.tolerances.local))
+            next.radius_due = 0; // perhaps it was unstable
         return false;
     }
     next.time += next.last_step = step;
@@ -112,11 +120,11 @@ template <class T> void AdaptiveStepper<T>::take_stages(int order, Index stages,
 
 // 4/5 of the step's difference from the trapezoidal rule.
 template <class T> double AdaptiveStepper<T>::local_error(double step) {
-    for_each_entry(y, [weight = T(0.4 * step), error = older_increment_.data(),
-                       d = increment_.data(), before = velocity_.data(),
-                       after = other_velocity_.data()](Index i) {
-        error[i] = weight * (before[i] + after[i]) - T(0.8) * d[i];
-    });
+    for_each_entry(y,
+                   [weight = T(0.4 * step), error = older_increment_.data(), d = increment_.data(),
+                    before = velocity_.data(), after = other_velocity_.data()](Index i) {
+                       error[i] = weight * (before[i] + after[i]) - T(0.8) * d[i];
+                   });
     return field_.error_norm(other_y_, older_increment_);
 }
 

@@ -1,6 +1,7 @@
-// Runge-Kutta-Chebyshev methods (Sommeijer, Shampine and Verwer, 1998). With s stages they are stable
-// for steps up to 1.93 s^2 (first order) or 0.65 s^2 (second order) over the spectral radius, when
-// the spectrum is real, as a gradient flow's is. One stage of the first order is Euler's method.
+// Runge-Kutta-Chebyshev methods (Sommeijer, Shampine and Verwer, 1998). With s stages they are
+// stable for steps up to 1.93 s^2 (first order) or 0.65 s^2 (second order) over the spectral
+// radius, when the spectrum is real, as a gradient flow's is. One stage of the first order is
+// Euler's method.
 //
 // The stages are kept as increments d_j = Y_j - y, which round far less than Y_j would:
 //
@@ -9,7 +10,8 @@
 //
 // with mu_j = 2 w0 b_j / b_(j-1), nu_j = -b_j / b_(j-2), mu'_j = 2 w1 b_j / b_(j-1) and
 // a_j = 1 - b_j T_j. The Chebyshev polynomials T_j are taken at w0 = 1 + damping / s^2.
-// First order: b_j = 1 / T_j, w1 = T_s / T_s'. Second order: b_j = T_j'' / T_j'^2, w1 = T_s' / T_s''.
+// First order: b_j = 1 / T_j, w1 = T_s / T_s'. Second order: b_j = T_j'' / T_j'^2, w1 = T_s' /
+// T_s''.
 #pragma once
 
 #include <algorithm>

@@ -25,8 +25,8 @@ struct StepControl {
     Tolerances tolerances;
     int order = 2;
     double step = 0;
-    double speed = 0;    // a running mean of travel over step
-    Index in_order = 0;  // accepted steps since the order changed
+    double speed = 0;      // a running mean of travel over step
+    Index in_order = 0;    // accepted steps since the order changed
     bool cautious = false; // the last attempt was rejected
 
     // Measuring the travel costs half an evaluation, so short steps do it only now and then.

@@ -30,9 +30,8 @@ template <class T> class Buffer {
     }
 
     Buffer(Index size, T value) : Buffer(size) {
-        parallel_for(size, copy_work, [&](Range own) {
-            std::fill(data() + own.begin, data() + own.end, value);
-        });
+        parallel_for(size, copy_work,
+                     [&](Range own) { std::fill(data() + own.begin, data() + own.end, value); });
     }
 
     void assign(const Buffer& other) {

@@ -20,7 +20,8 @@ bool forked = false;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 double now() {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
+        .count();
 }
 
 void relax() {
@@ -58,7 +59,8 @@ bool has_openmp() { return true; }
 int thread_limit() { return forked ? 1 : chosen_limit ? chosen_limit : omp_get_max_threads(); }
 
 // When other threads hold the cores (NumPy's spin for 0.1 s after a product), a region waits a few
-// milliseconds for its last member. After such a stall, regions shorter than that run alone a while.
+// milliseconds for its last member. After such a stall, regions shorter than that run alone a
+// while.
 void run_team(int threads, double work, FunctionRef<void(Team&)> body) {
     constexpr double stall_seconds = 1e-3, stall_work = 2e7, respite = 8;
     thread_local double alone_until = 0;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <bit>
-#include <utility>
 #include <limits>
+#include <utility>
 
 #include "parallel/buffer.hpp"
 

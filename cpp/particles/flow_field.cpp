@@ -6,7 +6,8 @@ template <class T>
 FlowField<T>::FlowField(const Cloud<T>& start, const Data& data, const MotionSettings& motion,
                         double scale)
     : cloud(start), motion_(start, motion), scale_(scale), start_size_(norm(start.theta)),
-      velocity_sweep_(start, {data}, data.rows, motion_.moves_inner_layer() ? Pull::all : Pull::outer),
+      velocity_sweep_(start, {data}, data.rows,
+                      motion_.moves_inner_layer() ? Pull::all : Pull::outer),
       prediction_sweep_(start, {data}, data.rows, Pull::none),
       predictions_(data.rows * start.shape.outputs), moved_predictions_(predictions_.size()) {}
 
@@ -20,7 +21,8 @@ template <class T> void FlowField<T>::evaluate(const Buffer<T>& theta, Buffer<T>
             T* __restrict out = &velocity[block * cloud.block_entries];
             for (Index row = 0, width = cloud.block; row < model.rows; ++row) {
                 const T rate = motion_.rate[cloud.shape.part_of(row)];
-                for (Index at = row * width; at < (row + 1) * width; ++at) out[at] = rate * packed[at];
+                for (Index at = row * width; at < (row + 1) * width; ++at)
+                    out[at] = rate * packed[at];
             }
         });
 }
@@ -57,20 +59,27 @@ template <class T> double FlowField<T>::error_norm(const Buffer<T>& theta, Buffe
 
     // What the error does to the predictions, by a finite difference that is well above rounding.
     const double gain = std::clamp((sizeof(T) == 4 ? 1e-3 : 1e-7) * size / distance, 1.0, 1e30);
-    for_each_entry(theta, [gain = T(gain), e = error.data(), y = theta.data()](
-                              Index i) { e[i] = y[i] + gain * e[i]; });
-    prediction_sweep_.run(
-        {.theta = error.data(), .activation = *activation, .predictions = moved_predictions_.data()});
+    for_each_entry(theta, [gain = T(gain), e = error.data(), y = theta.data()](Index i) {
+        e[i] = y[i] + gain * e[i];
+    });
+    prediction_sweep_.run({.theta = error.data(),
+                           .activation = *activation,
+                           .predictions = moved_predictions_.data()});
     const auto mean_square = [&](auto entry) {
-        return parallel_sum(predictions_.size(), 4, [&](Range own) {
-                   double sum = 0;
-                   for (Index i = own.begin; i < own.end; ++i) sum += entry(i) * entry(i);
-                   return sum;
-               }) / double(predictions_.size());
+        return parallel_sum(predictions_.size(), 4,
+                            [&](Range own) {
+                                double sum = 0;
+                                for (Index i = own.begin; i < own.end; ++i)
+                                    sum += entry(i) * entry(i);
+                                return sum;
+                            }) /
+               double(predictions_.size());
     };
-    const double change = mean_square([&](Index i) { return double(moved_predictions_[i]) - predictions_[i]; });
+    const double change =
+        mean_square([&](Index i) { return double(moved_predictions_[i]) - predictions_[i]; });
     const double level = mean_square([&](Index i) { return double(predictions_[i]); });
-    const double in_predictions = std::sqrt(change) / gain / std::max(scale_, 0.1 * std::sqrt(level));
+    const double in_predictions =
+        std::sqrt(change) / gain / std::max(scale_, 0.1 * std::sqrt(level));
     return std::hypot(in_predictions, 0.3 * distance / std::max({size, start_size_, distance}));
 }
 
@@ -80,10 +89,13 @@ template <class T> Buffer<T> FlowField<T>::any_direction() const {
         for (Index at = 0; at < cloud.block_entries; ++at) {
             // Spare lanes follow the last particle.
             const Index row = at / cloud.block, lane = block * cloud.block + at % cloud.block;
-            const auto entry = std::uint64_t(std::min(lane, cloud.shape.width - 1) * cloud.shape.rows() + row + 1);
-            const std::uint64_t hash = entry * 0x9E3779B97F4A7C15 * (entry * 0xD1B54A32D192ED03 >> 32);
+            const auto entry =
+                std::uint64_t(std::min(lane, cloud.shape.width - 1) * cloud.shape.rows() + row + 1);
+            const std::uint64_t hash =
+                entry * 0x9E3779B97F4A7C15 * (entry * 0xD1B54A32D192ED03 >> 32);
             const bool moves = motion_.rate[cloud.shape.part_of(row)] != 0;
-            direction[block * cloud.block_entries + at] = moves ? T(std::int64_t(hash)) * T(0x1p-63) : 0;
+            direction[block * cloud.block_entries + at] =
+                moves ? T(std::int64_t(hash)) * T(0x1p-63) : 0;
         }
     });
     return direction;

@@ -6,28 +6,25 @@
 namespace rhoflow {
 
 namespace {
-Index knob(const char* name, Index value) { const char* s = getenv(name); return s ? atol(s) : value; }
 
 // K steps in a block cost K/2 corrections each, and save all but 1/K of the passes over w.
-Index steps_in_a_block(Shape shape, Index blocks) {
-    return knob("K_STEPS", shape.dim >= 48 ? most_online_steps : shape.dim > 4 || blocks < 8 ? 8 : 4);
-}
+Index steps_in_a_block(Shape shape) { return shape.dim >= 64 ? most_online_steps : 8; }
 
 } // namespace
 
 template <class T>
 OnlineSgd<T>::OnlineSgd(const Cloud<T>& cloud, const Samples& samples)
-    : cloud_(cloud), loss_(samples.data.loss),
-      block_steps_(steps_in_a_block(cloud.shape, cloud.blocks)),
-      group_starts_(group_starts(cloud.blocks, knob("K_GROUP", std::clamp<Index>(512 / cloud.shape.rows(), 1, 16)))),
+    : cloud_(cloud), loss_(samples.data.loss), block_steps_(steps_in_a_block(cloud.shape)),
+      group_starts_(group_starts(cloud.blocks, std::clamp<Index>(512 / cloud.shape.rows(), 1, 16))),
       groups_(Index(group_starts_.size()) - 1),
       step_work_(2 * forward_work(cloud.shape) * double(cloud.blocks)),
       trail_(cloud.weight.size() * (block_steps_ + 2)) {
     // Threads start once for many steps, and meet at each for a twentieth of that cost.
-    for (int thread = threads_for(knob("K_MEET", 20) * step_work_, groups_); thread > 0; --thread) {
+    for (int thread = threads_for(20 * step_work_, groups_); thread > 0; --thread) {
         TileReader<T> reader(samples, cloud.shape, block_steps_);
         Buffer<T> scratch(cloud.block_entries + reader.x_size(), T(0));
-        workers_.push_back({std::move(reader), std::move(scratch), Buffer<T>(groups_ * cloud.shape.outputs)});
+        workers_.push_back(
+            {std::move(reader), std::move(scratch), Buffer<T>(groups_ * cloud.shape.outputs)});
     }
 }
 
@@ -49,7 +46,9 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
             Worker& worker = workers_[team.rank()];
             using Port = AllGather<T>::Port;
             Port port(gather, team);
-            const auto meet = [](void* own, T* shares) { static_cast<Port*>(own)->exchange(shares); };
+            const auto meet = [](void* own, T* shares) {
+                static_cast<Port*>(own)->exchange(shares);
+            };
             Online<T> job{.loss = loss_,
                           .inverse_alpha = T(1 / cloud_.alpha),
                           .sizes = nullptr,

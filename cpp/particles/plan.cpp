@@ -14,14 +14,24 @@ constexpr Index kibibyte = 1 << 10, mebibyte = 1 << 20;
 Index pieces_for(Index wanted) {
     return Index(std::bit_floor(std::size_t(std::clamp<Index>(wanted, 1, most_pieces))));
 }
-Index knob(const char* name, Index value) { const char* s = getenv(name); return s ? atol(s) : value; }
 
-Index tile_samples(Shape shape, Index pass) {
-    // Long rows leave the cache between tiles, so they want more samples for each visit.
-    Index tile = shape.dim >= 128 ? 192 : pass == 8 ? 64 : 96;
-    // With many outputs the predictions' partial sums, a vector each, should fit the first cache.
-    if (shape.dim < 8 * shape.outputs && shape.outputs * tile * 64 > 24 * kibibyte) tile /= 2;
-    return knob("K_TILE", tile);
+struct TileChoice {
+    Index samples;
+    bool keep;
+};
+
+// Each tile visits all the weights and their velocities, so long rows want long tiles. But the
+// tile's activations should stay in a cache beside those.
+TileChoice choose_tile(Shape shape, Index pass, Index row_bytes, Index samples) {
+    const Index longest = std::min<Index>(192, samples);
+    const bool long_tile = shape.dim >= 48 || 16 * pass * row_bytes <= 2 * mebibyte;
+    const Index wanted = shape.dim >= 128 ? longest : (long_tile ? 16 : 8) * pass;
+    for (const Index tile : {wanted, wanted / 2, wanted / 4})
+        if (tile >= 2 * pass &&
+            (2 * shape.rows() + std::min(tile, samples)) * row_bytes <= 24 * mebibyte)
+            return {std::min(tile, samples), true};
+    // Past the caches, reading an activation back costs more than computing it from a short row.
+    return {longest, shape.rows() >= 24};
 }
 
 } // namespace
@@ -37,34 +47,37 @@ std::vector<Index> group_starts(Index blocks, Index least_blocks) {
 template <class T> Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward) {
     const Shape shape = cloud.shape;
     const double sample_work = forward_work(shape) * double(cloud.blocks) * (backward ? 2 : 1);
-    const Index cloud_bytes = cloud.theta.size() * Index(sizeof(T));
+    const Index row_bytes = cloud.weight.size() * Index(sizeof(T));
+    const Index cloud_bytes = shape.rows() * row_bytes;
 
     Plan plan;
-    plan.tile = std::min(samples, tile_samples(shape, kernels<T>().pass));
+    const TileChoice tile =
+        choose_tile(shape, kernels<T>().pass, backward ? row_bytes : 0, samples);
+    plan.tile = tile.samples;
+    plan.keep = backward && tile.keep;
     const Index tiles = ceil_divide(samples, plan.tile);
 
     // Summing a group's lanes costs as much as a few rows do, so short rows make long groups.
-    plan.group_starts = group_starts(cloud.blocks, knob("K_GROUP", shape.dim >= 128 * shape.outputs ? 1 : 4));
+    plan.group_starts =
+        group_starts(cloud.blocks, std::clamp<Index>(128 * shape.outputs / shape.dim, 1, 6));
     // Chunks need no barrier, but going backward each needs a velocity of its own.
-    plan.chunks = backward ? pieces_for(std::min(tiles / 2, 32 * mebibyte / cloud_bytes))
-                           : pieces_for(tiles);
-    const bool few_particles = !backward || cloud.blocks < knob("K_FEW", 64);
-    if (few_particles && plan.chunks > 1 && plan.chunks >= plan.groups()) {
+    plan.chunks = pieces_for(backward ? std::min(tiles, 32 * mebibyte / cloud_bytes) : tiles);
+    const bool few_particles = cloud_bytes <= 256 * kibibyte || cloud.blocks < 8;
+    if ((few_particles || !backward) && plan.chunks > 1 && plan.chunks >= plan.groups()) {
         plan.group_starts = group_starts(cloud.blocks, 32);
         plan.threads = threads_for(sample_work * double(samples), plan.chunks);
     } else {
         plan.chunks = 1;
         // A barrier costs about a quarter of what starting a thread does.
-        plan.threads = threads_for(sample_work * double(std::min(samples, 4 * plan.tile)),
-                                   plan.groups());
+        plan.threads =
+            threads_for(sample_work * double(std::min(samples, 4 * plan.tile)), plan.groups());
     }
 
-    // Past the caches, reading an activation back costs more than computing it from a short row.
-    const Index kept_bytes = cloud.weight.size() * plan.tile * Index(sizeof(T));
-    plan.keep = backward && knob("K_KEEP", kept_bytes <= 16 * mebibyte || shape.rows() >= plan.tile / 2);
-
-    plan.tile_work = sample_work * double(plan.tile * plan.chunks);
-    plan.slab_tiles = std::max<Index>(1, Index(work_between_polls * plan.threads / plan.tile_work));
+    plan.tile_work = sample_work * double(plan.tile);
+    const auto affordable = Index(work_between_polls / plan.tile_work * plan.threads);
+    plan.slab_chunks =
+        std::min(plan.chunks, round_up(std::max<Index>(affordable, 1), plan.threads));
+    plan.slab_tiles = std::max<Index>(1, affordable / plan.slab_chunks);
     return plan;
 }
 

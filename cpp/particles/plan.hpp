@@ -18,9 +18,10 @@ struct Plan {
     Index tile;   // samples
     Index chunks; // with more than one, threads own chunks of samples rather than groups
     std::vector<Index> group_starts;
-    bool keep;          // a tile's activations are kept for the pull-back, not recomputed
-    Index slab_tiles;   // of each chunk, between two polls for an interrupt
-    double tile_work;   // for a tile of every chunk
+    bool keep; // a tile's activations are kept for the pull-back, not recomputed
+    double tile_work;
+    // Between two polls for an interrupt come this many tiles of each of this many chunks.
+    Index slab_tiles, slab_chunks;
     int threads;
 
     Index groups() const { return Index(group_starts.size()) - 1; }

@@ -14,7 +14,8 @@ Sgd<T>::Sgd(const Cloud<T>& start, const Samples& samples, Index batch,
     if (batch == 1 && optimizer.rule == Rule::plain && !noisy && !motion_.radius) {
         online_.emplace(start, samples);
     } else {
-        sweep_.emplace(start, samples, batch, motion_.moves_inner_layer() ? Pull::all : Pull::outer);
+        sweep_.emplace(start, samples, batch,
+                       motion_.moves_inner_layer() ? Pull::all : Pull::outer);
     }
 }
 
@@ -36,8 +37,10 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
     const Kernels<T>& simd = kernels<T>();
     const Model<T> model = cloud.model(trial.theta.data());
     for (Index i = 0; i < Index(sizes.size()); ++i) {
-        Step step{seed_, committed.step + i, sizes[i], temperatures.empty() ? 0 : temperatures[i],
-                  optimizer_, 1, 1};
+        Step step{seed_,      committed.step + i,
+                  sizes[i],   temperatures.empty() ? 0 : temperatures[i],
+                  optimizer_, 1,
+                  1};
         if (optimizer_.rule == Rule::adam) {
             step.first_bias -= std::pow(optimizer_.beta1, double(step.number + 1));
             step.second_bias -= std::pow(optimizer_.beta2, double(step.number + 1));

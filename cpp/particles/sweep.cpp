@@ -31,20 +31,13 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink sink) {
     std::fill(scores_.begin(), scores_.end(), ChunkScore{});
 
     const Index tiles = ceil_divide(ceil_divide(batch_, plan_.chunks), plan_.tile);
-    for (Index first = 0; first < tiles; first += plan_.slab_tiles) {
-        poll_interrupt();
-        const Range slab{first, std::min(tiles, first + plan_.slab_tiles)};
-        run_team(plan_.threads, plan_.tile_work * double(slab.end - slab.begin), [&](Team& team) {
-            Worker& worker = workers_[team.rank()];
-            if (plan_.chunks == 1)
-                return run_tiles(model, request, 0, slab, team, worker, exchanges_[0], sink);
-            Team alone;
-            const Range own = team.share(plan_.chunks);
-            for (Index chunk = own.begin; chunk < own.end; ++chunk)
-                run_tiles(model, request, chunk, slab, alone, worker, exchanges_[team.rank()], sink);
-        });
-        check_reach(escaped);
-    }
+    for (Index chunk = 0; chunk < plan_.chunks; chunk += plan_.slab_chunks)
+        for (Index tile = 0; tile < tiles; tile += plan_.slab_tiles) {
+            poll_interrupt();
+            run_slab(model, request, {chunk, std::min(plan_.chunks, chunk + plan_.slab_chunks)},
+                     {tile, std::min(tiles, tile + plan_.slab_tiles)}, sink);
+            check_reach(escaped);
+        }
     if (plan_.chunks > 1 && pull_ != Pull::none) finish_chunks(sink);
 
     Score total{};
@@ -53,6 +46,23 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink sink) {
                  total.magnitude + score.magnitude};
     const auto count = double(batch_);
     return {total.loss / count, total.correct / count, total.magnitude / count};
+}
+
+template <class T>
+void Sweep<T>::run_slab(const Model<T>& model, const Request& request, Range chunks, Range tiles,
+                        Sink sink) {
+    const Index count = chunks.end - chunks.begin;
+    run_team(plan_.threads, plan_.tile_work * double(count * (tiles.end - tiles.begin)),
+             [&](Team& team) {
+                 Worker& worker = workers_[team.rank()];
+                 if (plan_.chunks == 1)
+                     return run_tiles(model, request, 0, tiles, team, worker, exchanges_[0], sink);
+                 Team alone;
+                 const Range own = team.share(count);
+                 for (Index chunk = own.begin; chunk < own.end; ++chunk)
+                     run_tiles(model, request, chunks.begin + chunk, tiles, alone, worker,
+                               exchanges_[team.rank()], sink);
+             });
 }
 
 template <class T>
@@ -97,9 +107,10 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
         // Last block first: those are the ones still in the cache.
         const bool finishes = plan_.chunks == 1 && first + tile.count == batch_;
         for (Index block = starts[groups.end] - 1; block >= starts[groups.begin]; --block) {
-            T* velocity = batch_ == plan_.tile
-                              ? worker.velocity.data()
-                              : &velocities_[(chunk * cloud_.blocks + block) * cloud_.block_entries];
+            T* velocity =
+                batch_ == plan_.tile
+                    ? worker.velocity.data()
+                    : &velocities_[(chunk * cloud_.blocks + block) * cloud_.block_entries];
             if (!plan_.keep) kernels_.reactivate(model, tile, block, activity(block));
             kernels_.pull_back(model, tile, block, activity(block), u, pull_ == Pull::all,
                                number > 0, worker.delta.data(), velocity);

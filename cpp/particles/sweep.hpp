@@ -44,6 +44,8 @@ template <class T> class Sweep {
     };
     struct alignas(alignment) ChunkScore : Score {};
 
+    void run_slab(const Model<T>& model, const Request& request, Range chunks, Range tiles,
+                  Sink sink);
     void run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
                    Team& team, Worker& worker, Exchange& exchange, Sink sink);
     void finish_chunks(Sink sink);

@@ -1,5 +1,6 @@
 // The activations. Each maps a vector z to its jet; the compiler drops what a caller leaves unused.
-// One with a member `slope_at` has a slope that follows from its value, and the tile keeps just one.
+// One with a member `slope_at` has a slope that follows from its value, and the tile keeps just
+// one.
 #pragma once
 
 #include "simd/maths.hpp"

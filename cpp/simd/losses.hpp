@@ -55,7 +55,8 @@ RHOFLOW_INLINE Vector<T> loss_of(Loss loss, Index outputs, Outputs f, Labels y) 
 template <class T, class Outputs, class Labels>
 RHOFLOW_INLINE Vector<T> correct(Index outputs, Outputs f, Labels y) {
     if (outputs == 1)
-        return select(select(f(0) > zero<T>(), y(0), -y(0)) > zero<T>(), Vector<T>(T(1)), zero<T>());
+        return select(select(f(0) > zero<T>(), y(0), -y(0)) > zero<T>(), Vector<T>(T(1)),
+                      zero<T>());
     Vector<T> top = f(0), hit = y(0);
     for (Index c = 1; c < outputs; ++c) {
         hit = select(f(c) > top, y(c), hit);

@@ -24,7 +24,8 @@ RHOFLOW_INLINE void multiply_pass(const T* scalars, Index stride, Index depth, c
         const V high = load(block + k * block_size<T> + lanes<T>);
         RHOFLOW_UNROLL
         for (int row = 0; row < Rows; ++row) {
-            const V scalar(scalars[layout == Layout::by_rows ? row * stride + k : k * stride + row]);
+            const V scalar(
+                scalars[layout == Layout::by_rows ? row * stride + k : k * stride + row]);
             sums[way][row][0] = fma(scalar, low, sums[way][row][0]);
             sums[way][row][1] = fma(scalar, high, sums[way][row][1]);
         }

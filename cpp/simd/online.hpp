@@ -71,7 +71,9 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
     T* const partials = job.partials;
     V registers[2] = {zero<T>(), zero<T>()};
     V *const f = OneOutput ? registers : vectors, *const u = f + outputs;
-    const auto kept_in = [&](T* trail) { return Activity<T>{trail + count * B, trail + (count + 1) * B}; };
+    const auto kept_in = [&](T* trail) {
+        return Activity<T>{trail + count * B, trail + (count + 1) * B};
+    };
 
     for (Index s = 0;; ++s) {
         const T size = s > 0 ? T(job.sizes[s - 1]) : T(0);
@@ -114,8 +116,8 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
                 for (int half = 0; half < halves; ++half) {
                     const Index at = half * L;
                     if (s > 0)
-                        z[half] = fma(V(corrections(s, s - 1)), finish(theta + at, trail + at),
-                                      z[half]);
+                        z[half] =
+                            fma(V(corrections(s, s - 1)), finish(theta + at, trail + at), z[half]);
                     if (has_bias) z[half] += load(theta + bias_row + at);
                 }
                 const Both<V> values = activate(sigma, z, kept_in(trail), 0);
@@ -152,7 +154,8 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     Corrections<T> corrections;
     prepare(model, motion, tile, job.sizes, columns, updates, corrections);
 
-    const Range blocks{job.group_starts[job.own_groups.begin], job.group_starts[job.own_groups.end]};
+    const Range blocks{job.group_starts[job.own_groups.begin],
+                       job.group_starts[job.own_groups.end]};
     const auto w = [&](Index block) { return block_of(model, block) + model.outputs * B; };
     const auto trail = [&](Index block) { return job.trail + block * job.trail_step; };
     for (Index block = blocks.begin; block < blocks.end; ++block)

@@ -39,7 +39,8 @@ template <int Windows, class T> RHOFLOW_INLINE Vector<T> look_up(const T* row, S
     } else {
         constexpr int half = Windows / 2 * window<T>;
         const auto upper = xsimd::batch_bool_cast<T>((slot & Slots<T>(half)) != Slots<T>(0));
-        return select(upper, look_up<Windows / 2>(row + half, slot), look_up<Windows / 2>(row, slot));
+        return select(upper, look_up<Windows / 2>(row + half, slot),
+                      look_up<Windows / 2>(row, slot));
     }
 }
 
@@ -98,7 +99,8 @@ template <class T> struct Piecewise {
                 value[i] = fma(value[i], t[i], look_up<Windows>(row, slot[i]));
             });
         const auto jet = [&](int i) RHOFLOW_INLINE_LAMBDA -> Jet<T> {
-            return {value[i], slope[i] * scale[i], (half_curvature[i] * scale[i]) * (scale[i] + scale[i])};
+            return {value[i], slope[i] * scale[i],
+                    (half_curvature[i] * scale[i]) * (scale[i] + scale[i])};
         };
         return {jet(0), jet(1)};
     }

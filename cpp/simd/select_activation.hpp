@@ -38,7 +38,8 @@ RHOFLOW_INLINE Both<Jet<T>> jets_of(const Sigma& sigma, Both<Vector<T>> z) {
 
 // For one row of a block: keeps what `slope_of` will need of sigma(z), and returns the values.
 template <class Sigma, class T>
-RHOFLOW_INLINE Both<Vector<T>> activate(const Sigma& sigma, Both<Vector<T>> z, Activity<T> kept, Index at) {
+RHOFLOW_INLINE Both<Vector<T>> activate(const Sigma& sigma, Both<Vector<T>> z, Activity<T> kept,
+                                        Index at) {
     const Both<Jet<T>> jets = jets_of(sigma, z);
     RHOFLOW_UNROLL
     for (int half = 0; half < halves; ++half, at += lanes<T>) {
@@ -68,7 +69,9 @@ void evaluate(const Activation<T>& activation, int derivative, const T* z, Index
             const Both<Jet<T>> jets = jets_of(sigma, row);
             for (int half = 0; half < halves; ++half) {
                 const auto [value, slope, curvature] = jets[half];
-                const Vector<T> result = derivative == 0 ? value : derivative == 1 ? slope : curvature;
+                const Vector<T> result = derivative == 0   ? value
+                                         : derivative == 1 ? slope
+                                                           : curvature;
                 store(entries + half * lanes<T>, select(isnan(row[half]), row[half], result));
             }
             for (Index lane = 0; lane < used; ++lane) out[first + lane] = entries[lane];

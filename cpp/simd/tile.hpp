@@ -39,7 +39,8 @@ void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& t
         return activate(sigma, load_row(kept.values + at), kept, at);
     });
     for (Index output = 1; output < model.outputs; ++output)
-        add_output(output, [&](Index at) RHOFLOW_INLINE_LAMBDA { return load_row(kept.values + at); });
+        add_output(output,
+                   [&](Index at) RHOFLOW_INLINE_LAMBDA { return load_row(kept.values + at); });
 }
 
 // The blocks' activations lie `activity_step` apart; with 0, each overwrites the one before.

@@ -68,7 +68,8 @@ template <class T, Index Rows = lanes<T>> RHOFLOW_INLINE Vector<T> sum_each(cons
         return rows[0];
     } else {
         using Lane = xsimd::as_unsigned_integer_t<T>;
-        const Vector<T> low = sum_each<T, Rows / 2>(rows), high = sum_each<T, Rows / 2>(rows + Rows / 2);
+        const Vector<T> low = sum_each<T, Rows / 2>(rows),
+                        high = sum_each<T, Rows / 2>(rows + Rows / 2);
         return shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<0>>()) +
                shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<1>>());
     }

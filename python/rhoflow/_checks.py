@@ -108,13 +108,10 @@ def floats(name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Float
     if dtype is None:
         dtype = np.float32 if array.dtype.type is np.float32 else np.float64
     try:
-        return np.require(array, dtype, "CAE") if array.dtype != dtype else _contiguous(array)
+        converted = np.asarray(array, dtype, order="C")
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
-
-
-def _contiguous(array: Floats) -> Floats:
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    return converted if converted.flags.aligned else converted.copy()
 
 
 def finite(name: str, array: Floats) -> Floats:

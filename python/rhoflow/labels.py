@@ -65,7 +65,7 @@ def positions(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
             f"y has the label {y[row].item()!r} at row {row}, which is not among the classes "
             f"{classes.tolist()}"
         )
-    return found
+    return np.asarray(found)
 
 
 def _class_labels(name: str, array: NDArray[Any]) -> NDArray[Any]:

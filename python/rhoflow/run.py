@@ -70,8 +70,9 @@ class Run(Generic[State]):
 
         columns: dict[str, Any] = {"time": self.times}
         for name, values in self.series.items():
-            for index in np.ndindex(values.shape[1:]):
-                columns[f"{name}{list(index) or ''}"] = values[:, *index]
+            by_entry = np.moveaxis(values, 0, -1)
+            for index in np.ndindex(by_entry.shape[:-1]):
+                columns[f"{name}{list(index) or ''}"] = by_entry[index]
         return pd.DataFrame(columns)
 
     def plot(self, name: str = "loss", *, ax: "Axes | None" = None) -> "Axes":

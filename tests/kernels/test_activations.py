@@ -3,10 +3,9 @@ import pickle
 import mpmath
 import numpy as np
 import pytest
+import rhoflow as rf
 from reference import ACTIVATIONS, assert_close, problem
 from scipy import special
-
-import rhoflow as rf
 
 EXACT = {
     "tanh": mpmath.tanh,
@@ -74,7 +73,11 @@ def test_hermite_polynomials_are_orthonormal():
 FUNCTIONS = {
     "smooth": (np.arctan, lambda z: 1 / (1 + z * z), False),
     "oscillating": (lambda z: np.cos(3 * z), lambda z: -3 * np.sin(3 * z), False),
-    "shifted": (lambda z: special.expit(z - 0.5), lambda z: ACTIVATIONS["sigmoid"][1](z - 0.5), False),
+    "shifted": (
+        lambda z: special.expit(z - 0.5),
+        lambda z: ACTIVATIONS["sigmoid"][1](z - 0.5),
+        False,
+    ),
     "kinked": (lambda z: np.abs(z - 0.3), lambda z: np.sign(z - 0.3), True),
     "clipped": (lambda z: np.clip(z, -1, np.pi), lambda z: 1.0 * ((z > -1) & (z < np.pi)), True),
     "squared relu": (lambda z: np.maximum(z, 0) ** 2, lambda z: 2 * np.maximum(z, 0), False),

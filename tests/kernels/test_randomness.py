@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
+import rhoflow as rf
 from reference import problem
 from scipy import stats
-
-import rhoflow as rf
 
 
 def rows_drawn(rows, steps, *, width=1, **options):
     """With x = eᵢ and the correlation loss, each step adds 1 to the wᵢ of its row."""
     net = rf.Network(np.ones(width), np.zeros((width, rows)), activation="linear", trainable=["w"])
     data = rf.Dataset(np.eye(rows), np.ones(rows), loss="correlation")
-    run = rf.sgd(net, data, steps, step=1, record=steps + 1, observe={"w": lambda n: n.w[0]}, **options)
+    run = rf.sgd(
+        net, data, steps, step=1, record=steps + 1, observe={"w": lambda n: n.w[0]}, **options
+    )
     return np.diff(run["w"], axis=0).argmax(axis=1)
 
 
@@ -33,7 +34,9 @@ def threefry(counter, key):
 def test_random_rows_are_threefry_on_every_instruction_set():
     assert threefry([0] * 4, [0] * 4) == [0x9C6CA96A, 0xE17EAE66, 0xFC10ECD4, 0x5256A7D8]
     words = [w for k in range(64) for w in threefry([k % 32, 0, k // 32, 0], [7, 5, 1, 0])]
-    expected = [(low | high << 32) * 11 >> 64 for low, high in zip(words[::2], words[1::2], strict=True)]
+    expected = [
+        (low | high << 32) * 11 >> 64 for low, high in zip(words[::2], words[1::2], strict=True)
+    ]
     assert rows_drawn(11, 128, seed=5 * 2**32 + 7).tolist() == expected
 
 
@@ -69,7 +72,9 @@ def test_noise_is_normal_and_independent(dtype):
     run = rf.sgd(*free_particles(100_000, 9, dtype), 2, step=1, temperature=0.5, seed=0, keep=True)
     noise = np.hstack([run.states[1].theta, run.final.theta - run.states[1].theta]).astype(float)
     assert stats.kstest(noise.ravel(), "norm").pvalue > 1e-3
-    assert stats.binomtest(int((abs(noise) > 4).sum()), noise.size, 2 * stats.norm.sf(4)).pvalue > 1e-3
+    assert (
+        stats.binomtest(int((abs(noise) > 4).sum()), noise.size, 2 * stats.norm.sf(4)).pvalue > 1e-3
+    )
     beside = np.hstack([noise[1:], noise[:-1]])  # components, steps and neighbouring particles
     for values in (beside, beside**2):
         assert np.abs(np.corrcoef(values.T) - np.eye(40)).max() < 4.5 / np.sqrt(len(values))

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from reference import problem
-
 import rhoflow as rf
+from reference import problem
 from rhoflow.dynamics import driver
 
 DYNAMICS = {
@@ -12,7 +11,9 @@ DYNAMICS = {
     "noisy": lambda *given, **more: rf.sgd(
         *given, step=0.01, batch=40, order="shuffle", temperature=0.01, seed=1, **more
     ),
-    "adam": lambda *given, **more: rf.sgd(*given, step=0.01, batch=None, optimizer=rf.Adam(), **more),
+    "adam": lambda *given, **more: rf.sgd(
+        *given, step=0.01, batch=None, optimizer=rf.Adam(), **more
+    ),
     "flow": lambda *given, **more: rf.gradient_flow(*given, tol=1e-3, sphere=True, **more),
 }
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 import reference
-from reference import ACTIVATIONS, assert_close, problem
-
 import rhoflow as rf
+from reference import ACTIVATIONS, assert_close, problem
 
 
 def plain_loop(
@@ -90,6 +89,8 @@ def test_a_frozen_part_never_changes(trainable, options):
 def test_the_last_step_is_shortened_to_end_at_t(batch):
     net, data = problem()
     run = rf.sgd(net, data, 0.93, step=0.1, batch=batch, order="cyclic")
-    expected = plain_loop(net, data, 10, 0.1, batch=batch, schedule=lambda t: 0.3 if t > 0.85 else 1)
+    expected = plain_loop(
+        net, data, 10, 0.1, batch=batch, schedule=lambda t: 0.3 if t > 0.85 else 1
+    )
     assert run.times[-1] == 0.93
     assert_close(run.final.theta, expected)

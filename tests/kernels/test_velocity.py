@@ -1,13 +1,18 @@
 import numpy as np
 import pytest
 import reference
+import rhoflow as rf
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import ACTIVATIONS, assert_close, problem
 
-import rhoflow as rf
-
-LOSSES = [("square", None), ("square", 3), ("logistic", None), ("softmax", 4), ("correlation", None)]
+LOSSES = [
+    ("square", None),
+    ("square", 3),
+    ("logistic", None),
+    ("softmax", 4),
+    ("correlation", None),
+]
 # (width, rows, dim, outputs), among them one for each way in which a sweep is cut up.
 SHAPES = [
     (1, 1, 1, None),
@@ -105,4 +110,6 @@ def test_permuting_or_duplicating_changes_nothing(width, rows, dim, kind, seed):
     twin = net.replace(theta=net.theta[particles])
     again = rf.Dataset(data.X[samples], data.y[samples], loss=data.loss)
     assert rf.loss(twin, again) == pytest.approx(rf.loss(net, data), rel=1e-12, abs=1e-14)
-    np.testing.assert_allclose(rf.velocity(twin, again), rf.velocity(net, data)[particles], atol=1e-13)
+    np.testing.assert_allclose(
+        rf.velocity(twin, again), rf.velocity(net, data)[particles], atol=1e-13
+    )

@@ -22,7 +22,7 @@ def log_times(t: float, count: int = DEFAULT_RECORDS, *, first: float | None = N
     first = t * 1e-4 if first is None else check.positive("first", first)
     if first >= t:
         raise ValueError(f"first must be below t = {t}, not {first}")
-    return np.r_[0.0, np.geomspace(t, first, count - 1)[::-1]]
+    return np.append(0.0, np.geomspace(t, first, count - 1)[::-1])
 
 
 def record_times(record: int | ArrayLike, t: float) -> list[float]:

@@ -52,5 +52,5 @@ class TimeFunction:
     def _takes_arrays(function: Callable[[Any], Any]) -> bool:
         """One call for many steps is far faster, but `math.exp` and `if t < 1` need numbers."""
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            return np.shape(function(np.zeros(3))) == (3,)
+            return bool(np.shape(function(np.zeros(3))) == (3,))
         return False

@@ -27,7 +27,7 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
     if data.classes is None or data.class_names is None or data.dim < 2:
         raise ValueError("decision regions need classes and two features or more; see plot.fit")
     rows = _thin(len(data))
-    X = data.X[rows].astype(np.float64)
+    X: Floats = data.X[rows].astype(np.float64)
     if data.dim == 2:
         mean, std = data.scaling or (np.zeros(2), np.ones(2))
         points, names = mean + std * X, data.feature_names
@@ -50,7 +50,7 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
     ax = style.axes(ax)
     ax.imshow(shading, extent=(xs[0], xs[-1], ys[0], ys[-1]), origin="lower", aspect="auto")
     dots = [
-        ax.scatter(*points[data.y[rows] == label].T, 16, color=colour, edgecolor="white", lw=0.4)
+        ax.scatter(*points[data.y[rows] == label].T, s=16, color=colour, edgecolor="white", lw=0.4)
         for label, colour in zip(
             data.classes, palette[labels.positions(data.classes, classes)], strict=True
         )
@@ -106,7 +106,7 @@ def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = 
     groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
     sizes = 1 + 14 * np.abs(a).max(axis=1) / (np.abs(like.a).max() or 1)
     ax = style.axes(ax)
-    ax.scatter(*points.T, sizes, style.colours(max(a.shape[1], 2))[groups], alpha=0.6, lw=0)
+    ax.scatter(*points.T, s=sizes, c=style.colours(max(a.shape[1], 2))[groups], alpha=0.6, lw=0)
     style.label(ax, *names)
     return ax
 

@@ -55,7 +55,7 @@ def read_with_notes(
     check.one_of("decimal", decimal, (".", ","))
     if loss is not None:
         check.one_of("loss", loss, LOSSES)
-    sheet = Sheet(path, check.instance("target", target, str))
+    sheet = Sheet(path, check.instance("target", target, str), decimal)
     notes = sheet.notes
     as_text = sheet.find_all(categorical)
     chosen = sheet.other_columns() if features is None else sheet.find_all(features)
@@ -63,7 +63,7 @@ def read_with_notes(
         raise ValueError(f"the target {target!r} cannot be a feature as well")
 
     labels, *inputs = (
-        read_column(sheet, at, decimal, as_text=at in as_text) for at in (sheet.target, *chosen)
+        read_column(sheet, at, as_text=at in as_text) for at in (sheet.target, *chosen)
     )
     if features is None:
         inputs = [column for column in inputs if _is_usable(column, notes)]

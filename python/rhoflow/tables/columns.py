@@ -47,8 +47,9 @@ class Column(NamedTuple):
         )
 
 
-def read_column(sheet: Sheet, at: int, decimal: str, *, as_text: bool) -> Column:
-    name, cells = sheet.header[at], [row[at] for row in sheet.rows]
+def read_column(sheet: Sheet, at: int, *, as_text: bool) -> Column:
+    name, decimal = sheet.header[at], sheet.decimal
+    cells = [row[at] for row in sheet.rows]
     if decimal == "." and not as_text and "_" not in "".join(cells):  # Python reads 1_2 as 12
         with contextlib.suppress(ValueError):
             return _numbers(name, np.array(cells, float))

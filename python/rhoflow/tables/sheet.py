@@ -20,19 +20,22 @@ def listing(items: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(str, items[:most])) + rest
 
 
-def _read_cells(path: Path) -> list[list[str]]:
+def _spelled(cell: object, decimal: str) -> str:
+    """A spreadsheet's cell as it would be typed: it keeps 3 as 3.0."""
+    return repr(cell).removesuffix(".0").replace(".", decimal) if type(cell) is float else str(cell)
+
+
+def _read_cells(path: Path, decimal: str) -> list[list[str]]:
     try:
         if path.suffix.lower() in _SPREADSHEETS:
             from python_calamine import CalamineWorkbook
 
             with path.open("rb") as file:
-                sheet = CalamineWorkbook.from_filelike(file).get_sheet_by_index(0, load_merged_cells=False)
+                sheet = CalamineWorkbook.from_filelike(file).get_sheet_by_index(
+                    0, load_merged_cells=False
+                )
             rows = sheet.to_python(skip_empty_area=False)
-            # A spreadsheet keeps the 3 that it shows as 3.0.
-            return [
-                [repr(c).removesuffix(".0") if type(c) is float else str(c) for c in row]
-                for row in rows
-            ]
+            return [[_spelled(cell, decimal) for cell in row] for row in rows]
         from clevercsv import read_table
 
         return read_table(str(path), num_chars=200_000)
@@ -44,11 +47,14 @@ def _read_cells(path: Path) -> list[list[str]]:
 
 
 class Sheet:
-    def __init__(self, path: str | os.PathLike[str], target: str) -> None:
+    def __init__(self, path: str | os.PathLike[str], target: str, decimal: str) -> None:
+        self.decimal = decimal
         self.path = Path(path)
         self.notes: list[str] = []
         numbered = [
-            pair for pair in enumerate(_read_cells(self.path), 1) if "".join(pair[1]).strip()
+            pair
+            for pair in enumerate(_read_cells(self.path, decimal), 1)
+            if "".join(pair[1]).strip()
         ]
         if not numbered:
             raise ValueError(f"{self.path} is empty")
