@@ -66,9 +66,7 @@ def main() -> None:
     info = rf.build_info()
     if info["simd"] == "avx2":
         hold_peers_to_avx2()
-    print(
-        f"{info['simd']}, {info['threads']} threads; times for a step, medians of {arguments.rounds}\n"
-    )
+    print(f"{info['simd']}, {info['threads']} threads; median times for a step\n")
     print(
         "| Work | Type | rhoflow | GFLOP/s | Fastest peer | Ratio | Target |\n" + "|---" * 7 + "|"
     )

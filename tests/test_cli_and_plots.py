@@ -41,9 +41,13 @@ def test_train_on_the_penguins(tmp_path):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["--target", "$\\oops$"], ["--target", "$\\oops$", "--features", "$x^$"], ["--target", "side"],
-     ["--target", "side", "--features", "$x^$", "--method", "sgd"]],
-)  # fmt: skip
+    [
+        ["--target", "$\\oops$"],
+        ["--target", "$\\oops$", "--features", "$x^$"],
+        ["--target", "side"],
+        ["--target", "side", "--features", "$x^$", "--method", "sgd"],
+    ],
+)
 def test_train_on_a_table_with_awkward_names(arguments):
     assert train("table.csv", *arguments).exit_code == 0
     losses = pd.read_csv("out/curves.csv")["test_loss"]

@@ -61,7 +61,8 @@ def test_import_is_light_and_leaves_subnormals_alone():
     script = """
         import sys
         rf.velocity(*problem(9, 9, 2))
-        print(np.float64(5e-324) * 2 > 0, {"pandas", "matplotlib", "scipy", "tqdm"} & set(sys.modules))
+        heavy = {"pandas", "matplotlib", "scipy", "tqdm"} & set(sys.modules)
+        print(np.float64(5e-324) * 2 > 0, heavy)
     """
     assert output_of(script) == "True set()"
 

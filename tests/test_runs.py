@@ -5,16 +5,26 @@ from reference import problem
 from rhoflow.dynamics import driver
 
 NET, DATA = problem()
-DYNAMICS = [lambda t, **more: rf.sgd(NET, DATA, t, step=0.01, seed=0, **more),
-            lambda t, **more: rf.gradient_flow(NET, DATA, t, **more)]  # fmt: skip
+DYNAMICS = [
+    lambda t, **more: rf.sgd(NET, DATA, t, step=0.01, seed=0, **more),
+    lambda t, **more: rf.gradient_flow(NET, DATA, t, **more),
+]
 each_dynamic = pytest.mark.parametrize("dynamic", DYNAMICS, ids=["sgd", "flow"])
 
 
 @pytest.mark.parametrize(
     ("t", "step", "steps"),
-    [(1, 0.1, 10), (0.3, 0.1, 3), (0, 0.1, 0), (0.25, 0.1, 3), (1e-9, 1, 1), (1, np.float32(0.1), 10),
-     (0.7, 0.1, 7), (3, 3e-6, 10**6)],
-)  # fmt: skip
+    [
+        (1, 0.1, 10),
+        (0.3, 0.1, 3),
+        (0, 0.1, 0),
+        (0.25, 0.1, 3),
+        (1e-9, 1, 1),
+        (1, np.float32(0.1), 10),
+        (0.7, 0.1, 7),
+        (3, 3e-6, 10**6),
+    ],
+)
 def test_step_counts(t, step, steps):
     run = rf.sgd(NET, DATA, t, step=step, seed=0)
     assert run.stats["steps"] == run.stats["evaluations"] == steps

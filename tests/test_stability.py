@@ -23,10 +23,17 @@ AWKWARD = {
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"batch": None}, {"batch": 8, "optimizer": rf.Momentum()}, {"optimizer": rf.Adam()},
-     {"rates": {"w": 100.0}}, {"schedule": lambda t: 50.0}, {"weight_decay": 1e-3, "temperature": 1e-7}],
+    [
+        {},
+        {"batch": None},
+        {"batch": 8, "optimizer": rf.Momentum()},
+        {"optimizer": rf.Adam()},
+        {"rates": {"w": 100.0}},
+        {"schedule": lambda t: 50.0},
+        {"weight_decay": 1e-3, "temperature": 1e-7},
+    ],
     ids=str,
-)  # fmt: skip
+)
 @pytest.mark.parametrize("activation", ["relu", "tanh", rf.Polynomial([0, 0, 1])], ids=repr)
 @pytest.mark.parametrize("name", AWKWARD)
 def test_the_default_step_is_stable_on_unscaled_data(name, activation, options):
@@ -98,10 +105,15 @@ def test_a_large_step_that_settles_is_no_error():
 
 @pytest.mark.parametrize(
     "options",
-    [{"step": 1e-8}, {"step": 1e-8, "optimizer": rf.Adam()}, {"step": 1e-8, "batch": None},
-     {"step": 1e-6, "schedule": lambda t: 0.01}, {"step": 1e-6, "rates": 0.01}],
+    [
+        {"step": 1e-8},
+        {"step": 1e-8, "optimizer": rf.Adam()},
+        {"step": 1e-8, "batch": None},
+        {"step": 1e-6, "schedule": lambda t: 0.01},
+        {"step": 1e-6, "rates": 0.01},
+    ],
     ids=str,
-)  # fmt: skip
+)
 def test_updates_lost_in_rounding_are_refused(options):
     net, data = problem(dtype=np.float32)
     with pytest.raises(ValueError, match="use float64"):

@@ -92,11 +92,11 @@ def _class_labels(name: str, array: NDArray[Any]) -> NDArray[Any]:
 
 def _signs(y: NDArray[Any]) -> NDArray[Any]:
     if ((y == 0) | (y == 1)).all():
-        return 2 * y - 1
+        return np.where(y == 0, -1, y)
     wrong = np.abs(y) != 1 if (y == -1).any() else (y != 0) & (y != 1)
     if wrong.any():
         row = wrong.argmax()
         raise ValueError(
-            f"y must hold −1 and 1, or 0 and 1, for the logistic loss, but has {y[row]} at row {row}"
+            f"y must hold ±1, or 0 and 1, for the logistic loss, but has {y[row]} at row {row}"
         )
     return y

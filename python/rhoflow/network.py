@@ -170,7 +170,8 @@ class Network(Immutable):
             "trainable": self.trainable if self.trainable != PARTS else None,
         }
         extras = "".join(f", {name}={value}" for name, value in shown.items() if value is not None)
-        return f"Network(width={self.width}, dim={self.dim}, {self.activation!r}{extras}, {self.dtype})"
+        shape = f"width={self.width}, dim={self.dim}"
+        return f"Network({shape}, {self.activation!r}{extras}, {self.dtype})"
 
     def _moved_to(self, theta: Floats) -> "Network":
         """This network at other particles, which it takes over, unchecked."""

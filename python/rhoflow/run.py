@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, KeysView
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -70,9 +71,9 @@ class Run(Generic[State]):
 
         columns: dict[str, Any] = {"time": self.times}
         for name, values in self.series.items():
-            by_entry = np.moveaxis(values, 0, -1)
-            for index in np.ndindex(by_entry.shape[:-1]):
-                columns[f"{name}{list(index) or ''}"] = by_entry[index]
+            entries = product(*map(range, values.shape[1:]))
+            for index, column in zip(entries, values.reshape(len(values), -1).T, strict=True):
+                columns[f"{name}{list(index) or ''}"] = column
         return pd.DataFrame(columns)
 
     def plot(self, name: str = "loss", *, ax: "Axes | None" = None) -> "Axes":

@@ -23,7 +23,7 @@ def round_down(step: float) -> float:
 
 
 def default_step(settings: SgdSettings) -> float:
-    """A quarter of the edge of stability, 2/λ, for the largest curvature λ that the run will meet."""
+    """A quarter of the edge of stability, 2/λ, for the largest curvature λ that the run meets."""
     motion, speed = settings.motion, max(1.0, settings.schedule.largest(settings.t))
     probe = Probe(settings.net, settings.data, motion.rates)
     if isinstance(settings.optimizer, Adam):

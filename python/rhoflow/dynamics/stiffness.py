@@ -1,8 +1,8 @@
 """An estimate, before a run, of the largest curvature that SGD will meet.
 
 The curvature (N/α²) Hess L is ℓ″ times the tangent kernel, plus a term in the residual. Both grow
-as the weights do, and large targets make them grow a great deal. So the estimate is the largest over
-the start and over copies of it whose weights are grown until they can span the residual.
+as the weights do, and large targets make them grow a great deal. So the estimate is the largest
+over the start and over copies of it whose weights are grown until they can span the residual.
 
 Products here are by einsum: idle BLAS threads would spin into the run that follows.
 """

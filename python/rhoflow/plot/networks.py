@@ -28,12 +28,14 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
         raise ValueError("decision regions need classes and two features or more; see plot.fit")
     rows = _thin(len(data))
     X: Floats = data.X[rows].astype(np.float64)
+    basis: Floats
     if data.dim == 2:
         mean, std = data.scaling or (np.zeros(2), np.ones(2))
         points, names = mean + std * X, data.feature_names
         origin, basis = -mean / std, np.diag(1 / std)
     else:
-        origin, basis = X.mean(axis=0), _principal_plane(X - X.mean(axis=0))
+        origin = X.mean(axis=0)
+        basis = _principal_plane(X - origin)
         points, names = (X - origin) @ basis.T, ("principal axis 1", "principal axis 2")
 
     margin = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
@@ -50,9 +52,11 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
     ax = style.axes(ax)
     ax.imshow(shading, extent=(xs[0], xs[-1], ys[0], ys[-1]), origin="lower", aspect="auto")
     dots = [
-        ax.scatter(*points[data.y[rows] == label].T, s=16, color=colour, edgecolor="white", lw=0.4)
-        for label, colour in zip(
-            data.classes, palette[labels.positions(data.classes, classes)], strict=True
+        ax.scatter(points[own, 0], points[own, 1], s=16, color=colour, edgecolor="white", lw=0.4)
+        for own, colour in zip(
+            data.y[rows] == data.classes[:, None],
+            palette[labels.positions(data.classes, classes)],
+            strict=True,
         )
     ]
     if len(dots) <= 12:
@@ -106,7 +110,14 @@ def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = 
     groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
     sizes = 1 + 14 * np.abs(a).max(axis=1) / (np.abs(like.a).max() or 1)
     ax = style.axes(ax)
-    ax.scatter(*points.T, s=sizes, c=style.colours(max(a.shape[1], 2))[groups], alpha=0.6, lw=0)
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=sizes,
+        c=style.colours(max(a.shape[1], 2))[groups],
+        alpha=0.6,
+        lw=0,
+    )
     style.label(ax, *names)
     return ax
 
