@@ -96,3 +96,23 @@ def test_decision_regions_lie_under_their_data_in_its_own_units(penguins):
         row, column = (y - bottom) / (top - bottom), (x - left) / (right - left)
         shade = image[int(row * len(image)), int(column * len(image))]
         assert np.allclose(shade[:3], dots.get_facecolor()[0, :3])
+
+
+def test_paths_and_the_animation_follow_the_particles(tmp_path):
+    run = rf.gradient_flow(*problem(dim=2), 3, record=4, keep=True)
+    lines = rf.plot.paths(run, count=5).collections[0].get_segments()
+    assert np.array_equal(lines, np.stack([state.w[:5] for state in run.states], axis=1))
+    ax = pyplot.subplots()[1]
+    rf.plot.animate(run, ax=ax).save(tmp_path / "cloud.gif", writer="pillow")
+    assert np.array_equal(ax.collections[0].get_offsets(), run.final.w)
+    with pytest.raises(ValueError, match="keep=True"):
+        rf.plot.paths(rf.gradient_flow(*problem(), 1))
+
+
+def test_a_histogram_lies_under_the_limits_density():
+    model = rf.InfiniteNetwork(10)
+    limit = rf.reduced.two_gaussians(model, rf.TwoGaussians(10, 0.5), 0, width=1024).final
+    ax = rf.plot.histogram(model.sample(50_000, seed=0), limit)
+    heights, edges, _ = ax.patches[0].get_data()
+    density = np.interp((edges[1:] + edges[:-1]) / 2, *ax.lines[0].get_xydata().T)
+    assert np.abs(heights - density).max() < 0.05 * heights.max()

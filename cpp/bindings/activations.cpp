@@ -31,7 +31,7 @@ Array<T> evaluate(const ActivationTable<T>& table, const Array<T>& z, int deriva
 
 template <class T> void bind_table(py::module_& module) {
     py::class_<ActivationTable<T>>(module, sized<T>("Activation").c_str())
-        .def(py::init<Function>(), "function"_a)
+        .def(py::init<Function, double>(), "function"_a, "scale"_a = 1.0)
         .def(py::init(&from_pieces<T>), "rows"_a, "reach"_a)
         .def("evaluate", evaluate<T>, "z"_a, "derivative"_a);
 }
@@ -49,7 +49,10 @@ void bind_activations(py::module_& module) {
         .value("gelu", Function::gelu)
         .value("silu", Function::silu)
         .value("sin", Function::sin)
-        .value("linear", Function::linear);
+        .value("linear", Function::linear)
+        .value("_radial", Function::radial)
+        .value("_arc_cosine", Function::arc_cosine)
+        .value("_arc_sine", Function::arc_sine);
     bind_table<float>(module);
     bind_table<double>(module);
 

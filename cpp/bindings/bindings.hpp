@@ -53,6 +53,15 @@ template <class T> Array<T> unpacked(const Cloud<T>& cloud, const T* packed, Ind
     return array;
 }
 
+// From alpha * mass, [block][lane].
+template <class T> Array<double> masses(const Cloud<T>& cloud, const T* weight) {
+    Array<double> array(cloud.shape.width);
+    std::transform(weight, weight + cloud.shape.width, array.mutable_data(),
+                   [&](T entry) { return entry / cloud.alpha; });
+    return array;
+}
+
+void bind_gaussian(py::module_&);
 void bind_runtime(py::module_&);
 void bind_activations(py::module_&);
 void bind_data(py::module_&);

@@ -18,7 +18,8 @@ std::unique_ptr<Cloud<T>> make_cloud(const Array<T>& theta, Index outputs, bool 
 }
 
 template <class T> Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, Pull pull) {
-    return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, pull);
+    return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, pull,
+                    pull == Pull::none || data.view.loss != Loss::correlation);
 }
 
 template <class T>

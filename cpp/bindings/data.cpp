@@ -1,4 +1,4 @@
-#include "bindings/bindings.hpp"
+#include "bindings/forces.hpp"
 
 namespace rhoflow {
 
@@ -17,6 +17,28 @@ PythonData make_data(const Array<T>& x, const std::optional<Array<double>>& y, L
     return {view, y ? y->shape(1) : 0, x, y ? py::object(*y) : py::none()};
 }
 
+// For data whose x holds predictions: their residuals, their mean loss and their accuracy.
+std::tuple<Array<double>, double, double> residuals(const PythonData& data, Index outputs) {
+    const Shape shape{1, outputs, outputs, false};
+    const Index rows = data.checked(shape).rows, most = 128;
+    require(data.view.y != nullptr, "the data has no labels");
+    TileReader<double> reader({data.view}, shape, most);
+    const Buffer<double> f(outputs * most, 0), u(outputs * most);
+    Array<double> result({rows, outputs});
+    auto out = result.mutable_unchecked<2>();
+    Score score{};
+    for (Index first = 0; first < rows; first += most) {
+        const Tile<double> tile = reader.read(first, std::min(most, rows - first));
+        for (Index s = 0; s < tile.count; ++s)
+            for (Index c = 0; c < outputs; ++c) f[c * most + s] = tile.x[s * tile.x_stride + c];
+        kernels<double>().residual(data.view.loss, tile, outputs, f.data(), 1, u.data(), &score,
+                                   true);
+        for (Index s = 0; s < tile.count; ++s)
+            for (Index c = 0; c < outputs; ++c) out(first + s, c) = u[c * most + s];
+    }
+    return {result, score.loss / double(rows), score.correct / double(rows)};
+}
+
 } // namespace
 
 void bind_data(py::module_& module) {
@@ -31,7 +53,11 @@ void bind_data(py::module_& module) {
         .value("cyclic", Order::cyclic);
     py::class_<PythonData>(module, "Data")
         .def(py::init(&make_data<double>), "x"_a.noconvert(), "y"_a, "loss"_a)
-        .def(py::init(&make_data<float>), "x"_a.noconvert(), "y"_a, "loss"_a);
+        .def(py::init(&make_data<float>), "x"_a.noconvert(), "y"_a, "loss"_a)
+        .def("residuals", residuals, "outputs"_a);
+    py::class_<Formulas>(module, "Formulas")
+        .def(py::init<py::function, py::function, Index, Index>(), "velocity"_a, "predict"_a,
+             "predictions"_a, "rows"_a);
 }
 
 } // namespace rhoflow

@@ -1,6 +1,6 @@
 #include <chrono>
 
-#include "bindings/bindings.hpp"
+#include "bindings/forces.hpp"
 #include "integrate/adaptive.hpp"
 #include "particles/flow_field.hpp"
 
@@ -9,10 +9,13 @@ namespace rhoflow {
 namespace {
 
 template <class T> struct Flow {
-    Flow(const Cloud<T>& cloud, const PythonData& data, const MotionSettings& motion, double scale,
-         double local, double travel)
-        : field(cloud, data.checked(cloud.shape), motion, scale),
-          stepper(field, cloud.theta, field.any_direction(), {local, travel}) {}
+    Flow(const Cloud<T>& cloud, Source source, const MotionSettings& motion, double birth_death,
+         double scale, double local, double travel)
+        : field(cloud,
+                forces_of(cloud, source, Order::cyclic, 0, 0,
+                          motion.rates[1] != 0 || motion.rates[2] != 0),
+                motion, birth_death, scale),
+          stepper(field, field.start(), field.any_direction(), {local, travel}) {}
 
     // Steps until the time is reached or the budget spent. Returns false if the flow broke down.
     bool advance(const ActivationTable<T>& activation, double time, double seconds) {
@@ -30,14 +33,20 @@ template <class T> struct Flow {
         return true;
     }
 
-    Array<T> unpack(const Buffer<T>& packed) const {
-        return unpacked(field.cloud, packed.data(), field.cloud.block_entries);
+    // The particles, and their masses.
+    std::pair<Array<T>, Array<double>> at(double time) {
+        Buffer<T> state(stepper.y.size());
+        without_gil([&] { stepper.interpolate(time, state); });
+        return {unpacked(field.cloud, state.data(), field.cloud.block_entries),
+                masses(field.cloud, field.weights(state))};
     }
 
-    Array<T> theta(double time) const {
-        Buffer<T> packed(stepper.y.size());
-        without_gil([&] { stepper.interpolate(time, packed); });
-        return unpack(packed);
+    // As (width, rows), and with birth and death its further number for each particle.
+    std::pair<Array<T>, Array<T>> split(const Buffer<T>& state) const {
+        const Cloud<T>& cloud = field.cloud;
+        const Index more = state.size() > cloud.theta.size() ? cloud.shape.width : 0;
+        return {unpacked(cloud, state.data(), cloud.block_entries),
+                Array<T>(more, state.data() + cloud.theta.size())};
     }
 
     py::dict carry() const {
@@ -56,15 +65,16 @@ template <class T> struct Flow {
 
 template <class T> void bind_stepper(py::module_& module) {
     py::class_<Flow<T>>(module, sized<T>("Flow").c_str())
-        .def(py::init<const Cloud<T>&, const PythonData&, const MotionSettings&, double, double,
+        .def(py::init<const Cloud<T>&, Source, const MotionSettings&, double, double, double,
                       double>(),
-             "cloud"_a, "data"_a, "motion"_a, "scale"_a, "local"_a, "travel"_a,
+             "cloud"_a, "source"_a, "motion"_a, "birth_death"_a, "scale"_a, "local"_a, "travel"_a,
              py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
         .def("advance", &Flow<T>::advance, "activation"_a, "time"_a, "seconds"_a,
              py::call_guard<py::gil_scoped_release>())
         .def_property_readonly("time", [](const Flow<T>& flow) { return flow.stepper.carry.time; })
-        .def("theta", &Flow<T>::theta, "time"_a)
-        .def("direction", [](const Flow<T>& flow) { return flow.unpack(flow.stepper.direction); })
+        .def("at", &Flow<T>::at, "time"_a)
+        .def("state", [](const Flow<T>& flow) { return flow.split(flow.stepper.y); })
+        .def("direction", [](const Flow<T>& flow) { return flow.split(flow.stepper.direction); })
         .def("carry", &Flow<T>::carry);
 }
 

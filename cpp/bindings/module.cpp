@@ -5,6 +5,7 @@ PYBIND11_MODULE(_core, module) {
     rhoflow::bind_activations(module);
     rhoflow::bind_data(module);
     rhoflow::bind_clouds(module);
+    rhoflow::bind_gaussian(module);
     rhoflow::bind_sgd(module);
     rhoflow::bind_flow(module);
 }

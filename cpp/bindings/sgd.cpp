@@ -1,5 +1,5 @@
 #include "particles/sgd.hpp"
-#include "bindings/bindings.hpp"
+#include "bindings/forces.hpp"
 
 namespace rhoflow {
 
@@ -9,14 +9,12 @@ std::span<const double> span_of(const Array<double>& array) {
     return {array.data(), std::size_t(array.size())};
 }
 
-template <class T>
-std::unique_ptr<Sgd<T>> make_sgd(const Cloud<T>& cloud, const PythonData& data, Order order,
-                                 std::uint64_t seed, Index batch, const MotionSettings& motion,
-                                 Optimizer optimizer, bool noisy) {
-    require(batch > 0, "the batch is empty");
-    const Samples samples{data.checked(cloud.shape), order, seed};
-    return without_gil(
-        [&] { return std::make_unique<Sgd<T>>(cloud, samples, batch, motion, optimizer, noisy); });
+// Python keeps the source alive until it feeds another.
+template <class T> void feed(Sgd<T>& sgd, Source source, Order order, bool ridge_units) {
+    require(sgd.batch > 0, "the batch is empty");
+    if (const auto* data = std::get_if<const PythonData*>(&source))
+        return sgd.feed({(*data)->checked(sgd.cloud.shape), order, sgd.seed}, ridge_units);
+    sgd.feed(forces_of(sgd.cloud, source, order, sgd.seed, sgd.batch, true));
 }
 
 template <class T>
@@ -45,8 +43,11 @@ template <class T> std::vector<Array<T>> moments(const Sgd<T>& sgd) {
 
 template <class T> void bind_stepper(py::module_& module) {
     py::class_<Sgd<T>>(module, sized<T>("Sgd").c_str())
-        .def(py::init(&make_sgd<T>), "cloud"_a, "data"_a, "order"_a, "seed"_a, "batch"_a,
-             "motion"_a, "optimizer"_a, "noisy"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+        .def(py::init<const Cloud<T>&, std::uint64_t, Index, const MotionSettings&, Optimizer,
+                      bool>(),
+             "cloud"_a, "seed"_a, "batch"_a, "motion"_a, "optimizer"_a, "noisy"_a,
+             py::keep_alive<1, 2>(), py::call_guard<py::gil_scoped_release>())
+        .def("feed", feed<T>, "source"_a, "order"_a, "ridge_units"_a)
         .def_property_readonly("block_steps", &Sgd<T>::block_steps)
         .def("attempt", attempt<T>, "activation"_a, "sizes"_a, "temperatures"_a)
         .def("commit", &Sgd<T>::commit)

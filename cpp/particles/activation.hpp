@@ -21,7 +21,10 @@ template <class T> void check_reach(T& escaped) {
 
 template <class T> class ActivationTable {
   public:
-    explicit ActivationTable(Function function) : function_(function) {}
+    ActivationTable(Function function, double scale)
+        : function_(function), precision_(T(1 / (scale * scale))) {}
+
+    bool is_radial() const { return function_ == Function::radial; }
 
     // rows[degree + 4][count], as described at `Pieces`.
     ActivationTable(const double* rows, Index count, int degree, double reach)
@@ -33,11 +36,12 @@ template <class T> class ActivationTable {
     }
 
     Activation<T> view(T* escaped) const {
-        return {function_, {table_.data(), count_, stride_, degree_, reach_, escaped}};
+        return {function_, {table_.data(), count_, stride_, degree_, reach_, escaped}, precision_};
     }
 
   private:
     Function function_;
+    T precision_ = 0;
     Index count_ = 0;
     int degree_ = 0;
     T reach_ = 0;

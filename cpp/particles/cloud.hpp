@@ -24,14 +24,23 @@ template <class T> class Cloud {
         : shape(shape), alpha(alpha), block(kernels<T>().block),
           blocks(ceil_divide(shape.width, block)), block_entries(shape.rows() * block),
           theta(blocks * block_entries), weight(blocks * block) {
+        pack(theta, this->theta.data());
+        parallel_for(weight.size(), 1, [&](Range own) {
+            for (Index i = own.begin; i < own.end; ++i)
+                weight[i] = i >= shape.width
+                                ? 0
+                                : T(alpha * (masses ? masses[i] : 1 / double(shape.width)));
+        });
+    }
+
+    // From an array (width, rows).
+    void pack(const T* array, T* packed) const {
+        const Index rows = shape.rows();
         for_each_block([&](Index b) {
             for (Index lane = 0; lane < block; ++lane) {
-                const Index index = b * block + lane, source = std::min(index, shape.width - 1);
-                const double mass = masses ? masses[source] : 1.0 / double(shape.width);
-                weight[index] = index == source ? T(alpha * mass) : T(0);
-                const T* from = theta + source * shape.rows();
-                T* to = this->theta.data() + b * block_entries + lane;
-                for (Index row = 0; row < shape.rows(); ++row) to[row * block] = from[row];
+                const T* from = array + std::min(b * block + lane, shape.width - 1) * rows;
+                T* to = packed + b * block_entries + lane;
+                for (Index row = 0; row < rows; ++row) to[row * block] = from[row];
             }
         });
     }

@@ -44,7 +44,8 @@ std::vector<Index> group_starts(Index blocks, Index least_blocks) {
     return starts;
 }
 
-template <class T> Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward) {
+template <class T>
+Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward) {
     const Shape shape = cloud.shape;
     const double sample_work = forward_work(shape) * double(cloud.blocks) * (backward ? 2 : 1);
     const Index row_bytes = cloud.weight.size() * Index(sizeof(T));
@@ -52,9 +53,9 @@ template <class T> Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool ba
 
     Plan plan;
     const TileChoice tile =
-        choose_tile(shape, kernels<T>().pass, backward ? row_bytes : 0, samples);
+        choose_tile(shape, kernels<T>().pass, backward && forward ? row_bytes : 0, samples);
     plan.tile = tile.samples;
-    plan.keep = backward && tile.keep;
+    plan.keep = backward && forward && tile.keep;
     const Index tiles = ceil_divide(samples, plan.tile);
 
     // Summing a group's lanes costs as much as a few rows do, so short rows make long groups.
@@ -81,7 +82,7 @@ template <class T> Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool ba
     return plan;
 }
 
-template Plan plan_sweep(const Cloud<float>&, Index, bool);
-template Plan plan_sweep(const Cloud<double>&, Index, bool);
+template Plan plan_sweep(const Cloud<float>&, Index, bool, bool);
+template Plan plan_sweep(const Cloud<double>&, Index, bool, bool);
 
 } // namespace rhoflow

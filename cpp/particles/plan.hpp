@@ -27,6 +27,7 @@ struct Plan {
     Index groups() const { return Index(group_starts.size()) - 1; }
 };
 
-template <class T> Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward);
+template <class T>
+Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward);
 
 } // namespace rhoflow

@@ -3,19 +3,21 @@
 namespace rhoflow {
 
 template <class T>
-Sgd<T>::Sgd(const Cloud<T>& start, const Samples& samples, Index batch,
-            const MotionSettings& motion, Optimizer optimizer, bool noisy)
-    : cloud(start), moment_count(optimizer.rule == Rule::adam       ? 2
-                                 : optimizer.rule == Rule::momentum ? 1
-                                                                    : 0),
-      motion_(start, motion), optimizer_(optimizer), batch_(batch), seed_(samples.seed) {
+Sgd<T>::Sgd(const Cloud<T>& start, std::uint64_t seed, Index batch, const MotionSettings& motion,
+            Optimizer optimizer, bool noisy)
+    : cloud(start), seed(seed), batch(batch), moment_count(optimizer.rule == Rule::adam       ? 2
+                                                           : optimizer.rule == Rule::momentum ? 1
+                                                                                              : 0),
+      motion_(start, motion), optimizer_(optimizer), noisy_(noisy) {
     committed.theta.assign(start.theta);
     committed.moments = Buffer<T>(moment_count * start.theta.size(), T(0));
-    if (batch == 1 && optimizer.rule == Rule::plain && !noisy && !motion_.radius) {
-        online_.emplace(start, samples);
+}
+
+template <class T> void Sgd<T>::feed(const Samples& samples, bool ridge_units) {
+    if (ridge_units && batch == 1 && optimizer_.rule == Rule::plain && !noisy_ && !motion_.radius) {
+        online_.emplace(cloud, samples);
     } else {
-        sweep_.emplace(start, samples, batch,
-                       motion_.moves_inner_layer() ? Pull::all : Pull::outer);
+        feed(std::make_unique<DataForces<T>>(cloud, samples, batch, motion_.moves_inner_layer()));
     }
 }
 
@@ -37,7 +39,7 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
     const Kernels<T>& simd = kernels<T>();
     const Model<T> model = cloud.model(trial.theta.data());
     for (Index i = 0; i < Index(sizes.size()); ++i) {
-        Step step{seed_,      committed.step + i,
+        Step step{seed,       committed.step + i,
                   sizes[i],   temperatures.empty() ? 0 : temperatures[i],
                   optimizer_, 1,
                   1};
@@ -45,8 +47,12 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
             step.first_bias -= std::pow(optimizer_.beta1, double(step.number + 1));
             step.second_bias -= std::pow(optimizer_.beta2, double(step.number + 1));
         }
-        const Score score = sweep_->run(
-            {model.theta, activation, step.number * batch_}, [&](Index block, T* velocity) {
+        const Score score = forces_->pull(
+            {.theta = model.theta,
+             .activation = activation,
+             .position = step.number * batch,
+             .weight = model.weight},
+            [&](Index block, T* velocity) {
                 simd.drift(model, motion_, block, velocity);
                 simd.descend(model, motion_, step, block, velocity,
                              trial.moments.data() + block * moment_count * cloud.block_entries);

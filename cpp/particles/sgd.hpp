@@ -4,9 +4,9 @@
 
 #include <optional>
 
+#include "particles/forces.hpp"
 #include "particles/motion.hpp"
 #include "particles/online.hpp"
-#include "particles/sweep.hpp"
 
 namespace rhoflow {
 
@@ -18,8 +18,12 @@ template <class T> class Sgd {
         Buffer<T> moments; // [block][moment][row][lane]
     };
 
-    Sgd(const Cloud<T>& start, const Samples& samples, Index batch, const MotionSettings& motion,
+    Sgd(const Cloud<T>& start, std::uint64_t seed, Index batch, const MotionSettings& motion,
         Optimizer optimizer, bool noisy);
+
+    // Where the coming steps get their velocities. Step k reads from position k * batch.
+    void feed(const Samples& samples, bool ridge_units);
+    void feed(std::unique_ptr<Forces<T>> forces) { forces_ = std::move(forces); }
 
     // Commit only a multiple of this many steps.
     Index block_steps() const { return online_ ? online_->block_steps() : 1; }
@@ -31,7 +35,8 @@ template <class T> class Sgd {
     void commit() { std::swap(committed, trial); }
 
     const Cloud<T>& cloud;
-    const Index moment_count;
+    const std::uint64_t seed;
+    const Index batch, moment_count;
     State committed, trial;
 
   private:
@@ -41,10 +46,9 @@ template <class T> class Sgd {
 
     const OwnedMotion<T> motion_;
     const Optimizer optimizer_;
-    const Index batch_;
-    const std::uint64_t seed_;
+    const bool noisy_;
     std::optional<OnlineSgd<T>> online_;
-    std::optional<Sweep<T>> sweep_;
+    std::unique_ptr<Forces<T>> forces_;
 };
 
 } // namespace rhoflow

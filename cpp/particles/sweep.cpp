@@ -5,9 +5,10 @@
 namespace rhoflow {
 
 template <class T>
-Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull)
-    : cloud_(cloud), loss_(samples.data.loss), batch_(batch), pull_(pull),
-      plan_(plan_sweep(cloud, batch, pull != Pull::none)), scores_(plan_.chunks) {
+Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
+                bool predicts)
+    : cloud_(cloud), loss_(samples.data.loss), batch_(batch), pull_(pull), predicts_(predicts),
+      plan_(plan_sweep(cloud, batch, pull != Pull::none, predicts)), scores_(plan_.chunks) {
     const Index per_output = cloud.shape.outputs * TileReader<T>::stride_for(plan_.tile);
     const Index plane = plan_.tile * cloud.block;
     for (int thread = 0; thread < plan_.threads; ++thread) {
@@ -25,9 +26,15 @@ Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull
     if (pull == Pull::outer) velocities_ = Buffer<T>(entries, T(0));
 }
 
-template <class T> Score Sweep<T>::run(const Request& request, Sink sink) {
+template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
     T escaped = 0;
-    const Model<T> model = cloud_.model(request.theta, request.activation.view(&escaped));
+    Model<T> model = cloud_.model(request.theta, request.activation.view(&escaped));
+    if (request.weight) model.weight = request.weight;
+    const auto finished = [&](Index block, T* velocity) {
+        kernels_.finish_radial(model, block, velocity);
+        given(block, velocity);
+    };
+    const Sink sink = request.activation.is_radial() && pull_ == Pull::all ? Sink(finished) : given;
     std::fill(scores_.begin(), scores_.end(), ChunkScore{});
 
     const Index tiles = ceil_divide(ceil_divide(batch_, plan_.chunks), plan_.tile);
@@ -84,19 +91,21 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
         const Tile<T> tile =
             worker.reader.read(request.position + first, std::min(plan_.tile, samples.end - first));
 
-        // Two sets of partial sums alternate, so that one barrier for each tile is enough.
-        const Index per_group = outputs * tile.stride;
-        T* partials = exchange.partials.data() + number % 2 * plan_.groups() * per_group;
-        for (Index group = groups.begin; group < groups.end; ++group)
-            kernels_.predict(model, tile, {starts[group], starts[group + 1]},
-                             activity(starts[group]), plan_.keep ? plane : 0, worker.sums.data(),
-                             partials + group * per_group);
-        team.barrier();
-
         T* f = worker.predictions.data();
+        if (predicts_) {
+            // Two sets of partial sums alternate, so that one barrier for each tile is enough.
+            const Index per_group = outputs * tile.stride;
+            T* partials = exchange.partials.data() + number % 2 * plan_.groups() * per_group;
+            for (Index group = groups.begin; group < groups.end; ++group)
+                kernels_.predict(model, tile, {starts[group], starts[group + 1]},
+                                 activity(starts[group]), plan_.keep ? plane : 0,
+                                 worker.sums.data(), partials + group * per_group);
+            team.barrier();
+            kernels_.reduce(tile, outputs, partials, plan_.groups(), f);
+        }
+
         T* u = pull_ == Pull::none ? nullptr : worker.residuals.data();
-        const bool leads = team.rank() == 0;
-        kernels_.reduce(tile, outputs, partials, plan_.groups(), f);
+        const bool leads = predicts_ && team.rank() == 0;
         kernels_.residual(loss_, tile, outputs, f, T(1 / (cloud_.alpha * double(batch_))), u,
                           leads ? &scores_[chunk] : nullptr, request.with_loss);
         for (Index c = 0; leads && request.predictions && c < outputs; ++c)

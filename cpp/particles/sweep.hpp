@@ -21,10 +21,13 @@ template <class T> class Sweep {
         const ActivationTable<T>& activation;
         std::uint64_t position = 0; // of the batch in the stream of samples
         bool with_loss = false;
-        T* predictions = nullptr; // (batch, outputs)
+        T* predictions = nullptr;  // (batch, outputs)
+        const T* weight = nullptr; // in place of the cloud's
     };
 
-    Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull);
+    // A residual that does not depend on the predictions, the correlation loss's, can do without.
+    Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
+          bool predicts = true);
 
     // Both return means over the batch.
     Score run(const Request& request, Sink sink);
@@ -55,6 +58,7 @@ template <class T> class Sweep {
     const Loss loss_;
     const Index batch_;
     const Pull pull_;
+    const bool predicts_;
     const Plan plan_;
     std::vector<Worker> workers_;
     std::vector<Exchange> exchanges_;

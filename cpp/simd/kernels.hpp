@@ -26,7 +26,10 @@ enum class Function {
     silu,
     sin,
     linear,
-    piecewise
+    piecewise,
+    radial, // of |x - w|, not of w . x + b
+    arc_cosine,
+    arc_sine
 };
 
 enum class Loss { square, logistic, softmax, correlation };
@@ -46,6 +49,7 @@ inline constexpr Index least_piece_stride = 32;
 template <class T> struct Activation {
     Function function;
     Pieces<T> pieces;
+    T precision; // a radial unit's 1 / scale^2
 };
 
 // Particles lie along the SIMD lanes, `Kernels::block` at a time: theta[block][row][lane], with the
@@ -117,7 +121,15 @@ template <class T> struct Online {
 };
 inline constexpr Index most_online_steps = 16;
 
-enum class Stream : std::uint32_t { samples = 1, shuffle = 2, noise = 3 };
+// The sources of a Hermite series; see series.hpp.
+template <class T> struct Series {
+    Index dim, degree;
+    const T* directions;   // [source][dim]
+    const T* coefficients; // [source][degree + 1]
+    T negligible;          // powers of a correlation below this are left out
+};
+
+enum class Stream : std::uint32_t { samples = 1, shuffle, noise, inputs, labels };
 
 template <class T> struct Kernels {
     Index block; // particles in a block
@@ -132,6 +144,7 @@ template <class T> struct Kernels {
     void (*reactivate)(const Model<T>&, const Tile<T>&, Index block, Activity<T>);
     void (*pull_back)(const Model<T>&, const Tile<T>&, Index block, Activity<T>, const T* u,
                       bool inner, bool accumulate, T* scratch, T* velocity);
+    void (*finish_radial)(const Model<T>&, Index block, T* velocity);
 
     // From a block's velocity to its motion; see descent.hpp.
     void (*drift)(const Model<T>&, const Motion<T>&, Index block, T* velocity);
@@ -143,6 +156,11 @@ template <class T> struct Kernels {
     Index (*online)(const Model<T>&, const Motion<T>&, const Tile<T>&, const Online<T>&,
                     T* scratch);
 
+    // out[row][lane] = sum over k of scalars[row][k] * block[k][lane]
+    void (*product)(Index rows, const T* scalars, Index depth, const T* block, T* out);
+    void (*add_series)(const Series<T>&, Range sources, const T* block, T* scratch, T* sums);
+    void (*normal_quartets)(std::uint64_t seed, Stream, std::uint64_t step, std::uint32_t quartet,
+                            std::uint32_t first, std::uint32_t last, T* normals);
     void (*evaluate)(const Activation<T>&, int derivative, const T* z, Index count, T* out);
 };
 

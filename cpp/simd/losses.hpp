@@ -20,7 +20,7 @@ RHOFLOW_INLINE void residual_of(Loss loss, Index outputs, Outputs f, Labels y, T
     } else if (loss == Loss::logistic) {
         u(0) = logistic(-y(0) * f(0)) * (y(0) * scale);
     } else if (loss == Loss::correlation) {
-        u(0) = y(0) * scale;
+        for (Index c = 0; c < outputs; ++c) u(c) = y(c) * scale;
     } else {
         const Vector<T> top = largest<T>(outputs, f);
         Vector<T> total = zero<T>();

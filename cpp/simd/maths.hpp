@@ -84,6 +84,24 @@ template <class T> RHOFLOW_INLINE Vector<T> normal_erf(Vector<T> z) {
     return select(abs(z) > saturated, one, min(abs(z) * top / bottom, one)) | bitofsign(z);
 }
 
+// acos(x) / sqrt(1 - x) on [0, 1], interpolated at Chebyshev points to under eps.
+template <class T> RHOFLOW_INLINE Vector<T> arc_cosine_over_root(Vector<T> x) {
+    if constexpr (is_single<T>) {
+        return polynomial<T>(x,
+                             {1.570796298f, -0.2145981556f, 0.0889688532f, -0.0501143031f,
+                              0.03072212242f, -0.01684105242f, 0.006491521428f, -0.00121173777f});
+    } else {
+        return polynomial<T>(
+            x, {1.5707963267948966,     -0.2146018366025477,    0.089048622547553,
+                -0.0507928145148144,    0.03368128646786945,    -0.024374327392466175,
+                0.018672314453702134,   -0.014886471653564095,  0.012218416347312506,
+                -0.010233905960743812,  0.00864843277870555,    -0.007230894638030571,
+                0.005793270866961212,   -0.004258652829282266,  0.002731768159313689,
+                -0.0014490898471891194, 0.0005987252822321031,  -0.0001783526001681299,
+                3.378311483256176e-05,  -3.0384014775077846e-06});
+    }
+}
+
 // exp(-x) for x >= 0, as a fraction. Relative error under 4 eps; 0 where it would be subnormal.
 template <class T> struct Fraction {
     Vector<T> top, bottom;

@@ -81,4 +81,8 @@ __attribute__((noinline)) void multiply(Index rows, const T* scalars, Index stri
     }
 }
 
+template <class T> void product(Index rows, const T* scalars, Index depth, const T* block, T* out) {
+    multiply<Layout::by_rows>(rows, scalars, depth, depth, block, T(0), out);
+}
+
 } // namespace rhoflow::RHOFLOW_ISA

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/activations.hpp"
+#include "simd/pair_functions.hpp"
 #include "simd/piecewise.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
@@ -22,6 +23,9 @@ RHOFLOW_INLINE auto with_activation(const Activation<T>& activation, Body body) 
     case Function::silu: return body(Silu<T>{});
     case Function::sin: return body(Sin<T>{});
     case Function::linear: return body(Linear<T>{});
+    case Function::radial: return body(Radial<T>{});
+    case Function::arc_cosine: return body(ArcCosine<T>{});
+    case Function::arc_sine: return body(ArcSine<T>{});
     case Function::piecewise: break;
     }
     return body(Piecewise<T>(activation.pieces));

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, with RHOFLOW_ISA as its name and its namespace.
 #include "simd/descent.hpp"
 #include "simd/online.hpp"
+#include "simd/series.hpp"
 #include "simd/tile.hpp"
 
 #define RHOFLOW_QUOTE(name) #name
@@ -17,10 +18,14 @@ constexpr Kernels<T> kernels{
     .residual = residual<T>,
     .reactivate = reactivate<T>,
     .pull_back = pull_back<T>,
+    .finish_radial = finish_radial<T>,
     .drift = drift<T>,
     .descend = descend<T>,
     .constrain = constrain<T>,
     .online = online<T>,
+    .product = product<T>,
+    .add_series = add_series<T>,
+    .normal_quartets = normal_quartets<T>,
     .evaluate = evaluate<T>,
 };
 

@@ -12,9 +12,36 @@
 
 namespace rhoflow::RHOFLOW_ISA {
 
+// |x - w|^2 / (2 scale^2), from the differences: |x|^2 - 2 w . x + |w|^2 would cancel.
+template <class T>
+void half_distances(const Model<T>& model, const Tile<T>& tile, const T* w, T* z) {
+    using V = Vector<T>;
+    constexpr Index B = block_size<T>, rows = 4;
+    const V scale(model.activation.precision / 2);
+    for (Index first = 0; first < tile.count; first += rows) {
+        V sums[rows * halves];
+        for (V& sum : sums) sum = zero<T>();
+        for (Index k = 0; k < model.dim; ++k) {
+            RHOFLOW_UNROLL
+            for (Index i = 0; i < rows * halves; ++i) {
+                const Index s = lesser(first + i / halves, tile.count - 1);
+                const V gap =
+                    V(tile.x[s * tile.x_stride + k]) - load(w + k * B + i % halves * lanes<T>);
+                sums[i] = fma(gap, gap, sums[i]);
+            }
+        }
+        RHOFLOW_UNROLL
+        for (Index i = 0; i < rows * halves; ++i)
+            if (first + i / halves < tile.count)
+                store(z + first * B + i * lanes<T>, sums[i] * scale);
+    }
+}
+
 template <class T>
 RHOFLOW_INLINE void preactivate(const Model<T>& model, const Tile<T>& tile, Index block, T* z) {
     const T* inner_weights = block_of(model, block) + model.outputs * block_size<T>;
+    if (model.activation.function == Function::radial)
+        return half_distances(model, tile, inner_weights, z);
     multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs, inner_weights, T(0),
                               z);
 }
@@ -166,6 +193,21 @@ void pull_back(const Model<T>& model, const Tile<T>& tile, Index block, const Ac
     });
     multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, tile.count, delta, keep,
                                  velocity + model.outputs * block_size<T>);
+}
+
+// A radial unit's v_w is the sum of delta (x - w) / scale^2, and the sum of delta is a . v_a.
+template <class T> void finish_radial(const Model<T>& model, Index block, T* velocity) {
+    constexpr Index B = block_size<T>;
+    const T* theta = block_of(model, block);
+    for (Index lane = 0; lane < B; lane += lanes<T>) {
+        Vector<T> total = zero<T>();
+        Index at = lane;
+        for (; at < model.outputs * B; at += B)
+            total = fma(load(theta + at), load(velocity + at), total);
+        for (; at < model.rows * B; at += B)
+            store(velocity + at,
+                  fnma(total, load(theta + at), load(velocity + at)) * model.activation.precision);
+    }
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

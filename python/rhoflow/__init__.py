@@ -1,15 +1,22 @@
 """How wide two-layer networks learn: SGD and the mean-field flow, on one model and one clock."""
 
-from . import _core, datasets, plot
-from .activations import PiecewiseLinear, Polynomial, activation
+from . import _core, datasets, plot, reduced
+from .activations import PiecewiseLinear, Polynomial, Radial, Unit, activation
+from .bound import measure_bound
 from .dataset import Dataset
+from .distances import sliced_wasserstein, wasserstein
 from .dynamics.flow import gradient_flow
+from .dynamics.mean_field import mean_field
 from .dynamics.optimizers import Adam, Momentum
 from .dynamics.records import log_times
 from .dynamics.sgd import sgd
+from .gaussian.hermite import hermite_coefficients
+from .infinite import InfiniteNetwork
 from .network import Network
-from .quantities import loss, velocity
-from .run import DivergenceError, Run
+from .optimality import lowest_particle, optimality_gap
+from .populations import GaussianTeacher, MultiIndex, Sampler, TwoGaussians
+from .quantities import first_variation, interaction, loss, potential, velocity
+from .run import DivergenceError, Run, ToleranceError
 from .runtime import build_info, threads
 from .tables import read_table
 
@@ -19,20 +26,39 @@ __all__ = [
     "Adam",
     "Dataset",
     "DivergenceError",
+    "GaussianTeacher",
+    "InfiniteNetwork",
     "Momentum",
+    "MultiIndex",
     "Network",
     "PiecewiseLinear",
     "Polynomial",
+    "Radial",
     "Run",
+    "Sampler",
+    "ToleranceError",
+    "TwoGaussians",
+    "Unit",
     "activation",
     "build_info",
     "datasets",
+    "first_variation",
     "gradient_flow",
+    "hermite_coefficients",
+    "interaction",
     "log_times",
     "loss",
+    "lowest_particle",
+    "mean_field",
+    "measure_bound",
+    "optimality_gap",
     "plot",
+    "potential",
     "read_table",
+    "reduced",
     "sgd",
+    "sliced_wasserstein",
     "threads",
     "velocity",
+    "wasserstein",
 ]

@@ -68,6 +68,20 @@ def instance(name: str, value: object, kind: type[T]) -> T:
     return value
 
 
+def function(name: str, value: T) -> T:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, not {value!r}")
+    return value
+
+
+def keywords(given: Collection[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(
+                f"unexpected keyword {name!r}; the options are {', '.join(sorted(known))}"
+            )
+
+
 def seed(value: object) -> int:
     """The seed given, or a fresh one."""
     return secrets.randbits(63) if value is None else integer("seed", value, 0, 2**64 - 1)

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, overload
 
 from numpy.typing import NDArray
@@ -13,6 +13,12 @@ simd_available: list[str]
 
 def thread_limit() -> int: ...
 def set_thread_limit(threads: int) -> int: ...
+def normals(seed: int, labels: bool, draw: int, rows: int, columns: int) -> Floats: ...
+def product(left: Floats, right: Floats) -> Floats: ...
+def hermite_functions(t: Floats, degree: int) -> Floats: ...
+def series_sums(
+    targets: Floats, directions: Floats, coefficients: Floats, negligible: float
+) -> Floats: ...
 
 class OutOfReach(Exception): ...
 
@@ -23,6 +29,7 @@ class Function(_Enum): ...
 
 class Loss(_Enum):
     square: ClassVar[Loss]
+    correlation: ClassVar[Loss]
 
 class Order(_Enum):
     cyclic: ClassVar[Order]
@@ -34,6 +41,16 @@ class Rule(_Enum):
 
 class Data:
     def __init__(self, x: Floats, y: Floats | None, loss: Loss) -> None: ...
+    def residuals(self, outputs: int) -> tuple[Floats, float, float]: ...
+
+class Formulas:
+    def __init__(
+        self,
+        velocity: Callable[[Floats, Floats, Any], Floats],
+        predict: Callable[[Floats, Floats], Floats],
+        predictions: int,
+        rows: int,
+    ) -> None: ...
 
 class Motion:
     def __init__(
@@ -47,7 +64,7 @@ class Optimizer:
 
 class _Activation:
     @overload
-    def __init__(self, function: Function) -> None: ...
+    def __init__(self, function: Function, scale: float = 1.0) -> None: ...
     @overload
     def __init__(self, rows: Floats, reach: float) -> None: ...
     def evaluate(self, z: Floats, derivative: int) -> Floats: ...
@@ -64,14 +81,13 @@ class _Sgd:
     def __init__(
         self,
         cloud: _Cloud,
-        data: Data,
-        order: Order,
         seed: int,
         batch: int,
         motion: Motion,
         optimizer: Optimizer,
         noisy: bool,
     ) -> None: ...
+    def feed(self, source: Data | Formulas, order: Order, ridge_units: bool) -> None: ...
     @property
     def block_steps(self) -> int: ...
     def attempt(
@@ -83,13 +99,21 @@ class _Sgd:
 
 class _Flow:
     def __init__(
-        self, cloud: _Cloud, data: Data, motion: Motion, scale: float, local: float, travel: float
+        self,
+        cloud: _Cloud,
+        source: Data | Formulas,
+        motion: Motion,
+        birth_death: float,
+        scale: float,
+        local: float,
+        travel: float,
     ) -> None: ...
     def advance(self, activation: _Activation, time: float, seconds: float) -> bool: ...
     @property
     def time(self) -> float: ...
-    def theta(self, time: float) -> Floats: ...
-    def direction(self) -> Floats: ...
+    def at(self, time: float) -> tuple[Floats, Floats]: ...
+    def state(self) -> tuple[Floats, Floats]: ...
+    def direction(self) -> tuple[Floats, Floats]: ...
     def carry(self) -> dict[str, float]: ...
 
 class Activation32(_Activation): ...

@@ -143,27 +143,39 @@ class Dataset(Immutable):
         assert self.classes is not None
         return labels.for_outputs(self.classes, net.outputs or 1, fixed=self.fixed_classes)
 
+    def _labelled_like(self, other: "Dataset", net: Network) -> "Dataset":
+        """With the other's classes, since one that these rows lack must not shift the rest."""
+        if self.loss != "softmax":
+            return self
+        return self._changed(classes=other._output_labels(net), fixed_classes=True)
+
+    def _targets(self, net: Network, name: str = "data") -> Floats:
+        """y as the core reads it, once it is known to suit the network."""
+        return self._bound(net, name)[0]
+
     def _native(self, net: Network, name: str = "data") -> _core.Data:
-        """This data as the core reads it, once it is known to suit the network."""
+        return self._bound(net, name)[1]
+
+    def _bound(self, net: Network, name: str) -> tuple[Floats, _core.Data]:
         if net.dim != self.X.shape[1]:
             raise ValueError(f"{name} has {self.dim} features, but the network takes {net.dim}")
         outputs = net.outputs or 1
-        if outputs not in self._natives:
+        if outputs not in self._by_outputs:
             if self.loss == "softmax":
                 y = labels.positions(self.y, self._output_labels(net))
             elif outputs == (self.outputs or 1):
                 y = self.y
             else:
                 raise ValueError(
-                    f"{name} with the {self.loss} loss and y of shape {self.y.shape} needs a "
-                    f"network with outputs={self.outputs}, not {net.outputs}"
+                    f"{name} with the {self.loss} loss and these targets needs a network with "
+                    f"outputs={self.outputs}, not {net.outputs}"
                 )
             columns = np.asarray(y, np.float64).reshape(len(self), -1)
-            self._natives[outputs] = _core.Data(self.X, columns, LOSSES[self.loss])
-        return self._natives[outputs]
+            self._by_outputs[outputs] = columns, _core.Data(self.X, columns, LOSSES[self.loss])
+        return self._by_outputs[outputs]
 
     @cached_property
-    def _natives(self) -> dict[int, _core.Data]:
+    def _by_outputs(self) -> dict[int, tuple[Floats, _core.Data]]:
         return {}
 
     @cached_property

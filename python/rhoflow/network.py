@@ -12,7 +12,7 @@ from . import _core, activations
 from ._checks import Floats
 from ._immutable import Immutable
 from ._native import Cloud, NativeActivation
-from .activations import Activation, ActivationLike
+from .activations import Activation, ActivationLike, Radial, Unit
 
 T = TypeVar("T")
 PARTS = ("a", "w", "b")
@@ -25,7 +25,8 @@ class Network(Immutable):
         a: Output weights, (N,), or (N, c) for c outputs.
         w: Input weights, (N, d). Work is in float32 if these are, and otherwise in float64.
         b: Biases, (N,), or None for a network without.
-        activation: A name, a `PiecewiseLinear`, a `Polynomial` or any vectorised function.
+        activation: A name, a `PiecewiseLinear`, a `Polynomial` or any vectorised function; or
+            `Radial` or a `Unit`, which take the place of σ(w·x + b).
         alpha: The scale α. Large values lead to the kernel limit.
         trainable: The parts that move. The others never change.
         mass: The masses, (N,). They are used as given, not normalised.
@@ -37,6 +38,7 @@ class Network(Immutable):
 
     theta: Floats
     dim: int
+    has_bias: bool
     outputs: int | None
     activation: Activation
     alpha: float
@@ -57,11 +59,15 @@ class Network(Immutable):
         w = check.matrix("w", w, "(width, dim)")
         a = _per_particle("a", a, len(w), w.dtype, matrix_too=True)
         columns = [a, w] if b is None else [a, w, _per_particle("b", b, len(w), w.dtype)]
+        sigma = activations.activation(activation)
+        if b is not None and not sigma.ridge:
+            raise ValueError(f"a network of {sigma!r} units has no bias")
         self._set(
             theta=np.ascontiguousarray(np.column_stack(columns)),
-            dim=w.shape[1],
+            dim=(sigma.dim if isinstance(sigma, Unit) else None) or w.shape[1],
+            has_bias=b is not None,
             outputs=a.shape[1] if a.ndim == 2 else None,
-            activation=activations.activation(activation),
+            activation=sigma,
             alpha=check.positive("alpha", alpha),
             trainable=_parts(trainable),
             given_mass=None if mass is None else _masses(mass, len(w)),
@@ -90,23 +96,16 @@ class Network(Immutable):
         `w_std` is 1/√dim unless given. With `centered`, neighbours come in pairs (a, w, b) and
         (−a, w, b), so that f = 0. For one seed, a wider network begins with the narrower one.
         """
-        width, dim = check.integer("width", width), check.integer("dim", dim)
+        dim = check.integer("dim", dim)
         columns = 1 if outputs is None else check.integer("outputs", outputs)
-        copies = 2 if check.flag("centered", centered) else 1
-        if width % copies:
-            raise ValueError(f"a centered network has an even width, not {width}")
+        count = draws_for(width, columns + dim, centered=centered)
         dtype = check.float_type(dtype)
-        check.fits_in_memory(
-            f"a network of width {width:,}", 16.0 * width * (columns + dim), "use fewer particles"
-        )
         streams = np.random.default_rng(check.seed(seed)).spawn(3)
 
         def draw(part: int, name: str, std: float, *shape: int) -> Floats:
-            normals = streams[part].normal(
-                0, check.non_negative(name, std), (width // copies, *shape)
-            )
+            normals = streams[part].normal(0, check.non_negative(name, std), (count, *shape))
             values = normals.astype(dtype, copy=False)
-            return values if copies == 1 else values.repeat(2, axis=0)
+            return values.repeat(2, axis=0) if centered else values
 
         a = draw(0, "a_std", a_std, *([] if outputs is None else [columns]))
         if centered:
@@ -125,7 +124,7 @@ class Network(Immutable):
 
     @property
     def b(self) -> Floats | None:
-        return self.theta[:, -1] if "b" in self._columns else None
+        return self.theta[:, -1] if self.has_bias else None
 
     @property
     def mass(self) -> Floats:
@@ -146,8 +145,12 @@ class Network(Immutable):
         inputs = check.matrix("X", X, f"(samples, {self.dim})")
         if inputs.shape[1] != self.dim:
             raise ValueError(f"X has {inputs.shape[1]} columns, but the network takes {self.dim}")
-        data = _core.Data(inputs, None, _core.Loss.square)
-        predictions = self._apply(lambda sigma: self._cloud.predict(sigma, data))
+        if isinstance(self.activation, Unit):
+            weights = self.alpha * self.mass[:, None] * self.theta[:, self._columns["a"]]
+            predictions = self.activation._sum(inputs, self.w, weights).astype(self.dtype)
+        else:
+            data = _core.Data(inputs, None, _core.Loss.square)
+            predictions = self._apply(lambda sigma: self._cloud.predict(sigma, data))
         return predictions[:, 0] if self.outputs is None else predictions
 
     def replace(self, **changes: Any) -> "Network":
@@ -160,25 +163,46 @@ class Network(Immutable):
             source = self._moved_to(theta.view())
         names = (*PARTS, "activation", "alpha", "trainable")
         arguments = {name: getattr(source, name) for name in names}
-        return Network(**{**arguments, "mass": self.given_mass, **changes})
+        return type(self)(**{**arguments, "mass": self.given_mass, **changes})
 
     def __repr__(self) -> str:
         shown = {
             "outputs": self.outputs,
-            "bias": "b" in self._columns or None,
+            "bias": self.has_bias or None,
             "alpha": self.alpha if self.alpha != 1 else None,
             "trainable": self.trainable if self.trainable != PARTS else None,
         }
         extras = "".join(f", {name}={value}" for name, value in shown.items() if value is not None)
         shape = f"width={self.width}, dim={self.dim}"
-        return f"Network({shape}, {self.activation!r}{extras}, {self.dtype})"
+        return f"{type(self).__name__}({shape}, {self.activation!r}{extras}, {self.dtype})"
 
-    def _moved_to(self, theta: Floats) -> "Network":
-        """This network at other particles, which it takes over, unchecked."""
-        moved = object.__new__(Network)
+    def _moved_to(self, theta: Floats, mass: Floats | None = None) -> "Network":
+        """This network at other particles, and perhaps masses, which it takes over, unchecked."""
+        moved = object.__new__(type(self))
         moved.__dict__.update(self.__dict__, theta=check.frozen(theta))
         moved.__dict__.pop("_cloud", None)
+        if mass is not None:
+            moved._set(given_mass=mass)
         return moved
+
+    def _with_massless(self, theta: Floats) -> "Network":
+        """With more particles, which feel the forces and exert none."""
+        return self._moved_to(
+            np.vstack([self.theta, theta], dtype=self.dtype), np.pad(self.mass, (0, len(theta)))
+        )
+
+    def _unit_values(self, X: Floats) -> Floats:
+        """φ(x, θᵢ), (n, N)."""
+        if isinstance(self.activation, Unit):
+            return self.activation._values(X, self.w)
+        if isinstance(self.activation, Radial):
+            from scipy.spatial.distance import cdist
+
+            return np.asarray(
+                np.exp(-cdist(X, self.w, "sqeuclidean") / (2 * self.activation.scale**2))
+            )
+        z = X.astype(self.dtype) @ self.w.T
+        return self.activation(z if self.b is None else z + self.b)
 
     def _apply(self, work: Callable[[NativeActivation], T]) -> T:
         return self.activation._apply(self.theta.dtype, work)
@@ -186,16 +210,25 @@ class Network(Immutable):
     @cached_property
     def _columns(self) -> dict[str, slice]:
         """Each part's columns of theta."""
-        edges = (0, self.outputs or 1, (self.outputs or 1) + self.dim, self.theta.shape[1])
+        edges = (0, self.outputs or 1, self.theta.shape[1] - self.has_bias, self.theta.shape[1])
         spans = zip(PARTS, edges, edges[1:], strict=False)
         return {part: slice(start, stop) for part, start, stop in spans if start < stop}
 
     @cached_property
     def _cloud(self) -> Cloud:
         pack = _core.Cloud32 if self.theta.itemsize == 4 else _core.Cloud64
-        return pack(
-            self.theta, self.outputs or 1, "b" in self._columns, self.alpha, self.given_mass
-        )
+        return pack(self.theta, self.outputs or 1, self.has_bias, self.alpha, self.given_mass)
+
+
+def draws_for(width: int, columns: int, *, centered: bool) -> int:
+    """How many particles to draw for a network of this width, which must be possible."""
+    width = check.integer("width", width)
+    if check.flag("centered", centered) and width % 2:
+        raise ValueError(f"a centered network has an even width, not {width}")
+    check.fits_in_memory(
+        f"a network of width {width:,}", 16.0 * width * columns, "use fewer particles"
+    )
+    return width // 2 if centered else width
 
 
 def _per_particle(

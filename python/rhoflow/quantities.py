@@ -1,33 +1,79 @@
-"""What a network and its data determine: the loss and the velocity."""
+"""What a network and its data determine. On a population each is exact, with no sampling."""
+
+import numpy as np
 
 from . import _checks as check
-from . import _core
 from ._checks import Floats
-from .dataset import Dataset
 from .network import Network
+from .objectives import Data, Objective, objective_of
 
 
-def loss(net: Network, data: Dataset) -> float:
-    """L = E ℓ(f(x), y) over all the data, with no penalty."""
-    return score(net, data)[0]
+def loss(net: Network, data: Data) -> float:
+    """L = E ℓ(f(x), y), with no penalty."""
+    return objective_of(net, data).score(net)["loss"]
 
 
-def velocity(net: Network, data: Dataset) -> Floats:
+def velocity(net: Network, data: Data) -> Floats:
     """v(θᵢ) = −∇L / (α² mᵢ) for each particle, laid out as `net.theta`; zero for frozen parts."""
-    native = native_data(net, data)
-    inner = "w" in net.trainable or "b" in net.trainable
-    velocities = net._apply(lambda sigma: net._cloud.velocity(sigma, native, inner))
+    velocities = objective_of(net, data).velocity(net)
     for part, columns in net._columns.items():
         if part not in net.trainable:
             velocities[:, columns] = 0
     return velocities
 
 
-def score(net: Network, data: Dataset) -> tuple[float, float]:
-    """The loss, and the accuracy if the data has classes."""
-    native = native_data(net, data)
-    return net._apply(lambda sigma: net._cloud.score(sigma, native))
+def potential(net: Network, data: Data) -> Floats:
+    """V(θᵢ) = −E[y · σ*(x; θᵢ)], (N,). Class labels count as one-hot rows."""
+    pulled = objective_of(net, data).label_pull(net)
+    return _against_a(net, -pulled)
 
 
-def native_data(net: Network, data: Dataset, name: str = "data") -> _core.Data:
-    return check.instance(name, data, Dataset)._native(check.instance("net", net, Network), name)
+def interaction(net: Network, data: Data, other: Network | None = None) -> Floats:
+    """U(θᵢ, θ′ⱼ) = E[σ*(x; θᵢ) · σ*(x; θ′ⱼ)], (N, M), against `other` or the network itself."""
+    objective = objective_of(net, data)
+    other = net if other is None else _matching("other", other, net)
+    check.fits_in_memory(
+        f"U for {net.width:,} by {other.width:,} particles",
+        48.0 * net.width * other.width,
+        "first_variation and velocity give its sums without it",
+    )
+    overlaps = objective.overlaps(net, other)
+    overlaps *= net.a.reshape(net.width, -1) @ other.a.reshape(other.width, -1).T
+    return (overlaps + overlaps.T) / 2 if other is net else overlaps
+
+
+def first_variation(net: Network, data: Data, at: Network | None = None) -> Floats:
+    """Ψ(θ; ρ) = −E[u · σ*(x; θ)] at the particles of `at`, or at the network's own.
+
+    For the square loss it is V(θ) + α ∫ U(θ, θ′) ρ(dθ′).
+    """
+    objective = objective_of(net, data)
+    if at is None:
+        return _against_a(net, -net.alpha * objective.velocity(net)[:, net._columns["a"]])
+    if repr(_matching("at", at, net).activation) != repr(net.activation):
+        raise ValueError(f"at has the activation {at.activation!r}, not {net.activation!r}")
+    if at.theta.shape[1] != net.theta.shape[1]:
+        raise ValueError("at must have a bias if the network has one, and not otherwise")
+    return probe(net, objective, at.theta)[0]
+
+
+def probe(net: Network, objective: Objective, theta: Floats) -> tuple[Floats, Floats]:
+    """Ψ and the velocity at any points, by adding them to the network without mass."""
+    joined = net._with_massless(theta)
+    velocities = objective.velocity(joined)
+    psi = _against_a(joined, -net.alpha * velocities[:, net._columns["a"]])
+    return psi[net.width :], velocities[net.width :]
+
+
+def _against_a(net: Network, values: Floats) -> Floats:
+    return np.asarray((net.a.reshape(net.width, -1) * values).sum(axis=1), net.dtype)
+
+
+def _matching(name: str, other: Network, net: Network) -> Network:
+    check.instance(name, other, Network)
+    if (other.dim, other.outputs or 1) != (net.dim, net.outputs or 1):
+        raise ValueError(
+            f"{name} must have the network's dim={net.dim} and outputs={net.outputs}, not "
+            f"dim={other.dim} and outputs={other.outputs}"
+        )
+    return other

@@ -71,7 +71,7 @@ class Run(Generic[State]):
 
         columns: dict[str, Any] = {"time": self.times}
         for name, values in self.series.items():
-            entries = product(*map(range, values.shape[1:]))
+            entries = product(*map(range, list(values.shape)[1:]))
             for index, column in zip(entries, values.reshape(len(values), -1).T, strict=True):
                 columns[f"{name}{list(index) or ''}"] = column
         return pd.DataFrame(columns)
@@ -91,12 +91,18 @@ class Run(Generic[State]):
         )
 
 
-class DivergenceError(ArithmeticError):
-    """A run blew up. `run` holds everything up to its last finite state."""
-
+class _RunError(ArithmeticError):
     def __init__(self, message: str, run: Run[Any]) -> None:
         super().__init__(message)
         self.run = run
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.run)
+
+
+class DivergenceError(_RunError):
+    """A run blew up. `run` holds everything up to its last finite state."""
+
+
+class ToleranceError(_RunError):
+    """A tolerance was out of reach. `run` is the best that was found."""

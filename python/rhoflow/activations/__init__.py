@@ -7,6 +7,7 @@ from .. import _checks as check
 from .base import NAMED, Activation
 from .fitted import FitError, Fitted
 from .polynomials import PiecewiseLinear, Polynomial
+from .units import Radial, Unit
 
 __all__ = [
     "Activation",
@@ -14,6 +15,8 @@ __all__ = [
     "FitError",
     "PiecewiseLinear",
     "Polynomial",
+    "Radial",
+    "Unit",
     "activation",
 ]
 

@@ -1,6 +1,6 @@
 """What every activation offers, and the built-in ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,10 +14,14 @@ from .._immutable import Immutable
 from .._native import NativeActivation
 
 T = TypeVar("T")
+Hinges = tuple[float, float, Sequence[float], Sequence[float]]
+LEAKS = {"relu": 0.0, "leaky_relu": 0.01, "linear": 1.0}
 
 
 class Activation(Immutable):
     """A function σ of one variable that the SIMD kernels can run."""
+
+    ridge = True  # whether the unit is σ(w·x + b)
 
     @property
     def kinked(self) -> bool:
@@ -30,6 +34,10 @@ class Activation(Immutable):
         points = check.floats("z", z)
         values = self._apply(points.dtype, lambda native: native.evaluate(points, order))
         return values.reshape(points.shape)
+
+    def _hinges(self) -> Hinges | None:
+        """(c₀, c₁, knots, bends), if σ(z) = c₀ + c₁z + Σ bend·relu(z − knot)."""
+        return None
 
     def _apply(self, dtype: np.dtype[Any], work: Callable[[NativeActivation], T]) -> T:
         """Run a call into the core, which needs this activation in the given precision."""
@@ -53,8 +61,18 @@ class Named(str, Activation):
     def kinked(self) -> bool:
         return self in ("relu", "leaky_relu")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (str(self),)
+
+    def _hinges(self) -> Hinges | None:
+        return (0.0, LEAKS[self], [0.0], [1 - LEAKS[self]]) if self in LEAKS else None
+
     def _native_arguments(self) -> tuple[Any, ...]:
         return (_core.Function.__members__[self],)
 
 
-NAMED = {name: Named(name) for name in _core.Function.__members__}
+def _named(name: str) -> Named:
+    return NAMED[name]
+
+
+NAMED = {name: Named(name) for name in _core.Function.__members__ if name[0] != "_"}

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Floats
-from .base import Activation
+from .base import Activation, Hinges
 
 
 def piece_rows(left: ArrayLike, centre: ArrayLike, scale: ArrayLike, ascending: Floats) -> Floats:
@@ -40,10 +40,16 @@ class PiecewiseLinear(Activation):
     def kinked(self) -> bool:
         return True
 
+    @property
+    def _slopes(self) -> Floats:
+        return np.pad(np.diff(self.values) / np.diff(self.knots), 1)
+
+    def _hinges(self) -> Hinges:
+        return self.values[0], 0.0, self.knots.tolist(), np.diff(self._slopes).tolist()
+
     def _native_arguments(self) -> tuple[Any, ...]:
         knots, values = self.knots, self.values
-        slopes = np.r_[0, np.diff(values) / np.diff(knots), 0]
-        lines = np.column_stack([np.r_[values[0], values], slopes])
+        lines = np.column_stack([np.r_[values[0], values], self._slopes])
         left, centre = np.r_[-np.inf, knots], np.r_[knots[0], knots]
         return piece_rows(left, centre, np.ones_like(left), lines), np.inf
 

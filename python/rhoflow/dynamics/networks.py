@@ -1,16 +1,22 @@
 """What the dynamics of networks share: how each part moves, and what a record measures."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
+
+import numpy as np
 
 from .. import _checks as check
 from .. import _core
 from ..dataset import Dataset
 from ..network import PARTS, Network
-from ..quantities import native_data, score
+from ..objectives import Data, NoExactRoute, Objective, objective_of
+from ..populations import Population
 
 PerPart: TypeAlias = float | Mapping[str, float]
+_PIECES = 32  # of a sample, whose spread gives its standard error
 
 
 @dataclass(frozen=True)
@@ -44,25 +50,56 @@ def _per_part(name: str, value: PerPart, default: float) -> tuple[float, ...]:
 
 
 def measurements(
-    net: Network, data: Dataset, test: Dataset | None
+    net: Network, data: Data, test: Data | None
 ) -> Callable[[Network], dict[str, float]]:
     """Check that the data suit the network, and return the function that scores a state on them."""
-    native_data(net, data)
-    sets = {"": data}
+    scores = {"": _scorer(net, data, "data")}
     if test is not None:
-        if check.instance("test", test, Dataset).loss != data.loss:
+        if isinstance(test, (Dataset, Population)) and test.loss != data.loss:
             raise ValueError(f"test has the {test.loss} loss, but data has the {data.loss} loss")
-        if data.loss == "softmax":  # a class that the test rows lack must not shift the others
-            test = test._changed(classes=data._output_labels(net), fixed_classes=True)
-        native_data(net, test, "test")
-        sets["test_"] = test
+        if isinstance(test, Dataset):
+            test = test._labelled_like(data if isinstance(data, Dataset) else data._fixed, net)
+        scores["test_"] = _scorer(net, test, "test")
 
     def measure(state: Network) -> dict[str, float]:
-        row = {}
-        for prefix, rows in sets.items():
-            row[prefix + "loss"], accuracy = score(state, rows)
-            if rows.classes is not None:
-                row[prefix + "accuracy"] = accuracy
-        return row
+        return {
+            prefix + name: value
+            for prefix, score in scores.items()
+            for name, value in score(state).items()
+        }
 
-    return measure
+    return scores[""] if test is None else measure
+
+
+def _scorer(net: Network, data: Data, name: str) -> Callable[[Network], dict[str, float]]:
+    """On a population it is exact where it can be, and otherwise from a fixed sample."""
+    if not isinstance(data, Population):
+        return objective_of(net, data, name).score
+
+    @cache
+    def pieces() -> list[Objective]:
+        rows = np.arange(len(data._fixed)).reshape(_PIECES, -1)
+        return [objective_of(net, data._fixed._rows(some)) for some in rows]
+
+    def sampled(state: Network) -> dict[str, float]:
+        rows = [piece.score(state) for piece in pieces()]
+        with np.errstate(all="ignore"):
+            means = {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
+            error = np.std([row["loss"] for row in rows], ddof=1) / math.sqrt(_PIECES)
+        return {**means, "loss_error": float(error)}
+
+    try:
+        exact = objective_of(net, data, name)
+        keys = list(exact.score(net))
+    except NoExactRoute:
+        return sampled
+
+    def score(state: Network) -> dict[str, float]:
+        try:
+            with np.errstate(all="ignore"):
+                return {**exact.score(state), "loss_error": 0.0}
+        except (NoExactRoute, OverflowError):  # the units have grown too sharp for their series
+            row = sampled(state)
+            return {key: row[key] for key in (*keys, "loss_error")}
+
+    return score

@@ -9,6 +9,7 @@ from .. import _checks as check
 from .. import _core
 from ..dataset import Dataset
 from ..network import Network
+from ..objectives import Data
 from ..run import Run
 from .driver import Driver
 from .networks import Motion, PerPart, measurements
@@ -22,7 +23,7 @@ from .step_size import check_rounding, default_step
 
 def sgd(
     net: Network,
-    data: Dataset,
+    data: Data,
     t: float,
     *,
     step: float | None = None,
@@ -38,7 +39,7 @@ def sgd(
     record: int | ArrayLike = DEFAULT_RECORDS,
     observe: Observers[Network] | None = None,
     until: Callable[[Network], Any] | None = None,
-    test: Dataset | None = None,
+    test: Data | None = None,
     keep: bool = False,
     progress: bool | None = None,
 ) -> Run[Network]:
@@ -46,10 +47,10 @@ def sgd(
 
     Args:
         net: The start.
-        data: The training data.
+        data: A data set, or a population, from which every sample is fresh.
         t: The end time. Each step advances time by ε; the last is shortened to end at t.
         step: The step ε. By default a stable one, worked out from the network and the data.
-        batch: Samples in each step, or None for all the data.
+        batch: Samples in each step, or None for all of a data set.
         order: "random" (with replacement), "shuffle" (afresh for each epoch) or "cyclic".
         temperature: τ, a number or a function of t.
         optimizer: `Momentum` or `Adam`, applied to v − λθ.
@@ -71,6 +72,10 @@ def sgd(
     recorder = Recorder(measurements(net, data, test), observe, keep=keep)
     if optimizer is not None and not isinstance(optimizer, (Momentum, Adam)):
         raise TypeError(f"optimizer must be Momentum(...), Adam(...) or None, not {optimizer!r}")
+    if batch is None and not isinstance(data, Dataset):
+        raise TypeError(
+            "batch=None needs a data set, from .sample(n); on a population, see gradient_flow"
+        )
     settings = SgdSettings(
         net=net,
         data=data,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..dataset import Dataset
 from ..network import Network
+from ..objectives import Data
 from .networks import Motion
 from .optimizers import Adam, Momentum
 from .schedules import TimeFunction
@@ -11,7 +12,7 @@ from .schedules import TimeFunction
 
 class SgdSettings(NamedTuple):
     net: Network
-    data: Dataset
+    data: Data
     t: float
     batch: int | None
     order: str
@@ -20,6 +21,11 @@ class SgdSettings(NamedTuple):
     optimizer: Momentum | Adam | None
     schedule: TimeFunction
     temperature: TimeFunction
+
+    @property
+    def rows(self) -> Dataset:
+        """The data, or a few rows that stand for a population."""
+        return self.data if isinstance(self.data, Dataset) else self.data._probe
 
     @property
     def noisy(self) -> bool:

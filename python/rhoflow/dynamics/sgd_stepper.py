@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 
 from .. import _core
 from ..activations import FitError
+from ..dataset import Dataset
 from ..network import Network
+from ..objectives import objective_of
 from .driver import BlowUp
 from .sgd_settings import SgdSettings
 from .step_size import default_step, round_down
 
 _MOST_STEPS = 10**12
 _MOST_AT_ONCE = 2**18  # bounds the arrays of step sizes
+_DRAWN_ENTRIES = 2**19
 _PLAIN = _core.Optimizer(_core.Rule.plain)
 
 
@@ -36,20 +39,29 @@ class SgdStepper:
         self.total = round(exact) if whole else math.ceil(exact)
         self.full_steps = self.total if whole else self.total - 1
 
-        whole_data = settings.batch is None
+        self.batch = settings.batch or len(settings.rows)
         self.core = (_core.Sgd32 if net.theta.itemsize == 4 else _core.Sgd64)(
             net._cloud,
-            data._native(net),
-            _core.Order.cyclic if whole_data else getattr(_core.Order, settings.order),
             settings.seed,
-            settings.batch or len(data),
+            self.batch,
             settings.motion.native(),
             settings.optimizer._native() if settings.optimizer else _PLAIN,
             settings.noisy,
         )
-        self.block = self.core.block_steps
         self.committed = self.reached = 0
-        self.seconds_a_step = 1e-7 + 3e-11 * net.theta.size * (settings.batch or len(data))
+        self.seconds_a_step = 1e-7 + 3e-11 * net.theta.size * self.batch
+        if isinstance(data, Dataset):
+            self.fed_steps = self.fed_until = _MOST_STEPS + 16
+            self._feed(data, "cyclic" if settings.batch is None else settings.order)
+        else:
+            # Samples are drawn a fixed number of steps at a time, whole blocks of 16 or else one.
+            steps = _DRAWN_ENTRIES // (self.batch * data.dim)
+            self.fed_steps = (
+                max(16, min(steps, 16_384) // 16 * 16) if self.batch == 1 else max(steps, 1)
+            )
+            self.fed_until = 0
+            self._draw()
+        self.block = self.core.block_steps
 
     def snap(self, t: float) -> float:
         return self._time(self._steps_to(t))
@@ -57,9 +69,14 @@ class SgdStepper:
     def advance(self, t: float, budget: float) -> bool:
         goal = min(self._steps_to(t), self.full_steps) // self.block * self.block
         if self.committed < goal:
-            # At least eight, since an attempt begins by copying the particles.
-            affordable = min(max(int(budget / self.seconds_a_step), 8), _MOST_AT_ONCE)
-            count = min(goal - self.committed, -(-affordable // self.block) * self.block)
+            # At least 16, since an attempt begins by copying the particles.
+            affordable = min(max(int(budget / self.seconds_a_step), 16), _MOST_AT_ONCE)
+            self._draw()
+            count = min(
+                goal - self.committed,
+                self.fed_until - self.committed,
+                -(-affordable // self.block) * self.block,
+            )
             started = time.perf_counter()
             self._attempt(count)
             self.core.commit()
@@ -70,6 +87,7 @@ class SgdStepper:
     def at(self, t: float) -> Network:
         ahead = self._steps_to(t) - self.committed
         if ahead:
+            self._draw()
             self._attempt(ahead)
         return self._network(trial=ahead > 0)
 
@@ -89,7 +107,7 @@ class SgdStepper:
         if settings.noisy or settings.data.loss != "square" or last_loss <= 1e4 * first_loss:
             return False
         return (
-            last_loss > 1e4 * settings.data._target_scale**2 > 0
+            last_loss > 1e4 * settings.rows._target_scale**2 > 0
             or last_loss > 1e8 * first_loss > 1e-8
         )
 
@@ -100,6 +118,22 @@ class SgdStepper:
             )
         safe = min(default_step(self.settings), round_down(self.step / 4))
         return f"The step {self.step:g} is too large; try step={safe:g}."
+
+    def _feed(self, data: Dataset, order: str) -> None:
+        net = self.settings.net
+        source = objective_of(net, data).source(net)
+        self.core.feed(source, getattr(_core.Order, order), net.activation.ridge)
+        self.source = source  # the core only borrows it
+
+    def _draw(self) -> None:
+        """Fresh samples from the population, if those fed so far are used up."""
+        net, data, number = self.settings.net, self.settings.data, self.committed // self.fed_steps
+        if self.committed == self.fed_until and not isinstance(data, Dataset):
+            rows = data._block(self.fed_steps * self.batch, self.settings.seed, number)
+            self._feed(
+                rows._labelled_like(data._fixed, net) if data.loss == "softmax" else rows, "cyclic"
+            )
+            self.fed_until += self.fed_steps
 
     def _steps_to(self, t: float) -> int:
         below = min(int(t / self.step), self.total)

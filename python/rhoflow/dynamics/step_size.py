@@ -25,7 +25,7 @@ def round_down(step: float) -> float:
 def default_step(settings: SgdSettings) -> float:
     """A quarter of the edge of stability, 2/λ, for the largest curvature λ that the run meets."""
     motion, speed = settings.motion, max(1.0, settings.schedule.largest(settings.t))
-    probe = Probe(settings.net, settings.data, motion.rates)
+    probe = Probe(settings.net, settings.rows, motion.rates)
     if isinstance(settings.optimizer, Adam):
         # Adam moves every weight by about the step: let that move z and f by a hundredth.
         reach = max(1.0, probe.input_size) * max(1.0, settings.net.alpha) * max(1.0, *motion.rates)
@@ -47,7 +47,7 @@ def default_step(settings: SgdSettings) -> float:
 
 def check_rounding(settings: SgdSettings, step: float) -> None:
     """Refuse a run whose updates vanish when they are added to the weights."""
-    net, data, steps = settings.net, settings.data, settings.t / step
+    net, data, steps = settings.net, settings.rows, settings.t / step
     eps = 2.0**-23 if net.theta.itemsize == 4 else 2.0**-52
     # Noise dithers the rounding, which then loses nothing on average.
     if (

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Floats
+from ..activations import Radial, Unit
 from ..dataset import Dataset
 from ..network import Network
 from ..quantities import loss
@@ -31,9 +32,8 @@ class Probe:
         self.masses = shares * net.width * net.mass[particles]
 
         x = data.X[rows].astype(np.float64)
-        self.z = np.einsum("nk,ik->ni", x, net.w[particles].astype(np.float64))
-        if net.b is not None:
-            self.z += net.b[particles]
+        self.x, self.w = x, net.w[particles].astype(np.float64)
+        self.b = 0.0 if net.b is None else net.b[particles]
         outer = net.a[particles].reshape(len(particles), -1).astype(np.float64)
         self.a_squared = np.square(outer).sum(axis=1)
         self.input_size = math.sqrt(self.row_weights @ np.square(x).sum(axis=1))
@@ -53,15 +53,17 @@ class Probe:
     def curvature(self, batch: int | None, diffusion: float) -> float:
         """`diffusion` is the variance that noise adds to each weight."""
         sigma, alpha = self.net.activation, self.net.alpha
-        outer_rate = self.rates[0]
+        if not sigma.ridge:
+            return self._unit_curvature()
+        outer_rate, first_z = self.rates[0], np.einsum("nk,ik->ni", self.x, self.w) + self.b
         signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
         jitter = np.sqrt(diffusion * self.norms_squared / max(*self.rates[1:], 1e-300))[:, None]
-        start = np.sqrt(self.a_squared) * sigma(self.z)
+        start = np.sqrt(self.a_squared) * sigma(first_z)
         largest = growth = 0.0
         for _ in range(60):
             a_squared = self.a_squared + outer_rate * growth + (outer_rate > 0) * diffusion
             z = (
-                self.z
+                first_z
                 + (math.sqrt(growth * self.top_moment * max(self.rates[1:])) + jitter) * signs
             )
             values = sigma(z)
@@ -74,6 +76,25 @@ class Probe:
                 break
             growth = max(3 * growth, min(0.1, 0.1 * self.distance / alpha))
         return largest
+
+    def _unit_curvature(self) -> float:
+        """For other units, from the largest φ and ∇φ; ∇²φ is taken to be as large as ∇φ²/φ."""
+        unit, (outer_rate, inner_rate, _) = self.net.activation, self.rates
+        if isinstance(unit, Unit):
+            value = float(np.abs(unit._values(self.x, self.w)).max()) or 1.0
+            slope = float(np.linalg.norm(unit._gradients(self.x, self.w), axis=2).max())
+        else:
+            assert isinstance(unit, Radial)
+            value, slope = 1.0, 1 / unit.scale
+        # Only some of the units reach each row, so a must grow by a few times the residual.
+        growth = (outer_rate > 0) * (2 * self.distance / (self.net.alpha * value)) ** 2
+        a_squared = float(self.masses @ self.a_squared) + growth
+        kernel = outer_rate * value**2 + inner_rate * a_squared * slope**2
+        bending = (
+            math.sqrt(outer_rate * inner_rate) * slope
+            + inner_rate * math.sqrt(a_squared) * slope**2 / value
+        )
+        return _LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
 
     def _curvature_at(
         self, batch: int | None, a_squared: Floats, values: Floats, slopes: Floats, bends: Floats

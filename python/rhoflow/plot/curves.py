@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def compare(
     runs: Mapping[str, Run[Any]], name: str = "loss", *, ax: "Axes | None" = None
 ) -> "Axes":
-    """Lay one series of several runs over each other, with its test version dashed.
+    """Overlay one series of several runs, with its test version dashed and its error shaded.
 
     An axis is logarithmic when the times were spaced that way, or the values span over a decade.
     """
@@ -33,6 +33,12 @@ def compare(
         ax.plot(times, values, dashes, color=colour, linewidth=1.5, label=title)[0]
         for title, times, values, colour, dashes in curves
     ]
+    for run, colour in zip(runs.values(), style.colours(len(runs)), strict=True):
+        error = run.series.get(f"{name}_error")
+        if error is not None and error.any():
+            ax.fill_between(
+                run.times, run[name] - error, run[name] + error, color=colour, alpha=0.25, lw=0
+            )
     style.legend(ax, lines, [curve[0] for curve in curves])
     style.label(ax, "time", name)
 

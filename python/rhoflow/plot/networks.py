@@ -1,4 +1,4 @@
-"""A network: what it predicts, and where its particles are."""
+"""What a network predicts, over its data."""
 
 from typing import TYPE_CHECKING
 
@@ -9,13 +9,12 @@ from .. import labels
 from .._checks import Floats
 from ..dataset import Dataset
 from ..network import Network
-from ..quantities import native_data
 from . import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_POINTS, _GRID = 4000, 240
+MOST_POINTS, _GRID = 4000, 240
 
 
 def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
@@ -23,7 +22,7 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
 
     With more than two features, this is the slice along the data's two principal axes.
     """
-    native_data(net, data)
+    _check(net, data)
     if data.classes is None or data.class_names is None or data.dim < 2:
         raise ValueError("decision regions need classes and two features or more; see plot.fit")
     rows = _thin(len(data))
@@ -35,7 +34,7 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
         origin, basis = -mean / std, np.diag(1 / std)
     else:
         origin = X.mean(axis=0)
-        basis = _principal_plane(X - origin)
+        basis = principal_plane(X - origin)
         points, names = (X - origin) @ basis.T, ("principal axis 1", "principal axis 2")
 
     margin = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
@@ -67,7 +66,7 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
 
 def fit(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     """The network's curve through the data if there is one feature, else predictions against y."""
-    native_data(net, data)
+    _check(net, data)
     ax, rows = style.axes(ax), _thin(len(data))
     X, y, (blue, orange) = data.X[rows], data.y[rows], style.colours(2)
     if data.loss == "softmax":
@@ -89,44 +88,19 @@ def fit(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = None) -> "Axes":
-    """The particles' w, sized by |a| and coloured by the sign of a, or by its largest output.
-
-    With more than two inputs, w is projected on its two principal axes. Pass one network as
-    `like` to draw others in its axes and on its scale.
-    """
-    like = check.instance("net", net, Network) if like is None else like
-    rows = slice(_MOST_POINTS)
-    a = net.a[rows].reshape(len(net.a[rows]), -1)
-    if net.dim == 1:
-        second, name = (a[:, 0], "a") if net.b is None else (net.b[rows], "b")
-        points, names = np.column_stack([net.w[rows], second]), ("w", name)
-    elif net.dim == 2:
-        points, names = net.w[rows], ("w₁", "w₂")
-    else:
-        points = net.w[rows] @ _principal_plane(like.w[rows]).T
-        names = ("w, principal axis 1", "w, principal axis 2")
-
-    groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
-    sizes = 1 + 14 * np.abs(a).max(axis=1) / (np.abs(like.a).max() or 1)
-    ax = style.axes(ax)
-    ax.scatter(
-        points[:, 0],
-        points[:, 1],
-        s=sizes,
-        c=style.colours(max(a.shape[1], 2))[groups],
-        alpha=0.6,
-        lw=0,
-    )
-    style.label(ax, *names)
-    return ax
+def _check(net: Network, data: Dataset) -> None:
+    if not isinstance(data, Dataset):
+        raise TypeError(
+            f"data must be a Dataset, such as .sample(n) gives, not {type(data).__name__}"
+        )
+    data._native(check.instance("net", net, Network))
 
 
 def _thin(count: int) -> slice:
-    return slice(None, None, -(-count // _MOST_POINTS))
+    return slice(None, None, -(-count // MOST_POINTS))
 
 
-def _principal_plane(rows: Floats) -> Floats:
+def principal_plane(rows: Floats) -> Floats:
     """Two orthonormal rows."""
     padded = np.vstack([rows, np.zeros_like(rows[:1])])
     return np.asarray(np.linalg.svd(padded, full_matrices=False)[2][:2])

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from ..dataset import Dataset
 from ..network import Network
 from ..run import Run
+from .clouds import particles
 from .curves import compare
-from .networks import decision_regions, fit, particles
+from .networks import decision_regions, fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

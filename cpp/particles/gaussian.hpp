@@ -1,0 +1,23 @@
+// What Gaussian populations need besides the tile kernel.
+#pragma once
+
+#include "particles/cloud.hpp"
+
+namespace rhoflow {
+
+// Standard normals that depend on the seed, the stream, the draw and their place alone.
+void fill_normals(std::uint64_t seed, Stream stream, std::uint64_t draw, Index count, double* out);
+
+// (rows, depth) times (depth, columns). It stands in for BLAS inside stepping loops, where BLAS's
+// idle threads would spin, and rounds a row alike on any number of threads.
+void product(const double* left, const double* right, Index rows, Index depth, Index columns,
+             double* out);
+
+// out[i][k] = phi(t_i) He_k(t_i) / sqrt(k!), for k up to the degree.
+void hermite_functions(const double* t, Index count, Index degree, double* out);
+
+// The sums of simd/series.hpp over all the sources, for each target; out has the targets' shape.
+void sum_series(const Series<double>& series, Index sources, const Cloud<double>& targets,
+                double* out);
+
+} // namespace rhoflow

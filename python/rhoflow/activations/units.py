@@ -1,0 +1,93 @@
+"""Units a φ(x, w) that are not functions of w·x + b."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from .base import Activation
+
+_ENTRIES_AT_ONCE = 2**20
+
+
+class Radial(Activation):
+    """The Gaussian unit exp(−‖x − w‖² / (2 scale²)), centred at w. It has no bias."""
+
+    ridge = False
+    scale: float
+
+    def __init__(self, scale: float = 1.0) -> None:
+        self._set(scale=check.positive("scale", scale))
+
+    def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
+        raise TypeError("a Radial unit is a function of x and w; call a network made with it")
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        return _core.Function.__members__["_radial"], self.scale
+
+    def __repr__(self) -> str:
+        return f"Radial({self.scale:g})"
+
+
+class Unit(Activation):
+    """A unit of your own, φ(x, w), in vectorised Python. It has no bias; put one in w.
+
+    Args:
+        value: (X, W) of shapes (n, d) and (N, p) → φ of shape (n, N).
+        gradient: (X, W) → ∂φ/∂w, of shape (n, N, p).
+        dim: d, if it is not p.
+    """
+
+    ridge = False
+    value: Callable[[Floats, Floats], ArrayLike]
+    gradient: Callable[[Floats, Floats], ArrayLike]
+    dim: int | None
+
+    def __init__(
+        self,
+        value: Callable[[Floats, Floats], ArrayLike],
+        gradient: Callable[[Floats, Floats], ArrayLike],
+        *,
+        dim: int | None = None,
+    ) -> None:
+        self._set(
+            value=check.function("value", value),
+            gradient=check.function("gradient", gradient),
+            dim=None if dim is None else check.integer("dim", dim),
+        )
+
+    def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
+        raise TypeError("a Unit is a function of x and w; call a network made with it")
+
+    def _values(self, X: Floats, W: Floats) -> Floats:
+        return _shaped("value", self.value(X, W), (len(X), len(W)))
+
+    def _gradients(self, X: Floats, W: Floats) -> Floats:
+        return _shaped("gradient", self.gradient(X, W), (len(X), *W.shape))
+
+    def _tiles(self, rows: int, W: Floats) -> Iterator[slice]:
+        """Runs of rows whose gradients are small enough to hold."""
+        size = max(1, _ENTRIES_AT_ONCE // W.size)
+        return (slice(first, first + size) for first in range(0, rows, size))
+
+    def _sum(self, X: Floats, W: Floats, weights: Floats) -> Floats:
+        """Σᵢ φ(x, wᵢ) weightsᵢ for each row."""
+        tiles = self._tiles(len(X), W)
+        return np.vstack([np.einsum("ni,ic->nc", self._values(X[t], W), weights) for t in tiles])
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        return (_core.Function.__members__["linear"],)  # the core only moves these particles
+
+    def __repr__(self) -> str:
+        return f"Unit({getattr(self.value, '__name__', 'value')})"
+
+
+def _shaped(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    array = check.floats(f"what a Unit's {name} gives", given)
+    if array.shape != shape:
+        raise ValueError(f"a Unit's {name} must have shape {shape} here, not {array.shape}")
+    return array

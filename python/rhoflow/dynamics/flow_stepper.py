@@ -1,0 +1,82 @@
+"""The core's adaptive stepper, on the user's clock."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from ..network import Network
+from ..objectives import Objective
+from .clock import Clock
+from .driver import BlowUp
+from .networks import Motion
+
+
+class FlowStepper:
+    def __init__(
+        self,
+        method: str,
+        net: Network,
+        objective: Objective,
+        t: float,
+        tol: float,
+        motion: Motion,
+        birth_death: float,
+        clock: Clock,
+        view: Callable[[Network], Network],
+    ) -> None:
+        self.method, self.net, self.clock, self.view = method, net, clock, view
+        self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
+        self.end, self.masses_change = clock(t), birth_death > 0
+        # A second-order method's global error goes as its local one to the power 2/3. The factors
+        # for kinks were set by measurement, to bring the global error under tol. On a population
+        # a kink is felt only by particles that reach w = 0.
+        kinked = any(motion.rates[1:]) and net.activation.kinked
+        local = 0.1 * tol if kinked and objective.sliding else tol**1.5
+        single = net.dtype.itemsize == 4
+        self.core = (_core.Flow32 if single else _core.Flow64)(
+            net._cloud,
+            objective.source(net),
+            motion.native(),
+            birth_death,
+            objective.scale,
+            max(local, 1e-7 if single else 1e-15),
+            1.1 * tol if kinked else 0.0,
+        )
+
+    def snap(self, t: float) -> float:
+        return t
+
+    def advance(self, t: float, budget: float) -> bool:
+        goal = self.reading(t)
+        if not self.net._apply(lambda sigma: self.core.advance(sigma, goal, budget)):
+            raise BlowUp(self.clock.time_of(self.core.time, t), self._network(self.core.time))
+        return self.core.time >= goal
+
+    def at(self, t: float) -> Network:
+        return self._network(self.reading(t))
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        names = ("theta", "mass_roots", "direction", "mass_direction")
+        arrays = dict(zip(names, self.core.state() + self.core.direction(), strict=True))
+        return arrays | {name: np.array(value) for name, value in self.core.carry().items()}
+
+    def progress(self) -> float:
+        return min(self.core.time / self.end, 1.0) if self.end else 1.0
+
+    def stats(self) -> dict[str, Any]:
+        carry = self.core.carry()
+        return {name: carry[name] for name in ("steps", "evaluations", "rejections")}
+
+    def ran_away(self, first_loss: float, last_loss: float) -> bool:
+        return False
+
+    def advice(self) -> str:
+        return "The flow itself grows without bound; weight_decay or sphere=True may hold it."
+
+    def _network(self, reading: float) -> Network:
+        theta, mass = self.core.at(reading)
+        return self.view(self.net._moved_to(theta, mass if self.masses_change else None))

@@ -1,0 +1,1 @@
+"""Expectations of units under Gaussian inputs: closed forms, and Hermite series."""

@@ -1,0 +1,127 @@
+"""Hermite coefficients hₖ = E[σ(m + sG) Heₖ(G)]/√k! of an activation, for many m and s at once."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from ..activations import Activation, ActivationLike, activation
+from .units import NoExactRoute, as_sources, tile_sums
+
+_REACH = 12.5  # Hermite functions fall at least as exp(−g²/4)
+_EXACT = 1e-12  # a tail this small, relative to E σ², counts as none
+_DEGREES = (512, 2048, 8192)
+
+
+def hermite_coefficients(function: ActivationLike, degree: int, *, scale: float = 1.0) -> Floats:
+    """h₀ … h_degree in σ(scale·g) = Σ hₖ Heₖ(g)/√k!, so that Σ hₖ² = E σ(scale·G)²."""
+    sigma, degree = activation(function), check.integer("degree", degree, 0, _DEGREES[-1])
+    if not sigma.ridge:
+        raise TypeError(f"function must be a function of one variable, not {sigma!r}")
+    s, m = np.array([check.positive("scale", scale)]), np.zeros(1)
+    return np.array(coefficients(sigma, m, s, degree, band_of(sigma, m, s))[0])
+
+
+def least_spread(sigma: Activation) -> float:
+    """Derivatives are hₖ/s. Raising s to this costs 1e-10, and keeps their rounding under that."""
+    return 1e-100 if sigma._hinges() else 1e-5
+
+
+def coefficients(sigma: Activation, m: Floats, s: Floats, degree: int, band: float) -> Floats:
+    hinges = sigma._hinges()
+    if hinges is None:
+        sources, count = _quadrature(degree, _spacing(degree, band))
+        p, unused = np.column_stack([s, m]).astype(float), np.zeros((len(m), degree + 1))
+        sums = sigma._apply(p.dtype, lambda f: tile_sums(f, p, unused, sources, count, inner=False))
+        return sums[:, : degree + 1]
+
+    # relu(sG − st) has h₀ = s(φ − tΦ(−t)), h₁ = sΦ(−t) and hₖ = sφHeₖ₋₂/√k!, all at t.
+    offset, slope, knots, bends = hinges
+    h = np.zeros((len(m), max(degree, 2) + 1))
+    h[:, 0], h[:, 1] = offset + slope * m, slope * s
+    for knot, bend in zip(knots, bends, strict=True):
+        t = (knot - m + 1e-80) / s  # a unit with s = 0 on a kink takes the slope on the left
+        functions = _core.hermite_functions(t, h.shape[1] - 3)
+        functions *= (bend * s)[:, None]
+        above = (1 - activation("erf")(t)) / 2
+        h[:, 0] += functions[:, 0] + bend * (m - knot) * above
+        h[:, 1] += bend * s * above
+        h[:, 2:] += functions
+    k = np.arange(2, h.shape[1])
+    h[:, 2:] /= np.sqrt(k * (k - 1))
+    return h[:, : degree + 1]
+
+
+def band_of(sigma: Activation, m: Floats, s: Floats) -> float:
+    """The highest frequency in g that σ(m + sg) has, for the quadrature."""
+    return _band(sigma, *_bounds(m, s))
+
+
+def degree_of(sigma: Activation, m: Floats, s: Floats, worst: float) -> int:
+    """The least that leaves no tail; failing that 512, or more if the tail is over `worst`."""
+    return _degree(sigma, *_bounds(m, s), worst)
+
+
+def _bounds(m: Floats, s: Floats) -> tuple[float, float]:
+    """Rounded up to few values, so that what is worked out for them can be kept."""
+    mean, spread = float(np.abs(m).max()), max(float(s.max()), 0.125)
+    return 2.0 ** math.ceil(math.log2(max(mean, 1))) * (mean > 0), 2 ** (
+        math.ceil(3 * math.log2(spread)) / 3
+    )
+
+
+def _probes(mean: float, spread: float) -> tuple[Floats, Floats]:
+    m = np.unique(np.r_[np.linspace(-1, 1, 5) * mean, np.linspace(-1, 1, 5) * min(mean, 1.3)])
+    return m, np.full(len(m), spread)
+
+
+@lru_cache(maxsize=256)
+def _band(sigma: Activation, mean: float, spread: float) -> float:
+    if sigma._hinges():
+        return 0.0
+    m, s = _probes(mean, spread)
+    band = 4.0
+    before = coefficients(sigma, m, s, 8, band)
+    while band < max(2048, 32 * spread) and band < 1e5:
+        now = coefficients(sigma, m, s, 8, 1.5 * band)
+        change = np.abs(now - before).max() / (np.abs(now).max() or 1)
+        if change <= _EXACT:
+            return band
+        band, before = 1.5 * band, now
+    if not change <= 1e-5:
+        raise NoExactRoute(f"quadrature cannot follow {sigma!r} on inputs of spread {spread:.3g}")
+    return band
+
+
+@lru_cache(maxsize=256)
+def _degree(sigma: Activation, mean: float, spread: float, worst: float) -> int:
+    (m, s), band = _probes(mean, spread), _band(sigma, mean, spread)
+    g, spacing = np.linspace(-_REACH, _REACH, 2**17 + 1, retstep=True)
+    energy = (np.square(sigma(m[:, None] + spread * g)) * np.exp(-g * g / 2)).sum(axis=1)
+    energy *= spacing / math.sqrt(2 * math.pi)
+    for degree in _DEGREES:
+        kept = np.square(coefficients(sigma, m, s, degree, band)).cumsum(axis=1)
+        tails = (energy[:, None] - kept).max(axis=0) / (energy[np.abs(m) <= 1.3].max() or 1)
+        if tails[-1] <= _EXACT:
+            return int(np.argmax(tails <= _EXACT))
+        if tails[-1] <= worst:
+            return max(_DEGREES[0], int(np.argmax(tails <= worst)))
+    raise NoExactRoute(
+        f"{sigma!r} is too sharp for a Hermite series on inputs of spread {spread:.3g}"
+    )
+
+
+def _spacing(degree: int, band: float) -> float:
+    """The trapezoidal rule is exact below the frequency 2π/spacing."""
+    return 2 * math.pi / (math.sqrt(degree) + 7 + band)
+
+
+@lru_cache(maxsize=8)
+def _quadrature(degree: int, spacing: float) -> tuple[_core.Data, int]:
+    half = math.ceil(_REACH / spacing)
+    g = spacing * np.arange(-half, half + 1)
+    weights = spacing * _core.hermite_functions(g, degree)
+    return as_sources(np.column_stack([g, np.ones_like(g)]), weights), len(g)

@@ -1,0 +1,69 @@
+"""E[φ φ′] for x ~ N(0, diag(variances)), by the best route that the two kinds of unit have."""
+
+from typing import Any
+
+import numpy as np
+
+from .._checks import Floats
+from ..activations import Radial
+from ..activations.base import LEAKS
+from . import series
+from .closed_forms import Erf, Homogeneous, RadialPair, Sin
+from .links import Link
+from .units import NoExactRoute, Pull, Units
+
+
+def pull(targets: Units, sources: Units | Link, variances: Floats, *, bias: bool) -> Pull:
+    """`bias` says whether the gradient in b is wanted."""
+    if isinstance(targets.sigma, Radial):
+        if isinstance(sources, Link):
+            if sources.degree > 0:
+                raise NoExactRoute("Radial units have no formula against a link function")
+            # A constant is a radial unit of infinite scale.
+            flat = Units(targets.sigma, 0 * targets.w[:1], targets.b[:1], sources.mean)
+            return RadialPair(targets.sigma.scale**-2, 0, variances).pull(targets, flat)
+        return _radial_pair(targets, sources, variances).pull(targets, sources)
+
+    white = _whitened(targets, variances)
+    if isinstance(sources, Link):
+        found = series.pull_by_moments(white, sources.degree, sources.moments)
+    else:
+        found = _route(targets, sources, bias=bias).pull(white, _whitened(sources, variances))
+    return found if white is targets else found._replace(w=found.w * np.sqrt(variances))
+
+
+def matrix(left: Units, right: Units, variances: Floats) -> Floats:
+    if isinstance(left.sigma, Radial):
+        return _radial_pair(left, right, variances).matrix(left, right)
+    route = _route(left, right, bias=False)
+    return np.asarray(route.matrix(_whitened(left, variances), _whitened(right, variances)))
+
+
+def _route(left: Units, right: Units, *, bias: bool) -> Any:
+    if not (left.sigma.ridge and right.sigma.ridge):
+        raise NoExactRoute(f"there is no formula for {left.sigma!r} against {right.sigma!r}")
+    names = (
+        {str(left.sigma), str(right.sigma)}
+        if all(isinstance(u.sigma, str) for u in (left, right))
+        else {""}
+    )
+    if names == {"sin"}:
+        return Sin
+    if not (bias or left.b.any() or right.b.any()):
+        if names <= LEAKS.keys():
+            return Homogeneous
+        if names == {"erf"}:
+            return Erf
+    return series
+
+
+def _radial_pair(left: Units, right: Units, variances: Floats) -> RadialPair:
+    if not (isinstance(left.sigma, Radial) and isinstance(right.sigma, Radial)):
+        raise NoExactRoute(f"there is no formula for {left.sigma!r} against {right.sigma!r}")
+    return RadialPair(left.sigma.scale**-2, right.sigma.scale**-2, variances)
+
+
+def _whitened(units: Units, variances: Floats) -> Units:
+    if (variances == 1).all():
+        return units
+    return units._replace(w=units.w * np.sqrt(variances).astype(units.w.dtype))

@@ -1,0 +1,100 @@
+"""Any pair of ridge units, by Mehler's formula: E[σ(z)σ′(z′)] = Σ hₖ h′ₖ ρᵏ."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._checks import Floats
+from ..activations import Polynomial
+from . import hermite
+from .units import Pull, Units, dots
+
+_NEGLIGIBLE = 1e-13  # a power of ρ
+# The tail that is allowed. It is felt by aligned pairs alone, which are few in a wide network.
+_STRICT, _LOOSE, _WIDE = 2e-5, 1e-3, 100
+
+
+class Polar(NamedTuple):
+    """z = m + s (e·x)"""
+
+    m: Floats
+    s: Floats
+    e: Floats
+
+    @classmethod
+    def of(cls, units: Units) -> "Polar":
+        w = units.w.astype(float)
+        s = np.maximum(np.sqrt(dots(w, w)), hermite.least_spread(units.sigma))
+        return cls(units.b.astype(float), s[:, 0], w / s)
+
+
+def pull_by_moments(
+    targets: Units, degree: int, moments: Callable[[Floats, Floats, int], tuple[Floats, Floats]]
+) -> Pull:
+    """For E[φ g] = Σ hₖ Mₖ(e), where each Mₖ is homogeneous of degree k.
+
+    `moments(e, h, output)` gives the Mₖ and Σ hₖ∇Mₖ. The rest is Stein's lemma:
+    s ∂hₖ/∂m = √(k+1) hₖ₊₁, and s ∂hₖ/∂s = k hₖ + √((k+1)(k+2)) hₖ₊₂.
+    """
+    m, s, e = Polar.of(targets)
+    h = hermite.coefficients(targets.sigma, m, s, degree + 2, hermite.band_of(targets.sigma, m, s))
+    k = np.arange(1, degree + 2)
+    value, along_w, along_b = np.empty(targets.weights.shape), np.zeros_like(e), np.zeros_like(m)
+    for output, a in enumerate(targets.weights.T):
+        M, turning = moments(e, h[:, :-2], output)
+        value[:, output] = dots(h[:, :-2], M)[:, 0]
+        stretching = np.einsum("ik,ik,k->i", h[:, 2:], M, np.sqrt(k * (k + 1)))
+        along_w += (a / s)[:, None] * (turning + stretching[:, None] * e)
+        along_b += a / s * np.einsum("ik,ik,k->i", h[:, 1:-1], M, np.sqrt(k))
+    return Pull(value, along_w, along_b)
+
+
+def pull(targets: Units, sources: Units) -> Pull:
+    degree = _degree(targets, sources, _STRICT if len(sources.w) < _WIDE else _LOOSE)
+    directions, theirs = _expand(sources, degree)
+
+    def moments(e: Floats, h: Floats, output: int) -> tuple[Floats, Floats]:
+        weighted = theirs * sources.weights[:, [output]]
+        rows = np.hstack([e, h * np.arange(degree + 1)])
+        turning, M = np.hsplit(
+            _core.series_sums(rows, directions, weighted, _NEGLIGIBLE), [e.shape[1]]
+        )
+        M[:, 0] = weighted[:, 0].sum()
+        return M, turning
+
+    return pull_by_moments(targets, degree, moments)
+
+
+def matrix(left: Units, right: Units) -> Floats:
+    degree = _degree(left, right, _STRICT)
+    (e, h), (other_e, other_h) = _expand(left, degree), _expand(right, degree)
+    rho = np.clip(e @ other_e.T, -1, 1)
+    # All pairs take the first terms; of each later run, only those aligned enough to feel it.
+    first = min(degree, 15) + 1
+    total = np.outer(h[:, first - 1], other_h[:, first - 1])
+    for k in range(first - 2, -1, -1):
+        total *= rho
+        total += np.outer(h[:, k], other_h[:, k])
+    while first <= degree:
+        i, j = np.nonzero(np.abs(rho) > _NEGLIGIBLE ** (1 / first))
+        last, part, aligned = min(2 * first, degree + 1), np.zeros(len(i)), rho[i, j]
+        for k in range(last - 1, first - 1, -1):
+            part = part * aligned + h[i, k] * other_h[j, k]
+        total[i, j] += part * aligned**first
+        first = last
+    return total
+
+
+def _degree(left: Units, right: Units, worst: float) -> int:
+    """A polynomial ends the series exactly."""
+    ends = [len(u.sigma.coefficients) - 1 for u in (left, right) if isinstance(u.sigma, Polynomial)]
+    if ends:
+        return min(ends)
+    return max(hermite.degree_of(u.sigma, *Polar.of(u)[:2], worst) for u in (left, right))
+
+
+def _expand(units: Units, degree: int) -> tuple[Floats, Floats]:
+    m, s, e = Polar.of(units)
+    return e, hermite.coefficients(units.sigma, m, s, degree, hermite.band_of(units.sigma, m, s))

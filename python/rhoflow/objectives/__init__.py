@@ -1,0 +1,87 @@
+"""From a network and its data to the objective that evaluates the one on the other."""
+
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+from ..activations import Unit
+from ..dataset import Dataset
+from ..gaussian.links import Link
+from ..gaussian.units import NoExactRoute
+from ..network import Network
+from ..populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
+from .base import Objective
+from .finite import NativeObjective, UnitObjective
+from .gaussian import Component, GaussianObjective
+
+__all__ = ["Data", "NoExactRoute", "Objective", "corners", "link_of", "objective_of"]
+
+Data: TypeAlias = Dataset | Population
+
+MOST_CORNER_AXES = 16
+_links: WeakKeyDictionary[MultiIndex, Link] = WeakKeyDictionary()
+
+
+def objective_of(net: Network, data: Data | Objective, name: str = "data") -> Objective:
+    """Exact, or `NoExactRoute`."""
+    check.instance("net", net, Network)
+    if isinstance(data, Dataset):
+        return _finite(net, data, name)
+    if isinstance(data, Objective):
+        return data
+    if not isinstance(data, Population):
+        raise TypeError(f"{name} must be a Dataset or a population, not {type(data).__name__}")
+    data._probe._native(net, name)
+
+    if isinstance(data, MultiIndex) and data.inputs == "hypercube":
+        return _hypercube(net, data)
+    if data.loss not in ("square", "correlation"):
+        raise NoExactRoute(f"the {data.loss} loss has no formula on a population")
+    if isinstance(net.activation, Unit):
+        raise NoExactRoute("a Unit of your own has no formula on a population")
+    if isinstance(data, GaussianTeacher):
+        return GaussianObjective(
+            data, [Component(1, data.variances, data.teacher)], data.noise, data.axes
+        )
+    if isinstance(data, MultiIndex):
+        return GaussianObjective(data, [Component(1, np.ones(data.dim), link_of(data))], data.noise)
+    if isinstance(data, TwoGaussians):
+        informative = np.arange(data.dim) < data.informative
+        classes = [
+            Component(0.5, (1 + y * data.delta * informative) ** 2, Link.constant(y))
+            for y in (1, -1)
+        ]
+        return GaussianObjective(data, classes, 0.0)
+    raise NoExactRoute(f"a {type(data).__name__} has no formulas")
+
+
+def link_of(data: MultiIndex) -> Link:
+    if data not in _links:
+        _links[data] = Link.of(data._link, data.k)
+    return _links[data]
+
+
+def corners(dim: int) -> Floats:
+    if dim > MOST_CORNER_AXES:
+        raise NoExactRoute(
+            f"a hypercube is summed over only up to {MOST_CORNER_AXES} axes, not {dim}"
+        )
+    return np.asarray(1.0 - 2.0 * (np.arange(2**dim)[:, None] >> np.arange(dim) & 1))
+
+
+def _finite(net: Network, data: Dataset, name: str, floor: float = 0.0) -> Objective:
+    kind = UnitObjective if isinstance(net.activation, Unit) else NativeObjective
+    return kind(net, data, name, floor)
+
+
+def _hypercube(net: Network, data: MultiIndex) -> Objective:
+    if data.noise and data.loss in ("logistic", "softmax"):
+        raise NoExactRoute(f"the {data.loss} loss has no formula under label noise")
+    X = corners(data.dim)
+    rows = Dataset(X, data._labels_at(X), loss=data.loss)
+    if data.noise:
+        rows = rows._changed(classes=None)
+    return _finite(net, rows, "data", data.noise**2 / 2 * (data.loss == "square"))

@@ -1,0 +1,64 @@
+"""What the quantities and the dynamics need from a network's data."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._checks import Floats
+from ..network import Network
+
+Rows = NDArray[np.intp] | None
+
+
+class Objective:
+    """A loss as a function of networks of one kind: one activation, shape and α."""
+
+    scale = 1.0  # the natural size of a prediction
+    rows = 0  # that a batch can choose from
+    sliding = False  # whether particles slide along jumps in the velocity for most of a run
+
+    def score(self, net: Network) -> dict[str, float]:
+        """ "loss", and what else a record should hold."""
+        raise NotImplementedError
+
+    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+        """That of a is right even if a is frozen, since Ψ = −α a·v_a."""
+        raise NotImplementedError
+
+    def features(self, net: Network) -> Floats:
+        """Numbers whose root mean square change is that of the predictions."""
+        raise NotImplementedError
+
+    def label_pull(self, net: Network) -> Floats:
+        """E[y φᵢ], (N, outputs)."""
+        raise NotImplementedError
+
+    def overlaps(self, net: Network, other: Network) -> Floats:
+        """E[φᵢ φ′ⱼ], (N, M)."""
+        raise NotImplementedError
+
+    def source(self, net: Network) -> _core.Data | _core.Formulas:
+        """What the core's steppers take their velocities from."""
+
+        def velocity(theta: Floats, mass: Floats, rows: Rows) -> Floats:
+            return self._unless_overflowed(
+                self.velocity, net._moved_to(theta, mass), theta.shape, rows
+            )
+
+        def features(theta: Floats, mass: Floats) -> Floats:
+            return self._unless_overflowed(self.features, net._moved_to(theta, mass), (count,))
+
+        count = self.features(net).size
+        return _core.Formulas(velocity, features, count, self.rows)
+
+    @staticmethod
+    def _unless_overflowed(
+        formula: Any, net: Network, shape: tuple[int, ...], *more: Any
+    ) -> Floats:
+        """A trial step may overflow. The stepper then wants NaN, and no warning."""
+        if not np.abs(net.theta).max() < 1e18:
+            return np.full(shape, np.nan)
+        with np.errstate(all="ignore"):
+            return np.asarray(formula(net, *more))

@@ -1,0 +1,114 @@
+"""The square and correlation losses on a mixture of centred Gaussians, without sampling."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._checks import Floats
+from ..gaussian import pairs
+from ..gaussian.links import Link
+from ..gaussian.units import Pull, Units
+from ..network import Network
+from ..populations import Population
+from .base import Objective, Rows
+
+
+class Component(NamedTuple):
+    """With this probability x has these variances along the axes, and y = target + noise."""
+
+    probability: float
+    variances: Floats
+    target: Network | Link
+
+
+class GaussianObjective(Objective):
+    def __init__(
+        self,
+        data: Population,
+        components: list[Component],
+        noise: float,
+        axes: Floats | None = None,
+    ) -> None:
+        self.data, self.components, self.noise, self.axes = data, components, noise, axes
+        self.scale = (math.sqrt(self.label_square) or 1.0) if data.loss == "square" else 1.0
+
+    @cached_property
+    def label_square(self) -> float:
+        """E‖y‖²"""
+        total = 0.0
+        for probability, variances, target in self.components:
+            if isinstance(target, Link):
+                total += probability * (target.mean_square + self.noise**2)
+            else:
+                teacher = self._sources(target, np.float64)
+                square = (
+                    teacher.weights * pairs.pull(teacher, teacher, variances, bias=False).value
+                ).sum()
+                total += probability * (square + self.noise**2 * (target.outputs or 1))
+        return max(float(total), 0.0)
+
+    def score(self, net: Network) -> dict[str, float]:
+        # In float64 always, since the three terms of L cancel as it falls.
+        units, own = self._units(net, np.float64), self._sources(net, np.float64)
+        weights = net.alpha * net.mass[:, None] * units.weights
+        agreement = float((weights * self._pull(units, None, bias=False).value).sum())
+        if self.data.loss == "correlation":
+            return {"loss": 1 - agreement}
+        square = float((weights * self._pull(units, own, bias=False).value).sum())
+        return {"loss": max(self.label_square / 2 - agreement + square / 2, 0.0)}
+
+    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+        return self._velocity(net)[:, : net.theta.shape[1]].astype(net.dtype, order="C")
+
+    def _velocity(self, net: Network) -> Floats:
+        """With a column for b in any case."""
+        units, bias = self._units(net, net.dtype), net.b is not None and "b" in net.trainable
+        pulled = np.column_stack(self._pull(units, None, bias=bias))
+        if self.data.loss == "square" and net.mass.any():
+            pulled -= np.column_stack(self._pull(units, self._sources(net, net.dtype), bias=bias))
+        if self.axes is not None:
+            columns = net._columns["w"]
+            pulled[:, columns] = _core.product(pulled[:, columns], self.axes.T)
+        pulled /= net.alpha
+        return pulled
+
+    def features(self, net: Network) -> Floats:
+        return net(self.data._probe.X)
+
+    def label_pull(self, net: Network) -> Floats:
+        return self._pull(self._units(net, np.float64), None, bias=False).value
+
+    def overlaps(self, net: Network, other: Network) -> Floats:
+        left, right = self._units(net, np.float64), self._units(other, np.float64)
+        total = np.empty((net.width, other.width), np.result_type(net.dtype, other.dtype))
+        terms = [p * pairs.matrix(left, right, variances) for p, variances, _ in self.components]
+        total[...] = sum(terms[1:], terms[0])
+        return total
+
+    def _pull(self, units: Units, sources: Units | None, *, bias: bool) -> Pull:
+        """From these sources, or else from the labels."""
+        pulls = []
+        for probability, variances, target in self.components:
+            other = sources or (
+                target if isinstance(target, Link) else self._sources(target, units.w.dtype)
+            )
+            found = pairs.pull(units, other, variances, bias=bias)
+            pulls.append(
+                found if probability == 1 else Pull(*(probability * part for part in found))
+            )
+        return Pull(*(sum(parts[1:], parts[0]) for parts in zip(*pulls, strict=True)))
+
+    def _units(self, net: Network, dtype: type | np.dtype) -> Units:
+        w = net.w if self.axes is None else _core.product(net.w, self.axes)
+        b = np.zeros(net.width) if net.b is None else net.b
+        a = net.a.reshape(net.width, -1)
+        return Units(net.activation, w.astype(dtype, copy=False), b, a.astype(dtype, copy=False))
+
+    def _sources(self, net: Network, dtype: type | np.dtype) -> Units:
+        """Massless particles exert no force, and so cost nothing here."""
+        sigma, w, b, a = self._units(net, dtype)
+        felt = slice(None) if net.mass.all() else net.mass > 0
+        return Units(sigma, w[felt], b[felt], net.alpha * net.mass[felt, None] * a[felt])

@@ -1,0 +1,155 @@
+"""The particles: where they are, how they move, and their law beside the limit's."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Floats
+from ..network import Network
+from ..reduced import Reduced
+from ..run import Run
+from . import style
+from .networks import MOST_POINTS, principal_plane
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.axes import Axes
+
+
+class _View:
+    """One plane, and one scale of dots, for all the states of a run."""
+
+    def __init__(self, like: Network) -> None:
+        self.size = np.abs(like.a).max() or 1
+        columns, letter = (
+            like.w.shape[1],
+            "reduced coordinate " if isinstance(like, Reduced) else "w",
+        )
+        self.plane = principal_plane(like.w[:MOST_POINTS]) if columns > 2 else None
+        self.names = (
+            (f"{letter}1", "a" if like.b is None else "b")
+            if columns == 1
+            else (f"{letter}1", f"{letter}2")
+            if columns == 2
+            else ("w, principal axis 1", "w, principal axis 2")
+        )
+
+    def points(self, net: Network) -> Floats:
+        w = net.w[:MOST_POINTS]
+        if w.shape[1] == 1:
+            return np.column_stack([w, net.theta[:MOST_POINTS, 0 if net.b is None else -1]])
+        return w if self.plane is None else w @ self.plane.T
+
+    def colours(self, net: Network) -> Any:
+        a = net.a.reshape(net.width, -1)[:MOST_POINTS]
+        groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
+        return style.colours(max(a.shape[1], 2))[groups]
+
+    def sizes(self, net: Network) -> Floats:
+        weight = np.abs(net.a.reshape(net.width, -1)).max(axis=1) * net.mass / net.mass.mean()
+        return np.asarray(1 + 14 * np.minimum(weight[:MOST_POINTS] / self.size, 10))
+
+    def draw(self, net: Network, ax: "Axes") -> Any:
+        x, y = self.points(net).T
+        style.label(ax, *self.names)
+        return ax.scatter(x, y, s=self.sizes(net), c=self.colours(net), alpha=0.6, lw=0, zorder=3)
+
+
+def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = None) -> "Axes":
+    """The first 4,000 particles' w, sized by m|a| and coloured by a's sign or its largest output.
+
+    With more than two inputs, w is projected on its two principal axes. Pass one network as `like`
+    to draw others in its plane and on its scale.
+    """
+    view = _View(check.instance("net", net, Network) if like is None else like)
+    ax = style.axes(ax)
+    view.draw(net, ax)
+    return ax
+
+
+def paths(run: Run[Network], *, count: int = 200, ax: "Axes | None" = None) -> "Axes":
+    """The paths of the first `count` particles, ending in dots. The run needs `keep=True`."""
+    from matplotlib.collections import LineCollection
+
+    states, count = _states(run), check.integer("count", count)
+    view, ax = _View(states[-1]), style.axes(ax)
+    lines = np.stack([view.points(state)[:count] for state in states], axis=1)
+    ax.add_collection(
+        LineCollection(list(lines), colors=view.colours(states[-1])[:count], lw=0.7, alpha=0.5)
+    )
+    view.draw(states[-1].replace(theta=states[-1].theta[:count], mass=states[-1].mass[:count]), ax)
+    return ax
+
+
+def animate(run: Run[Network], *, ax: "Axes | None" = None) -> "FuncAnimation":
+    """The cloud at each record; the run needs `keep=True`. Use `.to_jshtml()` or `.save(path)`."""
+    from matplotlib.animation import FuncAnimation
+
+    states = _states(run)
+    view, axes = _View(states[-1]), style.axes(ax)
+    dots = view.draw(states[0], axes)
+    for state in states:
+        axes.update_datalim(view.points(state))
+    axes.autoscale_view()
+
+    def show(frame: int) -> list[Any]:
+        state = states[frame]
+        dots.set(offsets=view.points(state), sizes=view.sizes(state), facecolor=view.colours(state))
+        return [dots, axes.set_title(f"t = {run.times[frame]:.4g}", loc="left")]
+
+    figure: Any = axes.figure
+    return FuncAnimation(figure, show, frames=len(states), interval=60)
+
+
+def histogram(
+    net: Network,
+    limit: Network | None = None,
+    *,
+    of: Callable[[Network], ArrayLike] | None = None,
+    bins: int = 40,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A histogram of one number for each particle, ‖w‖ by default, under the limit's density.
+
+    `limit` is a state of `mean_field` or of `rf.reduced`, whose density is smoothed by half a bin.
+    """
+    clouds = [
+        check.instance("net", net, Network),
+        *([] if limit is None else [check.instance("limit", limit, Network)]),
+    ]
+    values = [
+        np.linalg.norm(cloud.w, axis=1) if of is None else check.floats("what of gives", of(cloud))
+        for cloud in clouds
+    ]
+    if any(found.shape != (cloud.width,) for found, cloud in zip(values, clouds, strict=True)):
+        raise ValueError("of must give one number for each particle")
+    edges = np.histogram_bin_edges(np.concatenate(values), check.integer("bins", bins))
+    ax, (blue, orange) = style.axes(ax), style.colours(2)
+    heights = np.histogram(values[0], edges, weights=net.mass, density=True)[0]
+    handles: list[Any] = [ax.stairs(heights, edges, fill=True, color=blue, alpha=0.45)]
+    if limit is not None:
+        blur = (edges[1] - edges[0]) / 2
+        x = np.linspace(edges[0] - 3 * blur, edges[-1] + 3 * blur, 400)
+        density = [
+            np.average(np.exp(-(((at - values[1]) / blur) ** 2) / 2), weights=limit.mass)
+            for at in x
+        ]
+        handles += ax.plot(
+            x, np.array(density) / (blur * np.sqrt(2 * np.pi)), color=orange, linewidth=2
+        )
+        style.legend(ax, handles, [f"N = {net.width:,}", "limit"])
+    style.label(
+        ax,
+        "‖w‖" if of is None else getattr(of, "__name__", "").replace("<lambda>", "value"),
+        "density",
+    )
+    return ax
+
+
+def _states(run: Run[Network]) -> list[Network]:
+    if not check.instance("run", run, Run).states:
+        raise ValueError("the run kept no states; pass keep=True to the dynamic")
+    return run.states

@@ -1,0 +1,122 @@
+"""A multi-index target at d = ∞: the flow in (a, u, s), with the unit a E σ(u·z + b + sG)."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+from ..dynamics.flow import FlowOptions, flow_of
+from ..gaussian import hermite
+from ..gaussian.units import Units
+from ..network import Network
+from ..objectives import Objective, corners, link_of
+from ..objectives.base import Rows
+from ..objectives.gaussian import Component, GaussianObjective
+from ..populations import MultiIndex
+from ..run import Run
+from .state import Start, reduce, with_positive_lengths
+
+
+def multi_index(
+    start: Start,
+    data: MultiIndex,
+    t: float,
+    *,
+    width: int = 256,
+    tol: float = 1e-4,
+    **options: Unpack[FlowOptions],
+) -> Run[Network]:
+    """The mean-field flow in u, the weights on the k relevant axes, and s, the others' length.
+
+    The equations are those of d = ∞. A finite `data.dim` only spreads the start: u ~ N(0, w_std²),
+    where dim=inf has u = 0.
+
+    Args:
+        start: A law, which becomes `width` quasi-Monte Carlo particles; a network, whose particles
+            are reduced; or a `Reduced` state.
+        data: Its `dim` may be inf.
+        t: The end time.
+        width: A power of two.
+        tol: As for `gradient_flow`, and so are the other options.
+
+    Returns:
+        A run of `Reduced` states, whose `w` holds (u, s).
+    """
+    k = check.instance("data", data, MultiIndex).k
+    state = reduce(start, data, k, [1 if math.isinf(data.dim) else data.dim - k], width)
+    objective = _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
+    return flow_of(
+        "reduced flow",
+        state,
+        objective,
+        t,
+        tol,
+        options,
+        view=lambda net: with_positive_lengths(net, k),
+    )
+
+
+def _smoothed(net: Network, z: Floats) -> tuple[Floats, Floats]:
+    """h₀, h₁, h₂ of σ(u·z + b + sG), as (3, particles, points); and s, with its sign."""
+    m = np.einsum("ik,nk->in", net.w[:, :-1], z) + (0 if net.b is None else net.b[:, None])
+    s = np.maximum(np.abs(net.w[:, -1]), hermite.least_spread(net.activation)).astype(float)
+    means, spreads = m.ravel(), s.repeat(len(z))
+    h = hermite.coefficients(
+        net.activation, means, spreads, 2, hermite.band_of(net.activation, means, s)
+    )
+    return h.T.reshape(3, *m.shape), s
+
+
+def _predict(net: Network, units: Floats) -> Floats:
+    return np.asarray(net.alpha * np.einsum("i,in->n", net.mass * net.a, units))
+
+
+class _OnCorners(Objective):
+    def __init__(self, data: MultiIndex) -> None:
+        self.z, self.floor = corners(data.k), data.noise**2 / 2
+        self.y = data._link(self.z)
+        self.scale = math.sqrt(np.square(self.y).mean()) or 1.0
+
+    def features(self, net: Network) -> Floats:
+        return _predict(net, _smoothed(net, self.z)[0][0])
+
+    def score(self, net: Network) -> dict[str, float]:
+        return {"loss": float(np.square(self.y - self.features(net)).mean()) / 2 + self.floor}
+
+    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+        h, s = _smoothed(net, self.z)
+        u = (self.y - _predict(net, h[0])) / (len(self.y) * net.alpha)
+        # E σ′ = h₁/s, and the derivative in s is √2 h₂/s.
+        slopes, gain = h[1] * u, (net.a / s)[:, None]
+        along_s = math.sqrt(2) * np.einsum("in,n->i", h[2], u) * net.w[:, -1] / s
+        inner = np.column_stack(
+            [np.einsum("in,nk->ik", slopes, self.z), along_s, slopes.sum(axis=1)]
+        )
+        return np.column_stack([np.einsum("in,n->i", h[0], u), gain * inner])[
+            :, : net.theta.shape[1]
+        ]
+
+
+class _OnGaussians(GaussianObjective):
+    """Two particles' s point in orthogonal directions, so the sources' get their own axis."""
+
+    def __init__(self, data: MultiIndex) -> None:
+        super().__init__(data, [Component(1, np.ones(data.k + 2), link_of(data))], data.noise)
+        self.z = np.random.default_rng(0).normal(size=(64, data.k))
+
+    def features(self, net: Network) -> Floats:
+        return _predict(net, _smoothed(net, self.z)[0][0])
+
+    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+        pulled = np.delete(self._velocity(net), net._columns["w"].stop, axis=1)
+        return pulled[:, : net.theta.shape[1]]
+
+    def _units(self, net: Network, dtype: type | np.dtype) -> Units:
+        units = super()._units(net, dtype)
+        return units._replace(w=np.pad(units.w, ((0, 0), (0, 1))))
+
+    def _sources(self, net: Network, dtype: type | np.dtype) -> Units:
+        units = super()._sources(net, dtype)
+        return units._replace(w=np.insert(units.w[:, :-1], -1, 0, axis=1))

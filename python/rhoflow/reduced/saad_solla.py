@@ -1,0 +1,156 @@
+"""Online SGD against a teacher, as ODEs for overlaps Q = WWᵀ and R = WBᵀ (Saad and Solla, 1995).
+
+    dR/dt = V Bᵀ,    dQ/dt = V Wᵀ + W Vᵀ + η aᵢaⱼ E[u² σ′(zᵢ) σ′(zⱼ)] / α²,    η = step·dim,
+
+where V is the population's velocity. Only the overlaps matter, so V is worked out on vectors in
+K + M dimensions that have them.
+"""
+
+import math
+from typing import Unpack, cast
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+from ..activations import activation
+from ..dynamics.flow import FlowOptions, RecordOptions, flow_of
+from ..network import Network
+from ..objectives import Objective, objective_of
+from ..objectives.base import Rows
+from ..populations import GaussianTeacher
+from ..run import Run
+from .state import Reduced
+
+_POINTS = 2**14
+
+
+class Overlaps(Reduced):
+    """K students against M teachers: `w` holds R (K, M) and Q (K, K) side by side."""
+
+    @property
+    def R(self) -> Floats:
+        return self.w[:, : -self.width]
+
+    @property
+    def Q(self) -> Floats:
+        return self.w[:, -self.width :]
+
+
+def saad_solla(
+    net: Network,
+    data: GaussianTeacher,
+    t: float,
+    *,
+    eta: float = 0.0,
+    tol: float = 1e-5,
+    **options: Unpack[RecordOptions],
+) -> Run[Network]:
+    """The limit d → ∞ of batch-1 SGD at a fixed η = step·dim, from this network's overlaps.
+
+    Args:
+        net: The students: ridge units with one output and no bias. Any dimension with the wanted
+            overlaps will do.
+        data: A teacher of that kind too, on x ~ N(0, I), with the square loss.
+        t: The end time, on the usual clock: after t/step samples.
+        eta: The step times the dimension. With 0 this is the gradient flow.
+        tol: As for `gradient_flow`, and so are the other options.
+
+    Returns:
+        A run of `Overlaps`, which also records "Q" and "R".
+    """
+    teacher = check.instance("data", data, GaussianTeacher).teacher
+    objective_of(net, data)
+    check.keywords(options, RecordOptions.__optional_keys__)
+    if data.axes is not None or (data.variances != 1).any() or data.loss != "square":
+        raise ValueError("the overlaps close only for the square loss and the identity covariance")
+    if any(
+        n.b is not None or (n.outputs or 1) != 1 or not n.activation.ridge for n in (net, teacher)
+    ):
+        raise ValueError("students and teacher must be ridge units with one output and no bias")
+    w = net.w.astype(float)
+    settings = {name: getattr(net, name) for name in ("activation", "alpha", "trainable")}
+    start = Overlaps(
+        net.a.reshape(-1), w @ np.vstack([teacher.w, w]).T, mass=net.given_mass, **settings
+    )
+    objective = _Overlaps(data, check.non_negative("eta", eta), net.width)
+    return flow_of("overlap ODEs", start, objective, t, tol, cast(FlowOptions, options))
+
+
+class _Overlaps(Objective):
+    def __init__(self, data: GaussianTeacher, eta: float, students: int) -> None:
+        self.eta, self.noise, teacher = eta, data.noise, data.teacher
+        values, vectors = np.linalg.eigh(teacher.w.astype(float) @ teacher.w.T)
+        spanning = values > 1e-12 * values[-1]
+        lengths = np.sqrt(values[spanning])
+        # Coordinates in an orthonormal basis of the teachers' span, and then of the students' rest.
+        self.from_overlaps = vectors[:, spanning] / lengths
+        self.teacher = teacher.replace(
+            w=np.pad(vectors[:, spanning] * lengths, ((0, 0), (0, students)))
+        )
+        self.data = GaussianTeacher(self.teacher, noise=data.noise)
+        self.objective: Objective | None = None
+        self.points: Floats | None = None
+
+    def score(self, net: Network) -> dict[str, float]:
+        students = self._students(net)
+        return {**self._exact(students).score(students), "Q": net.Q.copy(), "R": net.R.copy()}  # type: ignore[attr-defined]
+
+    def features(self, net: Network) -> Floats:
+        return net.theta
+
+    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+        students = self._students(net)
+        v = self._exact(students).velocity(students)
+        turning = v[:, 1:] @ students.w.T
+        along_q = turning + turning.T
+        if self.eta:
+            along_q += self.eta * np.outer(net.a, net.a) / net.alpha**2 * self._jitter(students)
+        return np.column_stack([v[:, 0], v[:, 1:] @ self.teacher.w.T, along_q])
+
+    def _exact(self, students: Network) -> Objective:
+        self.objective = self.objective or objective_of(students, self.data)
+        return self.objective
+
+    def _students(self, net: Network) -> Network:
+        inside = net.w[:, : -net.width] @ self.from_overlaps
+        values, vectors = np.linalg.eigh(net.w[:, -net.width :] - inside @ inside.T)
+        outside = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
+        w = np.hstack([inside, outside])
+        return Network(net.a, w, activation=net.activation, alpha=net.alpha, mass=net.mass)
+
+    def _jitter(self, students: Network) -> Floats:
+        """E[u² σ′(zᵢ) σ′(zⱼ)]"""
+        if students.activation is self.teacher.activation is activation("erf"):
+            return self._erf_jitter(students)
+        if self.points is None:
+            from scipy.stats import qmc
+
+            self.points = qmc.MultivariateNormalQMC(np.zeros(students.dim), rng=0).random(_POINTS)
+        squares = (
+            np.square(self.teacher(self.points).ravel() - students(self.points)) + self.noise**2
+        )
+        slopes = students.activation(np.einsum("nk,ik->ni", self.points, students.w), 1)
+        return np.asarray(np.einsum("ni,nj->ij", slopes * squares[:, None], slopes) / _POINTS)
+
+    def _erf_jitter(self, students: Network) -> Floats:
+        """σ′σ′ is a Gaussian factor, which leaves the inputs Gaussian with a smaller covariance."""
+        both = (self.teacher, students)
+        w = np.vstack([net.w for net in both])
+        signed = np.concatenate(
+            [
+                sign * net.alpha * net.mass * net.a.ravel()
+                for sign, net in zip((1, -1), both, strict=True)
+            ]
+        )
+        cov, jitter = w @ w.T, np.empty((students.width,) * 2)
+        for i, j in zip(*np.triu_indices(students.width), strict=True):
+            pair = self.teacher.width + np.array([i, j])
+            block = np.eye(2) + cov[np.ix_(pair, pair)]
+            tilted = cov - cov[:, pair] @ np.linalg.solve(block, cov[pair])
+            spreads = np.sqrt(1 + tilted.diagonal())
+            square = 2 / math.pi * signed @ np.arcsin(tilted / np.outer(spreads, spreads)) @ signed
+            jitter[i, j] = jitter[j, i] = (
+                2 / math.pi * (square + self.noise**2) / math.sqrt(np.linalg.det(block))
+            )
+        return jitter

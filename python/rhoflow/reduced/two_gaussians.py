@@ -1,0 +1,132 @@
+"""Two Gaussians: the PDE for the radius r, or for the radii r₁, r₂ in and out of the subspace.
+
+With w spread evenly over its spheres, the correlation of two units' inputs in class y is
+p p′ c₁ + q q′ c₂. Here (p, q) = (τr₁, r₂)/s with τ = 1 + yΔ and s² = τ²r₁² + r₂², and c₁, c₂ are
+the cosines of random directions. Mehler's formula then factors, U = a a′ Σ Φ Φ′, into the features
+
+    Φⱼₗ = √(C(j + l, j) E c₁ʲ E c₂ˡ) h_(j+l)(b, s) pʲ qˡ,    j and l even,
+
+so a step costs O(N), and L is the mean over the classes of ½‖α Σ m a Φ − y e₀₀‖².
+"""
+
+import math
+from typing import Unpack
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+from ..dynamics.flow import FlowOptions, flow_of
+from ..gaussian import hermite
+from ..network import Network
+from ..objectives import Objective
+from ..objectives.base import Rows
+from ..populations import TwoGaussians
+from ..run import Run
+from .state import Start, reduce, with_positive_lengths
+
+_NEGLIGIBLE, _MOST_DEGREE = 1e-8, 96
+
+
+def two_gaussians(
+    start: Start,
+    data: TwoGaussians,
+    t: float,
+    *,
+    width: int = 128,
+    tol: float = 1e-4,
+    **options: Unpack[FlowOptions],
+) -> Run[Network]:
+    """The mean-field PDE in (a, b, r), or in (a, b, r₁, r₂) if only some axes are informative.
+
+    Args:
+        start: A law, which becomes `width` quasi-Monte Carlo particles; a network, whose particles'
+            radii are taken; or a `Reduced` state.
+        data: Its `dim` may be inf.
+        t: The end time.
+        width: A power of two.
+        tol: As for `gradient_flow`, and so are the other options.
+
+    Returns:
+        A run of `Reduced` states, whose `w` holds the radii.
+    """
+    check.instance("data", data, TwoGaussians)
+    rest = (1 if math.isinf(data.dim) else data.dim) - data.informative
+    blocks = [data.informative, rest] if rest else [data.informative]
+    objective = _Radii(data.delta, [math.inf] * len(blocks) if math.isinf(data.dim) else blocks)
+    return flow_of(
+        "reduced PDE",
+        reduce(start, data, 0, blocks, width),
+        objective,
+        t,
+        tol,
+        options,
+        view=lambda state: with_positive_lengths(state, 0),
+    )
+
+
+def _cosine_moments(dim: float) -> Floats:
+    """E cᵏ for k = 0, 2, 4, …"""
+    k = np.arange(2, _MOST_DEGREE + 1, 2)
+    return np.append(1.0, np.cumprod((k - 1) / (dim + k - 2)))
+
+
+class _Radii(Objective):
+    def __init__(self, delta: float, dims: list[float]) -> None:
+        self.delta = delta
+        first, second = (
+            _cosine_moments(dims[0]),
+            _cosine_moments(dims[1]) if len(dims) > 1 else np.ones(1),
+        )
+        terms = [
+            (2 * i, 2 * j, math.comb(2 * i + 2 * j, 2 * i) * one * other)
+            for i, one in enumerate(first)
+            for j, other in enumerate(second[: len(first) - i])
+        ]
+        # p² + q² = 1, so (pʲ qˡ)² is at most jʲ lˡ / (j + l)^(j + l).
+        terms = [
+            (j, k, w) for j, k, w in terms if w * (j**j * k**k / (j + k) ** (j + k)) > _NEGLIGIBLE
+        ]
+        self.first, self.second, weights = map(np.array, zip(*terms, strict=True))
+        self.weights, self.degrees = np.sqrt(weights.astype(float)), self.first + self.second
+
+    def score(self, net: Network) -> dict[str, float]:
+        return {"loss": sum(float(np.square(self._class(net, y)[0]).sum()) for y in (1, -1)) / 4}
+
+    def features(self, net: Network) -> Floats:
+        residuals = np.concatenate([self._class(net, y)[0] for y in (1, -1)])
+        return np.asarray(residuals * math.sqrt(len(residuals) / 2))
+
+    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+        j, k, n = self.first, self.second, self.degrees
+        total = np.zeros((net.width, 4))  # a, r₁, r₂, b
+        for y in (1, -1):
+            residual, h, s, p, q = self._class(net, y)
+            u, pj, qk = residual * self.weights / (2 * net.alpha), p[:, j], q[:, k]
+            monomials, own = pj * qk * u, h[:, n]
+            # As in series.pull_by_moments, with the unit vector e = (p, q).
+            stretching = np.einsum("it,it,t->i", h[:, n + 2], monomials, np.sqrt((n + 1) * (n + 2)))
+            along_p = np.einsum("it,it,it,t->i", own, p[:, np.maximum(j - 1, 0)], qk, u * j)
+            along_q = np.einsum("it,it,it,t->i", own, pj, q[:, np.maximum(k - 1, 0)], u * k)
+            total[:, 0] += np.einsum("it,it->i", own, monomials)
+            total[:, 1] += net.a / s * (along_p + stretching * p[:, 1]) * (1 + y * self.delta)
+            total[:, 2] += net.a / s * (along_q + stretching * q[:, 1])
+            total[:, 3] += (
+                net.a / s * np.einsum("it,it,t->i", h[:, n + 1], monomials, np.sqrt(n + 1))
+            )
+        return total[:, [True, True, net.dim == 2, net.b is not None]]
+
+    def _class(self, net: Network, y: int) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """The residual's features; and for each particle h, s and the powers of p and q."""
+        inside = (1 + y * self.delta) * net.w[:, 0].astype(float)
+        outside = net.w[:, 1].astype(float) if net.dim == 2 else np.zeros(net.width)
+        s = np.maximum(np.hypot(inside, outside), hermite.least_spread(net.activation))
+        m, degree = np.zeros(net.width) if net.b is None else net.b, int(self.degrees.max()) + 2
+        h = hermite.coefficients(
+            net.activation, m, s, degree, hermite.band_of(net.activation, m, s)
+        )
+        p, q = (np.vander(part / s, degree, increasing=True) for part in (inside, outside))
+        units = h[:, self.degrees] * p[:, self.first] * q[:, self.second]
+        residual = -net.alpha * self.weights * np.einsum("i,it->t", net.mass * net.a, units)
+        residual[0] += y
+        return residual, h, s, p, q
