@@ -70,6 +70,7 @@ def test_the_hidden_subspace_pde_follows_sgd():
     )
     run = rf.sgd(model.sample(800, seed=0), data, 100, step=4e-4, seed=0, **options)
     limit = two_gaussians(model, data, 100, **options)
+    print(run.loss, limit.loss)
     assert limit.loss[-1] < 0.7 * limit.loss[1]
     assert run.loss == pytest.approx(limit.loss, abs=0.02)
     end = run.final

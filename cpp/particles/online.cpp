@@ -7,6 +7,9 @@ namespace rhoflow {
 
 namespace {
 
+// Between the threads' trails, so that none prefetches another's.
+constexpr Index trail_gap = 8192;
+
 // K steps in a block cost K/2 corrections each, and save all but 1/K of the passes over w.
 Index steps_in_a_block(Shape shape) { return shape.dim >= 64 ? most_online_steps : 8; }
 
@@ -17,8 +20,8 @@ OnlineSgd<T>::OnlineSgd(const Cloud<T>& cloud, const Samples& samples)
     : cloud_(cloud), loss_(samples.data.loss), block_steps_(steps_in_a_block(cloud.shape)),
       group_starts_(group_starts(cloud.blocks, std::clamp<Index>(512 / cloud.shape.rows(), 1, 16))),
       groups_(Index(group_starts_.size()) - 1),
-      step_work_(2 * forward_work(cloud.shape) * double(cloud.blocks)),
-      trail_(cloud.weight.size() * (block_steps_ + 2)) {
+      trail_step_((block_steps_ + cloud.shape.outputs + 3) * cloud.block),
+      step_work_(2 * forward_work(cloud.shape) * double(cloud.blocks)) {
     // Threads start once for many steps, and meet at each for a twentieth of that cost.
     for (int thread = threads_for(20 * step_work_, groups_); thread > 0; --thread) {
         TileReader<T> reader(samples, cloud.shape, block_steps_);
@@ -26,6 +29,7 @@ OnlineSgd<T>::OnlineSgd(const Cloud<T>& cloud, const Samples& samples)
         workers_.push_back(
             {std::move(reader), std::move(scratch), Buffer<T>(groups_ * cloud.shape.outputs)});
     }
+    trail_ = Buffer<T>(cloud.blocks * trail_step_ + Index(workers_.size()) * trail_gap);
 }
 
 template <class T>
@@ -55,8 +59,8 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
                           .group_starts = group_starts_.data(),
                           .groups = groups_,
                           .own_groups = team.share(groups_),
-                          .trail = trail_.data(),
-                          .trail_step = (block_steps_ + 2) * cloud_.block,
+                          .trail = trail_.data() + team.rank() * trail_gap,
+                          .trail_step = trail_step_,
                           .partials = worker.partials.data(),
                           .exchange = team.size() > 1 ? +meet : nullptr,
                           .port = &port,

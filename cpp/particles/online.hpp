@@ -33,7 +33,7 @@ template <class T> class OnlineSgd {
     const Loss loss_;
     const Index block_steps_;
     const std::vector<Index> group_starts_;
-    const Index groups_;
+    const Index groups_, trail_step_;
     const double step_work_;
     std::vector<Worker> workers_;
     Buffer<T> trail_;

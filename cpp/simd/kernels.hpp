@@ -112,7 +112,7 @@ template <class T> struct Online {
     const Index* group_starts;
     Index groups;
     Range own_groups;
-    T* trail; // tile.count + 2 rows for each block
+    T* trail; // tile.count + outputs + 3 rows for each block
     Index trail_step;
     T* partials; // the groups' shares of a prediction, [group][output]
     void (*exchange)(void* port, T* partials); // fills in the other threads'; null on one thread

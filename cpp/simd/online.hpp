@@ -57,8 +57,8 @@ void prepare(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     }
 }
 
-// The steps themselves. In a block's trail, row s holds w . x_s until delta_s replaces it; the last
-// two rows hold the latest step's activations. `vectors` has room for 2 * outputs.
+// The steps themselves. In a block's trail, row s holds w . x_s until delta_s replaces it. Then come
+// two rows for the latest step's activations, and a working copy of a and b. `vectors` has room for 2 * outputs.
 template <bool OneOutput, class Sigma, class T>
 Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion,
                  const Tile<T> tile, const Online<T> job, Corrections<T>& corrections,
@@ -66,7 +66,7 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
     using V = Vector<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
     const Index outputs = OneOutput ? 1 : model.outputs, count = tile.count;
-    const Index bias_row = (outputs + model.dim) * B;
+    const Index bias_row = outputs * B;
     const bool has_bias = model.inputs > model.dim;
     T* const partials = job.partials;
     V registers[2] = {zero<T>(), zero<T>()};
@@ -100,7 +100,7 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
             for (Index c = 0; c < outputs; ++c) f[c] = zero<T>();
             for (Index block = job.group_starts[group]; block < job.group_starts[group + 1];
                  ++block) {
-                T *theta = block_of(model, block), *trail = job.trail + block * job.trail_step;
+                T *trail = job.trail + block * job.trail_step, *theta = trail + (count + 2) * B;
                 if (s == count) {
                     finish(theta, trail), finish(theta + L, trail + L);
                     continue;
@@ -158,9 +158,17 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
                        job.group_starts[job.own_groups.end]};
     const auto w = [&](Index block) { return block_of(model, block) + model.outputs * B; };
     const auto trail = [&](Index block) { return job.trail + block * job.trail_step; };
-    for (Index block = blocks.begin; block < blocks.end; ++block)
+    // Steps that walked through theta would prefetch the next thread's rows as it writes them.
+    const auto for_a_and_b = [&](Index block, auto copy) RHOFLOW_INLINE_LAMBDA {
+        T *theta = block_of(model, block), *working = trail(block) + (tile.count + 2) * B;
+        for (Index at = 0; at < (model.rows - model.dim) * B; at += lanes<T>)
+            copy(theta + at + (at < model.outputs * B ? 0 : model.dim * B), working + at);
+    };
+    for (Index block = blocks.begin; block < blocks.end; ++block) {
+        for_a_and_b(block, [](T* theta, T* working) { store(working, load(theta)); });
         multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.dim, w(block), T(0),
                                   trail(block));
+    }
 
     auto* vectors = reinterpret_cast<Vector<T>*>(scratch);
     const Index taken = with_activation(model.activation, [&](const auto& sigma) {
@@ -170,9 +178,12 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     });
 
     // Last block first: those are the ones still in the cache.
-    for (Index block = blocks.end - 1; motion.rate[1] != 0 && block >= blocks.begin; --block)
+    for (Index block = blocks.end - 1; block >= blocks.begin; --block) {
+        for_a_and_b(block, [](T* theta, T* working) { store(theta, load(working)); });
+        if (motion.rate[1] == 0) continue;
         multiply<Layout::by_columns>(model.dim, updates, tile.x_stride, tile.count, trail(block),
                                      corrections.shrink[tile.count], w(block));
+    }
     return taken;
 }
 

@@ -71,7 +71,7 @@ class Run(Generic[State]):
 
         columns: dict[str, Any] = {"time": self.times}
         for name, values in self.series.items():
-            entries = product(*map(range, list(values.shape)[1:]))
+            entries = product(*map(range, np.shape(values)[1:]))
             for index, column in zip(entries, values.reshape(len(values), -1).T, strict=True):
                 columns[f"{name}{list(index) or ''}"] = column
         return pd.DataFrame(columns)

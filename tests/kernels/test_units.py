@@ -100,7 +100,7 @@ def test_birth_and_death_against_its_ode(trainable, rng, dtype):
         :, -1
     ]
     end = rf.gradient_flow(net, data, 2, tol=1e-5, birth_death=3, schedule=lambda t: 1 + t).final
-    assert end.mass.sum() == pytest.approx(1, abs=10 * np.finfo(dtype).eps)
+    assert end.mass.sum() == pytest.approx(1, abs=10 * float(np.finfo(dtype).eps))
     assert end.mass[0] == 0
     np.testing.assert_allclose(np.r_[end.mass, end.theta.ravel()], exact, atol=1e-4)
 

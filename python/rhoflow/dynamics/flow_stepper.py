@@ -32,10 +32,11 @@ class FlowStepper:
         self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
         self.end, self.masses_change = clock(t), birth_death > 0
         # A second-order method's global error goes as its local one to the power 2/3. The factors
-        # for kinks were set by measurement, to bring the global error under tol. On a population
-        # a kink is felt only by particles that reach w = 0.
+        # for kinks were set by measurement, to bring the global error under tol.
         kinked = any(motion.rates[1:]) and net.activation.kinked
         local = 0.1 * tol if kinked and objective.sliding else tol**1.5
+        if kinked and not objective.sliding:
+            objective.blur = tol * min(1.0, float(np.abs(net.w).max()))
         single = net.dtype.itemsize == 4
         self.core = (_core.Flow32 if single else _core.Flow64)(
             net._cloud,

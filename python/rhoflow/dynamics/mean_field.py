@@ -14,10 +14,10 @@ from ..objectives import Data, objective_of
 from ..run import Run, ToleranceError
 from .flow import FlowOptions, gradient_flow
 
-_PILOTS = 8
+_COPIES = 8
 _STUDENT_T = 3.5  # its 99% point, for 7 degrees of freedom
-_FIRST_WIDTH = 512
-_PATH_OPTIONS = ("schedule", "weight_decay", "rates", "sphere", "birth_death", "record")
+_FIRST_WIDTH = 64
+_WATCHING = ("observe", "until", "keep")  # options that leave the path as it is
 
 
 def mean_field(
@@ -33,15 +33,16 @@ def mean_field(
 ) -> Run[Network]:
     """Solve the distributional PDE from the model's law, within `tol` in the loss at each record.
 
-    The states are networks of `run.stats["width"]` quasi-Monte Carlo particles. The error estimate,
-    `run["loss_error"]`, comes from eight independent runs at an eighth of that width.
+    It runs eight independent clouds of quasi-Monte Carlo particles, doubling their width as needed,
+    and returns the run nearest to their mean. `run["loss_error"]` adds that distance, the mean's 99%
+    interval and its bias. `run.stats["width"]` is the width reached.
 
     Args:
         model: The initial law.
         data: A data set, or a population that has exact formulas.
         t: The end time.
         tol: The absolute error allowed in the loss.
-        max_width: The most particles to use: by default 2²⁰ on a data set, 2¹⁵ on a population.
+        max_width: The most particles in a cloud: by default 2²⁰ on a data set, 2¹⁴ on a population.
         seed: For the scrambling of the particles.
         test: Data on which to record "test_loss" as well.
         options: As for `gradient_flow`.
@@ -58,41 +59,36 @@ def mean_field(
     )
     finite = objective.rows > 0
     widest = check.integer(
-        "max_width", (2**20 if finite else 2**15) if max_width is None else max_width, 16
+        "max_width", (2**20 if finite else 2**14) if max_width is None else max_width, 16
     )
     widest = 2 ** (widest.bit_length() - 1)
-    seeds = iter(np.random.default_rng(check.seed(seed)).integers(2**63, size=1024).tolist())
+    rng = np.random.default_rng(check.seed(seed))
     # A prediction error δ moves the loss by up to δ times the residual.
-    flow_tol = min(max(tol / (4 * objective.scale**2), 1e-10), 1e-3)
-    path: dict[str, Any] = {name: value for name, value in options.items() if name in _PATH_OPTIONS}
-    evaluations = 0
+    flow_tol = min(max(tol / (10 * objective.scale**2), 1e-10), 1e-3)
+    path: dict[str, Any] = {name: value for name, value in options.items() if name not in _WATCHING}
 
-    def solve(width: int, **more: Any) -> Run[Network]:
-        nonlocal evaluations
-        run = gradient_flow(
-            model.quadrature(width, seed=next(seeds)), data, t, tol=flow_tol, **more
-        )
-        evaluations += run.stats["evaluations"]
-        return run
-
-    width = min(_FIRST_WIDTH, widest)
+    means: list[Floats] = []
+    width, evaluations = min(_FIRST_WIDTH, widest // 4), 0
     while True:
-        pilots = np.array(
-            [
-                solve(width // _PILOTS, **path, progress=options.get("progress")).loss
-                for _ in range(_PILOTS)
-            ]
-        )
-        error = _STUDENT_T * _widened(pilots.std(axis=0, ddof=1)) / np.sqrt(_PILOTS)
-        error += flow_tol * objective.scale**2
-        if error.max() <= tol or width == widest:
-            run = solve(width, test=test, **options)
-            kept = len(run.times)
-            # The bias falls as 1/N, or at worst as 1/√N, when this is a little over all of it.
-            error = error[:kept] + 0.6 * _widened(np.abs(run.loss - pilots.mean(axis=0)[:kept]))
+        starts = [model.quadrature(width, seed=int(s)) for s in rng.integers(2**63, size=_COPIES)]
+        runs = [gradient_flow(start, data, t, tol=flow_tol, **path) for start in starts]
+        evaluations += sum(run.stats["evaluations"] for run in runs)
+        losses = np.array([run.loss for run in runs])
+        means.append(losses.mean(axis=0))
+        best = int(np.abs(losses - means[-1]).max(axis=1).argmin())
+        if len(means) >= 3:
+            noise = _STUDENT_T * losses.std(axis=0, ddof=1) / np.sqrt(_COPIES)
+            # A bias in 1/N is a third of its change since N/4.
+            bias = np.abs(means[-1] - means[-3]) / 2
+            error = _widened(noise + bias) + np.abs(losses[best] - means[-1]) + flow_tol * objective.scale**2
             if error.max() <= tol or width == widest:
                 break
-        width = min(width * (4 if error.max() > 4 * tol else 2), widest)
+        width *= 2
+
+    run = runs[best]
+    if test is not None or len(path) < len(options):
+        run = gradient_flow(starts[best], data, t, tol=flow_tol, test=test, **options)
+        error = error[: len(run.times)]
 
     stats = {
         "width": width,

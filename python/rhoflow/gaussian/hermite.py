@@ -13,6 +13,7 @@ from .units import NoExactRoute, as_sources, tile_sums
 
 _REACH = 12.5  # Hermite functions fall at least as exp(−g²/4)
 _EXACT = 1e-12  # a tail this small, relative to E σ², counts as none
+_WIDEST_BAND = 2000
 _DEGREES = (512, 2048, 8192)
 
 
@@ -25,9 +26,9 @@ def hermite_coefficients(function: ActivationLike, degree: int, *, scale: float 
     return np.array(coefficients(sigma, m, s, degree, band_of(sigma, m, s))[0])
 
 
-def least_spread(sigma: Activation) -> float:
+def least_spread(sigma: Activation, blur: float = 0.0) -> float:
     """Derivatives are hₖ/s. Raising s to this costs 1e-10, and keeps their rounding under that."""
-    return 1e-100 if sigma._hinges() else 1e-5
+    return max(blur, 1e-100) if sigma._hinges() else 1e-5
 
 
 def coefficients(sigma: Activation, m: Floats, s: Floats, degree: int, band: float) -> Floats:
@@ -85,7 +86,7 @@ def _band(sigma: Activation, mean: float, spread: float) -> float:
     m, s = _probes(mean, spread)
     band = 4.0
     before = coefficients(sigma, m, s, 8, band)
-    while band < max(2048, 32 * spread) and band < 1e5:
+    while band < _WIDEST_BAND:
         now = coefficients(sigma, m, s, 8, 1.5 * band)
         change = np.abs(now - before).max() / (np.abs(now).max() or 1)
         if change <= _EXACT:
@@ -103,12 +104,16 @@ def _degree(sigma: Activation, mean: float, spread: float, worst: float) -> int:
     energy = (np.square(sigma(m[:, None] + spread * g)) * np.exp(-g * g / 2)).sum(axis=1)
     energy *= spacing / math.sqrt(2 * math.pi)
     for degree in _DEGREES:
+        if degree * band > 2 * _WIDEST_BAND**2:  # the table would be huge
+            break
         kept = np.square(coefficients(sigma, m, s, degree, band)).cumsum(axis=1)
         tails = (energy[:, None] - kept).max(axis=0) / (energy[np.abs(m) <= 1.3].max() or 1)
         if tails[-1] <= _EXACT:
             return int(np.argmax(tails <= _EXACT))
         if tails[-1] <= worst:
             return max(_DEGREES[0], int(np.argmax(tails <= worst)))
+        if tails[-1] > 200 * worst:
+            break
     raise NoExactRoute(
         f"{sigma!r} is too sharp for a Hermite series on inputs of spread {spread:.3g}"
     )
@@ -119,7 +124,7 @@ def _spacing(degree: int, band: float) -> float:
     return 2 * math.pi / (math.sqrt(degree) + 7 + band)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _quadrature(degree: int, spacing: float) -> tuple[_core.Data, int]:
     half = math.ceil(_REACH / spacing)
     g = spacing * np.arange(-half, half + 1)

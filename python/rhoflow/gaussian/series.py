@@ -26,7 +26,7 @@ class Polar(NamedTuple):
     @classmethod
     def of(cls, units: Units) -> "Polar":
         w = units.w.astype(float)
-        s = np.maximum(np.sqrt(dots(w, w)), hermite.least_spread(units.sigma))
+        s = np.maximum(np.sqrt(dots(w, w)), hermite.least_spread(units.sigma, units.blur))
         return cls(units.b.astype(float), s[:, 0], w / s)
 
 

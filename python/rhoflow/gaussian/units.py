@@ -24,6 +24,7 @@ class Units(NamedTuple):
     w: Floats
     b: Floats
     weights: Floats
+    blur: float = 0.0  # see `Objective.blur`
 
 
 class Pull(NamedTuple):

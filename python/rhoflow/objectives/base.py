@@ -18,6 +18,9 @@ class Objective:
     scale = 1.0  # the natural size of a prediction
     rows = 0  # that a batch can choose from
     sliding = False  # whether particles slide along jumps in the velocity for most of a run
+    # On a population, a kink makes w = 0 the tip of a cone, where a flow's steps would chatter.
+    # Velocities may round that tip off within this distance.
+    blur = 0.0
 
     def score(self, net: Network) -> dict[str, float]:
         """ "loss", and what else a record should hold."""

@@ -66,6 +66,7 @@ class GaussianObjective(Objective):
     def _velocity(self, net: Network) -> Floats:
         """With a column for b in any case."""
         units, bias = self._units(net, net.dtype), net.b is not None and "b" in net.trainable
+        units = units._replace(blur=self.blur)
         pulled = np.column_stack(self._pull(units, None, bias=bias))
         if self.data.loss == "square" and net.mass.any():
             pulled -= np.column_stack(self._pull(units, self._sources(net, net.dtype), bias=bias))
@@ -109,6 +110,6 @@ class GaussianObjective(Objective):
 
     def _sources(self, net: Network, dtype: type | np.dtype) -> Units:
         """Massless particles exert no force, and so cost nothing here."""
-        sigma, w, b, a = self._units(net, dtype)
+        sigma, w, b, a, _ = self._units(net, dtype)
         felt = slice(None) if net.mass.all() else net.mass > 0
         return Units(sigma, w[felt], b[felt], net.alpha * net.mass[felt, None] * a[felt])

@@ -101,7 +101,7 @@ class _Radii(Objective):
         j, k, n = self.first, self.second, self.degrees
         total = np.zeros((net.width, 4))  # a, r₁, r₂, b
         for y in (1, -1):
-            residual, h, s, p, q = self._class(net, y)
+            residual, h, s, p, q = self._class(net, y, self.blur)
             u, pj, qk = residual * self.weights / (2 * net.alpha), p[:, j], q[:, k]
             monomials, own = pj * qk * u, h[:, n]
             # As in series.pull_by_moments, with the unit vector e = (p, q).
@@ -116,11 +116,11 @@ class _Radii(Objective):
             )
         return total[:, [True, True, net.dim == 2, net.b is not None]]
 
-    def _class(self, net: Network, y: int) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    def _class(self, net: Network, y: int, blur: float = 0.0) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """The residual's features; and for each particle h, s and the powers of p and q."""
         inside = (1 + y * self.delta) * net.w[:, 0].astype(float)
         outside = net.w[:, 1].astype(float) if net.dim == 2 else np.zeros(net.width)
-        s = np.maximum(np.hypot(inside, outside), hermite.least_spread(net.activation))
+        s = np.maximum(np.hypot(inside, outside), hermite.least_spread(net.activation, blur))
         m, degree = np.zeros(net.width) if net.b is None else net.b, int(self.degrees.max()) + 2
         h = hermite.coefficients(
             net.activation, m, s, degree, hermite.band_of(net.activation, m, s)
