@@ -126,7 +126,11 @@ def test_a_blow_up_on_a_population():
         (lambda: rf.Sampler(uniform_sines, 5).sample(3), ValueError, r"shape \(3, 5\)"),
         (lambda: rf.loss(NET, rf.TwoGaussians(5, 0.5)), ValueError, "data has 5 features"),
         (lambda: rf.sgd(NET, POPULATIONS[0], 1, batch=None), TypeError, r"\.sample\(n\)"),
-        (lambda: rf.loss(NET.replace(w=1e3 * NET.w), POPULATIONS[0]), TypeError, "too sharp"),
+        (
+            lambda: rf.loss(NET.replace(w=1e3 * NET.w), POPULATIONS[0]),
+            TypeError,
+            r"spread .*\.sample\(n\)",
+        ),
         (lambda: rf.interaction(rf.Network.random(10**6, 4), POPULATIONS[0]), MemoryError, "GB"),
     ],
 )

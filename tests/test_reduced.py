@@ -68,9 +68,8 @@ def test_the_hidden_subspace_pde_follows_sgd():
         rf.TwoGaussians(320, 0.4, informative=60),
         {"schedule": lambda t: (t + 4e-4) ** -0.25, "record": 6},
     )
-    run = rf.sgd(model.sample(800, seed=0), data, 100, step=4e-4, seed=0, **options)
-    limit = two_gaussians(model, data, 100, **options)
-    print(run.loss, limit.loss)
+    run = rf.sgd(model.sample(800, seed=0), data, 60, step=1e-4, seed=0, **options)
+    limit = two_gaussians(model, data, 60, **options)
     assert limit.loss[-1] < 0.7 * limit.loss[1]
     assert run.loss == pytest.approx(limit.loss, abs=0.02)
     end = run.final

@@ -6,11 +6,12 @@ namespace rhoflow {
 namespace {
 
 Array<double> normals(std::uint64_t seed, bool labels, std::uint64_t draw, Index rows,
-                      Index columns) {
+                      Index columns, bool signs) {
     Array<double> array({rows, columns});
     double* out = array.mutable_data();
     without_gil([&] {
-        fill_normals(seed, labels ? Stream::labels : Stream::inputs, draw, rows * columns, out);
+        fill_normals(seed, labels ? Stream::labels : Stream::inputs, draw, signs, rows * columns,
+                     out);
     });
     return array;
 }
@@ -57,7 +58,8 @@ Array<double> series_sums(const Array<double>& targets, const Array<double>& dir
 } // namespace
 
 void bind_gaussian(py::module_& module) {
-    module.def("normals", normals, "seed"_a, "labels"_a, "draw"_a, "rows"_a, "columns"_a);
+    module.def("normals", normals, "seed"_a, "labels"_a, "draw"_a, "rows"_a, "columns"_a,
+               "signs"_a = false);
     module.def("product", matrix_product, "left"_a, "right"_a);
     module.def("hermite_functions", hermite_table, "t"_a, "degree"_a);
     module.def("series_sums", series_sums, "targets"_a, "directions"_a, "coefficients"_a,

@@ -4,7 +4,8 @@
 
 namespace rhoflow {
 
-void fill_normals(std::uint64_t seed, Stream stream, std::uint64_t draw, Index count, double* out) {
+void fill_normals(std::uint64_t seed, Stream stream, std::uint64_t draw, bool signs, Index count,
+                  double* out) {
     const Kernels<double>& simd = kernels<double>();
     const Index block = simd.block;
     parallel_for(ceil_divide(count, 4 * block), 500, [&](Range own) {
@@ -15,6 +16,8 @@ void fill_normals(std::uint64_t seed, Stream stream, std::uint64_t draw, Index c
                                  std::uint32_t(owner), ~std::uint32_t(0), normals.data());
             const Index first = 4 * piece * block, used = std::min(4 * block, count - first);
             for (Index i = 0; i < used; ++i) out[first + i] = normals[(i & 3) * block + (i >> 2)];
+            for (Index i = 0; signs && i < used; ++i)
+                out[first + i] = std::copysign(1.0, out[first + i]);
         }
     });
 }

@@ -5,8 +5,10 @@
 
 namespace rhoflow {
 
-// Standard normals that depend on the seed, the stream, the draw and their place alone.
-void fill_normals(std::uint64_t seed, Stream stream, std::uint64_t draw, Index count, double* out);
+// Standard normals that depend on the seed, the stream, the draw and their place alone; or just
+// their signs.
+void fill_normals(std::uint64_t seed, Stream stream, std::uint64_t draw, bool signs, Index count,
+                  double* out);
 
 // (rows, depth) times (depth, columns). It stands in for BLAS inside stepping loops, where BLAS's
 // idle threads would spin, and rounds a row alike on any number of threads.

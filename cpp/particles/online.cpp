@@ -22,8 +22,9 @@ OnlineSgd<T>::OnlineSgd(const Cloud<T>& cloud, const Samples& samples)
       groups_(Index(group_starts_.size()) - 1),
       trail_step_((block_steps_ + cloud.shape.outputs + 3) * cloud.block),
       step_work_(2 * forward_work(cloud.shape) * double(cloud.blocks)) {
-    // Threads start once for many steps, and meet at each for a twentieth of that cost.
-    for (int thread = threads_for(20 * step_work_, groups_); thread > 0; --thread) {
+    // Threads start once for many steps, and meet at each. Between chiplets that takes 0.4 us,
+    // an eighth of what a thread is otherwise given.
+    for (int thread = threads_for(8 * step_work_, groups_); thread > 0; --thread) {
         TileReader<T> reader(samples, cloud.shape, block_steps_);
         Buffer<T> scratch(cloud.block_entries + reader.x_size(), T(0));
         workers_.push_back(

@@ -57,8 +57,9 @@ void prepare(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     }
 }
 
-// The steps themselves. In a block's trail, row s holds w . x_s until delta_s replaces it. Then come
-// two rows for the latest step's activations, and a working copy of a and b. `vectors` has room for 2 * outputs.
+// The steps themselves. In a block's trail, row s holds w . x_s until delta_s replaces it. Then
+// come two rows for the latest step's activations, and a working copy of a and b. `vectors` has
+// room for 2 * outputs.
 template <bool OneOutput, class Sigma, class T>
 Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion,
                  const Tile<T> tile, const Online<T> job, Corrections<T>& corrections,

@@ -145,6 +145,9 @@ class Network(Immutable):
         inputs = check.matrix("X", X, f"(samples, {self.dim})")
         if inputs.shape[1] != self.dim:
             raise ValueError(f"X has {inputs.shape[1]} columns, but the network takes {self.dim}")
+        return self._predict(inputs)
+
+    def _predict(self, inputs: Floats) -> Floats:
         if isinstance(self.activation, Unit):
             weights = self.alpha * self.mass[:, None] * self.theta[:, self._columns["a"]]
             predictions = self.activation._sum(inputs, self.w, weights).astype(self.dtype)

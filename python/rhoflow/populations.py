@@ -34,9 +34,12 @@ class Population(Immutable):
 
     def _block(self, rows: int, seed: int, number: int) -> Dataset:
         self._finite_dim()
-        return Dataset(*self._draw(rows, seed, number), loss=self.loss)
+        X, y = self._draw(rows, seed, number)
+        # Our own inputs are finite and no one else's, so one column is enough to check and copy.
+        names = tuple(f"x{k + 1}" for k in range(self.dim))
+        return Dataset(X[:, :1], y, loss=self.loss)._changed(X=X, feature_names=names)
 
-    def _draw(self, rows: int, seed: int, number: int) -> tuple[ArrayLike, ArrayLike]:
+    def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
         raise NotImplementedError
 
     def _finite_dim(self) -> int:
@@ -92,13 +95,13 @@ class GaussianTeacher(Population):
             loss=check.one_of("loss", loss, LOSSES),
         )
 
-    def _draw(self, rows: int, seed: int, number: int) -> tuple[ArrayLike, ArrayLike]:
+    def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
         X = _core.normals(seed, False, number, rows, self.dim)
         if self.axes is not None:
             X = _core.product(X, self._root)
         elif (self.variances != 1).any():
             X *= np.sqrt(self.variances)
-        return X, self._labels(self.teacher(X), self.noise, seed, number)
+        return X, self._labels(self.teacher._predict(X), self.noise, seed, number)
 
     @cached_property
     def _root(self) -> Floats:
@@ -135,9 +138,9 @@ class TwoGaussians(Population):
         loss = check.one_of("loss", loss, LOSSES)
         self._set(dim=dim, delta=float(delta), informative=informative, loss=loss)
 
-    def _draw(self, rows: int, seed: int, number: int) -> tuple[ArrayLike, ArrayLike]:
+    def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
         X = _core.normals(seed, False, number, rows, self.dim)
-        y = np.copysign(1.0, _core.normals(seed, True, number, rows, 1))
+        y = _core.normals(seed, True, number, rows, 1, signs=True)
         X[:, : int(self.informative)] *= 1 + self.delta * y
         return X, y[:, 0]
 
@@ -184,10 +187,8 @@ class MultiIndex(Population):
             raise ValueError(f"link must map shape {z.shape} to ({len(z)},), not to {y.shape}")
         return check.finite("what link gives", y.ravel())
 
-    def _draw(self, rows: int, seed: int, number: int) -> tuple[ArrayLike, ArrayLike]:
-        X = _core.normals(seed, False, number, rows, self.dim)
-        if self.inputs == "hypercube":
-            np.copysign(1.0, X, out=X)
+    def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
+        X = _core.normals(seed, False, number, rows, self.dim, signs=self.inputs == "hypercube")
         return X, self._labels_at(X, self.noise, seed, number)
 
     def _labels_at(
@@ -218,7 +219,7 @@ class Sampler(Population):
         draw, dim = check.function("draw", draw), check.integer("dim", dim)
         self._set(draw=draw, dim=dim, loss=check.one_of("loss", loss, LOSSES))
 
-    def _draw(self, rows: int, seed: int, number: int) -> tuple[ArrayLike, ArrayLike]:
+    def _block(self, rows: int, seed: int, number: int) -> Dataset:
         drawn = self.draw(
             np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[number])), rows
         )
@@ -228,7 +229,7 @@ class Sampler(Population):
             raise ValueError(
                 f"draw(rng, {rows}) must give X of shape {rows, self.dim}, not {np.shape(drawn[0])}"
             )
-        return drawn
+        return Dataset(*drawn, loss=self.loss)
 
     def __repr__(self) -> str:
         return f"Sampler({getattr(self.draw, '__name__', 'draw')}, {self.dim}, loss={self.loss!r})"

@@ -58,11 +58,10 @@ def first_variation(net: Network, data: Data, at: Network | None = None) -> Floa
 
 
 def probe(net: Network, objective: Objective, theta: Floats) -> tuple[Floats, Floats]:
-    """Ψ and the velocity at any points, by adding them to the network without mass."""
-    joined = net._with_massless(theta)
-    velocities = objective.velocity(joined)
-    psi = _against_a(joined, -net.alpha * velocities[:, net._columns["a"]])
-    return psi[net.width :], velocities[net.width :]
+    """Ψ and the velocity at any points."""
+    velocities, a = objective.velocity_at(net, theta), net._columns["a"]
+    psi = -net.alpha * (theta[:, a] * velocities[:, a]).sum(axis=1)
+    return psi.astype(net.dtype), velocities
 
 
 def _against_a(net: Network, values: Floats) -> Floats:

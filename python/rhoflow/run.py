@@ -71,7 +71,7 @@ class Run(Generic[State]):
 
         columns: dict[str, Any] = {"time": self.times}
         for name, values in self.series.items():
-            entries = product(*map(range, np.shape(values)[1:]))
+            entries = product(*map(range, values.shape[1:]))
             for index, column in zip(entries, values.reshape(len(values), -1).T, strict=True):
                 columns[f"{name}{list(index) or ''}"] = column
         return pd.DataFrame(columns)
@@ -83,7 +83,7 @@ class Run(Generic[State]):
         return compare({self.method: self}, name, ax=ax)
 
     def __repr__(self) -> str:
-        losses = self.series.get("loss", ())
+        losses = self.series.get("loss", np.empty(0))
         change = f", loss {losses[0]:.4g} → {losses[-1]:.4g}" if len(losses) else ""
         return (
             f"Run({self.method} to t={self.stats['time']:g}, {len(self.times)} records{change}, "

@@ -34,8 +34,8 @@ def mean_field(
     """Solve the distributional PDE from the model's law, within `tol` in the loss at each record.
 
     It runs eight independent clouds of quasi-Monte Carlo particles, doubling their width as needed,
-    and returns the run nearest to their mean. `run["loss_error"]` adds that distance, the mean's 99%
-    interval and its bias. `run.stats["width"]` is the width reached.
+    and returns the run nearest to their mean. `run["loss_error"]` adds that distance, the mean's
+    99% interval and its bias. `run.stats["width"]` is the width reached.
 
     Args:
         model: The initial law.
@@ -80,7 +80,11 @@ def mean_field(
             noise = _STUDENT_T * losses.std(axis=0, ddof=1) / np.sqrt(_COPIES)
             # A bias in 1/N is a third of its change since N/4.
             bias = np.abs(means[-1] - means[-3]) / 2
-            error = _widened(noise + bias) + np.abs(losses[best] - means[-1]) + flow_tol * objective.scale**2
+            error = (
+                _widened(noise + bias)
+                + np.abs(losses[best] - means[-1])
+                + flow_tol * objective.scale**2
+            )
             if error.max() <= tol or width == widest:
                 break
         width *= 2

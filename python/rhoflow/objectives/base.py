@@ -30,6 +30,10 @@ class Objective:
         """That of a is right even if a is frozen, since Ψ = −α a·v_a."""
         raise NotImplementedError
 
+    def velocity_at(self, net: Network, theta: Floats) -> Floats:
+        """At any points, as for massless particles there."""
+        return self.velocity(net._with_massless(theta))[net.width :]
+
     def features(self, net: Network) -> Floats:
         """Numbers whose root mean square change is that of the predictions."""
         raise NotImplementedError

@@ -80,5 +80,5 @@ class UnitObjective(NativeObjective):
 
     def _residuals(self, net: Network, rows: Rows | slice) -> tuple[Floats, float, float]:
         X, y = self.data.X[rows], self.data._targets(net)[rows]
-        f = net(X).reshape(len(X), -1).astype(float)
+        f = net._predict(X).reshape(len(X), -1).astype(float)
         return _core.Data(f, y, LOSSES[self.data.loss]).residuals(f.shape[1])

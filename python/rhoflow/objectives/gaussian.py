@@ -61,11 +61,15 @@ class GaussianObjective(Objective):
         return {"loss": max(self.label_square / 2 - agreement + square / 2, 0.0)}
 
     def velocity(self, net: Network, rows: Rows = None) -> Floats:
-        return self._velocity(net)[:, : net.theta.shape[1]].astype(net.dtype, order="C")
+        return self.velocity_at(net, net.theta)
 
-    def _velocity(self, net: Network) -> Floats:
+    def velocity_at(self, net: Network, theta: Floats) -> Floats:
+        return self._velocity(net, theta)[:, : theta.shape[1]].astype(net.dtype, order="C")
+
+    def _velocity(self, net: Network, theta: Floats) -> Floats:
         """With a column for b in any case."""
-        units, bias = self._units(net, net.dtype), net.b is not None and "b" in net.trainable
+        targets = net._moved_to(theta.view())
+        units, bias = self._units(targets, net.dtype), net.b is not None and "b" in net.trainable
         units = units._replace(blur=self.blur)
         pulled = np.column_stack(self._pull(units, None, bias=bias))
         if self.data.loss == "square" and net.mass.any():
@@ -77,7 +81,7 @@ class GaussianObjective(Objective):
         return pulled
 
     def features(self, net: Network) -> Floats:
-        return net(self.data._probe.X)
+        return net._predict(self.data._probe.X)
 
     def label_pull(self, net: Network) -> Floats:
         return self._pull(self._units(net, np.float64), None, bias=False).value

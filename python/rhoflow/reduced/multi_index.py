@@ -110,7 +110,7 @@ class _OnGaussians(GaussianObjective):
         return _predict(net, _smoothed(net, self.z)[0][0])
 
     def velocity(self, net: Network, rows: Rows = None) -> Floats:
-        pulled = np.delete(self._velocity(net), net._columns["w"].stop, axis=1)
+        pulled = np.delete(self._velocity(net, net.theta), net._columns["w"].stop, axis=1)
         return pulled[:, : net.theta.shape[1]]
 
     def _units(self, net: Network, dtype: type | np.dtype) -> Units:

@@ -105,18 +105,18 @@ class _Radii(Objective):
             u, pj, qk = residual * self.weights / (2 * net.alpha), p[:, j], q[:, k]
             monomials, own = pj * qk * u, h[:, n]
             # As in series.pull_by_moments, with the unit vector e = (p, q).
-            stretching = np.einsum("it,it,t->i", h[:, n + 2], monomials, np.sqrt((n + 1) * (n + 2)))
-            along_p = np.einsum("it,it,it,t->i", own, p[:, np.maximum(j - 1, 0)], qk, u * j)
-            along_q = np.einsum("it,it,it,t->i", own, pj, q[:, np.maximum(k - 1, 0)], u * k)
-            total[:, 0] += np.einsum("it,it->i", own, monomials)
+            stretching = (h[:, n + 2] * monomials) @ np.sqrt((n + 1) * (n + 2))
+            along_p = (own * p[:, np.maximum(j - 1, 0)] * qk) @ (u * j)
+            along_q = (own * pj * q[:, np.maximum(k - 1, 0)]) @ (u * k)
+            total[:, 0] += (own * monomials).sum(axis=1)
             total[:, 1] += net.a / s * (along_p + stretching * p[:, 1]) * (1 + y * self.delta)
             total[:, 2] += net.a / s * (along_q + stretching * q[:, 1])
-            total[:, 3] += (
-                net.a / s * np.einsum("it,it,t->i", h[:, n + 1], monomials, np.sqrt(n + 1))
-            )
+            total[:, 3] += net.a / s * ((h[:, n + 1] * monomials) @ np.sqrt(n + 1))
         return total[:, [True, True, net.dim == 2, net.b is not None]]
 
-    def _class(self, net: Network, y: int, blur: float = 0.0) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    def _class(
+        self, net: Network, y: int, blur: float = 0.0
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """The residual's features; and for each particle h, s and the powers of p and q."""
         inside = (1 + y * self.delta) * net.w[:, 0].astype(float)
         outside = net.w[:, 1].astype(float) if net.dim == 2 else np.zeros(net.width)
