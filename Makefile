@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
-CPP := $(filter %.cpp %.hpp,$(SOURCES))
+CPP := $(filter %.cpp %.hpp,$(SOURCES)) bench/peak.cpp
 # With WERROR=ON, as in CI, compiler warnings are errors.
 WERROR ?= OFF
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
-.PHONY: demo test lint format bench timings clean
+.PHONY: demo test lint format bench limits peak timings clean
 
 demo: $(VENV)/.rhoflow
 	$(BIN)/rhoflow train penguins --out out
@@ -29,6 +29,13 @@ format: $(VENV)/.lint
 # For instance: make bench ARGS="--odd"
 bench: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.ratios $(ARGS)
+
+limits: $(VENV)/.rhoflow
+	$(BIN)/python -m bench.limits
+	$(BIN)/python -m bench.populations
+
+peak: | $(BIN)/python
+	$(CXX) -O2 -march=native -fopenmp bench/peak.cpp -o $(VENV)/peak && $(VENV)/peak
 
 timings: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m pytest -q bench/timings.py --benchmark-columns=median,iqr --benchmark-sort=name $(ARGS)

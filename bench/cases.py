@@ -30,6 +30,7 @@ class Descent:
     def steps(self) -> int:
         """Enough for a tenth of a second or so."""
         work = self.flops * (1 + (4 + self.outputs) / self.dim)
+        work *= 1 if self.activation in ("relu", "tanh") else 10  # the peers are slow on these
         return max(int(2e10 / (work + 2e4)), 20)
 
     @property
@@ -82,7 +83,32 @@ class Flow:
         return f"flow to t={self.t:g}, tanh, penguins, N={self.width}"
 
 
-Case = Descent | Flow
+@dataclass(frozen=True)
+class Pairs:
+    """The exact velocity of ReLU students against a ReLU teacher on Gaussian inputs."""
+
+    width: int = 4096
+    dim: int = 32
+    target: float = 10.0
+    steps = 1
+    peers = ("numpy pairs", "jax pairs")
+
+    @property
+    def flops(self) -> float:
+        return 4.0 * self.width**2 * self.dim
+
+    def arrays(self, dtype: str) -> tuple[Array, Array, Array, Array]:
+        """a and w of the students, and of the teacher."""
+        rng = np.random.default_rng(0)
+        a, w = rng.normal(size=self.width + 8), rng.normal(size=(self.width + 8, self.dim))
+        a, w = a.astype(dtype), (w / np.sqrt(self.dim)).astype(dtype)
+        return a[8:], w[8:], a[:8], w[:8]
+
+    def __str__(self) -> str:
+        return f"population velocity, relu, N={self.width} d={self.dim}"
+
+
+Case = Descent | Flow | Pairs
 
 TARGETS: list[Case] = [
     Descent(4096, 4096, 16, target=4),
@@ -94,6 +120,7 @@ TARGETS: list[Case] = [
     Descent(800, 4096, 320, batch=1, target=4),
     Descent(64, 4096, 8, batch=1, target=2),
     Flow(),
+    Pairs(),
 ]
 
 ODD_SHAPES: list[Case] = [
@@ -110,4 +137,6 @@ ODD_SHAPES: list[Case] = [
     Descent(100_000, 4096, 2, batch=1),
     Descent(257, 4096, 3, "tanh", batch=1),
     Descent(9, 4096, 500, batch=1),
+    Pairs(1501, 3, target=2),
+    Pairs(777, 300, target=2),
 ]

@@ -26,6 +26,11 @@ def in_fresh_process(code: str) -> float:
     return float(subprocess.check_output([sys.executable, "-c", code], text=True))
 
 
+def peak_megabytes(code: str) -> float:
+    report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    return in_fresh_process(f"from bench.limits import *; {code}; {report}") * 1024 / 1e6
+
+
 def tiny_calls() -> None:
     net, data = problem(8, 10, 2)
     calls: dict[str, Callable[[], object]] = {
@@ -79,12 +84,9 @@ def main() -> None:
     print(f"| import rhoflow | {median(in_fresh_process(timed_import) for _ in range(7)):.2f} s |")
     tiny_calls()
     scaling()
-    for call in ("sgd(*p, 0.01, step=0.01, batch=None", "gradient_flow(*p, 0.01, tol=0.01"):
-        peak = in_fresh_process(
-            f"from bench.limits import *; p = problem(100_000, 100_000, 16); rf.{call}, record=2); "
-            "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-        )
-        print(f"| N=n=100000 d=16: {call.split('(')[0]}, peak memory | {peak / 1e3:.0f} MB |")
+    for call in ("sgd(*p, 0.01, step=0.01, batch=None", "gradient_flow(*p, 1e-3, tol=0.1"):
+        peak = peak_megabytes(f"p = problem(100_000, 100_000, 16); rf.{call}, record=2)")
+        print(f"| N=n=100000 d=16: {call.split('(')[0]}, peak memory | {peak:.0f} MB |")
     interrupt()
 
 

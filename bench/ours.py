@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import rhoflow as rf
 
-from .cases import Array, Case, Descent, Flow
+from .cases import Array, Case, Descent, Flow, Pairs
 
 
 def descent(case: Descent, dtype: str) -> Callable[[], Array]:
@@ -27,7 +27,15 @@ def flow(case: Flow, dtype: str, tol: float) -> Callable[[], Array]:
     return lambda: rf.gradient_flow(net, data, case.t, tol=tol, record=2).predict(X)
 
 
+def pairs(case: Pairs, dtype: str) -> Callable[[], Array]:
+    a, w, *teacher = case.arrays(dtype)
+    net, data = rf.Network(a, w), rf.GaussianTeacher(rf.Network(*teacher))
+    return lambda: rf.velocity(net, data)
+
+
 def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
     if isinstance(case, Descent):
         return [descent(case, dtype)]
+    if isinstance(case, Pairs):
+        return [pairs(case, dtype)]
     return [flow(case, dtype, tol) for tol in (1e-3, 3e-4, 1e-4)]

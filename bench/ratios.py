@@ -7,7 +7,7 @@ from statistics import median
 import rhoflow as rf
 
 from . import ours
-from .cases import ODD_SHAPES, TARGETS, Array, Case, Descent
+from .cases import ODD_SHAPES, TARGETS, Array, Case, Descent, Pairs
 from .peers.ode_solvers import solve_in_scipy
 from .side import Side
 
@@ -17,6 +17,8 @@ def reference(case: Case, dtype: str) -> tuple[Array, float]:
     if isinstance(case, Descent):
         # In float32, rounding moves a few pre-activations across ReLU's kink.
         return ours.descent(case, dtype)(), 1e-9 if dtype == "float64" else 2e-2
+    if isinstance(case, Pairs):
+        return ours.pairs(case, "float64")(), 1e-9 if dtype == "float64" else 1e-5
     return solve_in_scipy(case, "float64", 1e-9)(), case.error
 
 
@@ -31,7 +33,13 @@ def compare(case: Case, dtype: str, rounds: int) -> str:
     ratio = seconds[best] / seconds["rhoflow"]
     rate = f"{case.flops / seconds['rhoflow'] / 1e9:.0f}" if case.flops else ""
     verdict = f"{case.target:g}×" + ("" if ratio >= case.target else ", missed")
-    cells = [case, dtype, _time(seconds["rhoflow"]), rate, f"{best} {_time(seconds[best])}"]
+    cells = [
+        case,
+        dtype,
+        _time(seconds["rhoflow"]),
+        rate,
+        f"{best.split()[0]} {_time(seconds[best])}",
+    ]
     return "| " + " | ".join(map(str, [*cells, f"{ratio:.1f}×", verdict])) + " |"
 
 

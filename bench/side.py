@@ -15,6 +15,8 @@ _VARIANTS = {
     "numpy": ("peers.tiled_numpy", "variants"),
     "numba": ("peers.numba_loops", "variants"),
     "jax": ("peers.jax_scan", "variants"),
+    "numpy pairs": ("peers.arc_cosine", "numpy_variants"),
+    "jax pairs": ("peers.arc_cosine", "jax_variants"),
     "scipy": ("peers.ode_solvers", "scipy_variants"),
     "diffrax": ("peers.ode_solvers", "diffrax_variants"),
 }
@@ -34,7 +36,7 @@ def _serve(
     variants = getattr(importlib.import_module(f"bench.{module}"), function)(case, dtype)
     errors = [float(np.abs(work() - answer).max()) for work in variants]  # this also compiles
     right = [work for work, found in zip(variants, errors, strict=True) if found <= error]
-    fastest = min(right, key=lambda work: min(_timed(work), _timed(work)), default=None)
+    fastest = min(right, key=_timed, default=None) if len(right) != 1 else right[0]
     pipe.send(min(errors))
     while pipe.recv():
         pipe.send(_timed(fastest))

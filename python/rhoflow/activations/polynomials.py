@@ -1,6 +1,7 @@
 """Activations that are polynomials, whole or in pieces."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,12 +41,17 @@ class PiecewiseLinear(Activation):
     def kinked(self) -> bool:
         return True
 
-    @property
+    @cached_property
     def _slopes(self) -> Floats:
         return np.pad(np.diff(self.values) / np.diff(self.knots), 1)
 
     def _hinges(self) -> Hinges:
-        return self.values[0], 0.0, self.knots.tolist(), np.diff(self._slopes).tolist()
+        return (
+            self.values[0],
+            0.0,
+            self.knots.tolist(),
+            (self._slopes[1:] - self._slopes[:-1]).tolist(),
+        )
 
     def _native_arguments(self) -> tuple[Any, ...]:
         knots, values = self.knots, self.values

@@ -15,10 +15,11 @@ from .driver import Driver
 from .networks import Motion, PerPart, measurements
 from .optimizers import Adam, Momentum
 from .records import DEFAULT_RECORDS, Observers, Recorder
+from .rounding import check_rounding
 from .schedules import OfTime, TimeFunction
 from .sgd_settings import SgdSettings
 from .sgd_stepper import SgdStepper
-from .step_size import check_rounding, default_step
+from .step_size import default_step
 
 
 def sgd(

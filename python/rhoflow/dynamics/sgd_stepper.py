@@ -103,13 +103,10 @@ class SgdStepper:
         return {"steps": steps, "evaluations": steps, "step": self.step, "seed": seed}
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        settings = self.settings
-        if settings.noisy or settings.data.loss != "square" or last_loss <= 1e4 * first_loss:
+        if self.settings.noisy or self.settings.data.loss != "square":
             return False
-        return (
-            last_loss > 1e4 * settings.rows._target_scale**2 > 0
-            or last_loss > 1e8 * first_loss > 1e-8
-        )
+        # From a start at the optimum, rounding alone can multiply the loss.
+        return last_loss > 1e4 * max(first_loss, self.settings.rows._target_scale**2, 1e-12)
 
     def advice(self) -> str:
         if self.settings.data.loss == "correlation":

@@ -1,0 +1,60 @@
+"""Refuses a run of SGD whose updates vanish when they are added to the weights."""
+
+import math
+
+import numpy as np
+
+from ..quantities import velocity
+from .optimizers import Adam
+from .sgd_settings import SgdSettings
+
+
+def check_rounding(settings: SgdSettings, step: float) -> None:
+    dtype, steps = settings.net.dtype, settings.t / step
+    single = dtype.itemsize == 4
+    # Noise dithers the rounding, which then loses nothing on average.
+    if steps < 4 or settings.noisy:
+        return
+    clock = step * settings.gain * settings.schedule.largest(settings.t)
+    if not single and clock * min(filter(None, settings.motion.rates), default=1) > 1e-9:
+        return
+
+    eps = float(np.finfo(dtype).eps)
+    # A part slower than this is at rest, to rounding.
+    changes = {
+        part: clock * rate * speed for part, rate, speed in _speeds(settings) if speed > 1e3 * eps
+    }
+    fastest = max(changes.values(), default=0.0)
+    for part, change in changes.items():
+        all_stall = change == fastest and change < 4 * eps and steps * change > 4 * eps
+        if all_stall or (change < eps / 2 and steps * change > 1e-2):
+            raise ValueError(
+                f"step {step:g} changes {part} by about {change:.0e} of itself, which {dtype} "
+                f"loses in rounding; use {'float64 or ' * single}a larger step"
+            )
+
+
+def _speeds(settings: SgdSettings) -> list[tuple[str, float, float]]:
+    """Each part with its rate and its speed relative to its size, from a few particles and rows."""
+    net, data, motion = settings.net, settings.rows, settings.motion
+    count = min(net.width, 64)
+    few = net._moved_to(net.theta[:count], np.full(count, net.mass.sum() / count))
+    rows = data._rows(np.linspace(0, len(data) - 1, min(len(data), 32)).astype(np.intp))
+    # A small batch's velocity is larger than the mean over these rows.
+    spread = math.sqrt(max(1.0, len(rows) / (settings.batch or len(data))))
+    velocities, speeds = np.abs(velocity(few, rows)) * spread, []
+    if isinstance(settings.optimizer, Adam):
+        velocities = np.sign(velocities)
+    for (part, columns), rate, decay in zip(
+        net._columns.items(), motion.rates, motion.weight_decay, strict=False
+    ):
+        size = float(np.abs(few.theta[:, columns]).sum())
+        if rate > 0:
+            speeds.append(
+                (
+                    part,
+                    rate,
+                    float(velocities[:, columns].sum()) / size + decay if size else math.inf,
+                )
+            )
+    return speeds
