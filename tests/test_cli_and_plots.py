@@ -116,3 +116,10 @@ def test_a_histogram_lies_under_the_limits_density():
     heights, edges, _ = ax.patches[0].get_data()
     density = np.interp((edges[1:] + edges[:-1]) / 2, *ax.lines[0].get_xydata().T)
     assert np.abs(heights - density).max() < 0.05 * heights.max()
+
+
+def test_a_histogram_of_particles_on_a_sphere():
+    w = rf.Network.random(50, 3, seed=0).w
+    net = rf.Network(np.ones(50), w / np.linalg.norm(w, axis=1, keepdims=True))
+    heights, edges, _ = rf.plot.histogram(net).patches[0].get_data()
+    assert heights @ np.diff(edges) == pytest.approx(1)

@@ -166,3 +166,23 @@ def test_a_flow_that_blows_up_in_finite_time():
         rf.gradient_flow(net, rf.Dataset([[1.0]], [1.0], loss="correlation"), 1)
     assert caught.value.run.times[-1] == pytest.approx(1 / 3, abs=1e-3)
     assert np.isfinite(caught.value.run.loss).all()
+
+
+@pytest.mark.parametrize(("alpha", "tol"), [(1e2, 1e-5), (1e3, 1e-4), (1e4, 1e-3)])
+def test_float32_at_large_alpha_is_right_or_refused(alpha, tol):
+    net, data = problem(16, 40, alpha=alpha, centered=True, dtype=np.float32)
+    double = net.replace(theta=net.theta.astype(float))
+    exact = rf.gradient_flow(double, data, 50, tol=1e-6).predict(data.X)
+    assert rms(rf.gradient_flow(net, data, 50, tol=tol).predict(data.X) - exact) < tol
+    with pytest.raises(ValueError, match="use float64"):
+        rf.gradient_flow(net, data, 50, tol=tol / 10)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_relu_particles_at_zero_cost_nothing(sampled):
+    data = rf.GaussianTeacher(rf.Network([1.0, -1], np.eye(2, 3), activation="erf"))
+    data = data.sample(40, seed=0) if sampled else data
+    for w in (np.zeros((2, 3)), np.diag([1.0, 0, 0])[:2]):
+        run = rf.gradient_flow(rf.Network([1.0, -0.5], w), data, 5, tol=1e-3)
+        assert not run.final.w[1].any()
+        assert run.stats["evaluations"] < 1000

@@ -107,6 +107,11 @@ def test_a_constant_column_scales_to_zero(rng):
     assert not test.X[:, 0].any()
 
 
+def test_scaling_does_not_overflow(rng):
+    train = rf.Dataset(1e200 * rng.normal(size=(30, 1)), np.arange(30)).split(seed=0, scale=True)[0]
+    assert train.X.std() == pytest.approx(1)
+
+
 def spoiled(array, value):
     copy = array.astype(type(value))
     copy[2:] = value

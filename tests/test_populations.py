@@ -119,6 +119,16 @@ def test_a_blow_up_on_a_population():
         (lambda: rf.GaussianTeacher(TEACHER, cov=np.tri(4)), ValueError, "symmetric"),
         (lambda: rf.GaussianTeacher(TEACHER, cov=1 - np.eye(4)), ValueError, "semidefinite"),
         (lambda: rf.GaussianTeacher(np.tanh), TypeError, "teacher must be a Network"),
+        (lambda: rf.MultiIndex(4, product, 2, noise=1, loss="softmax"), ValueError, "classes"),
+        (
+            lambda: rf.first_variation(
+                NET.replace(activation=lambda z: z),
+                POPULATIONS[0],
+                NET.replace(activation=lambda z: -z),
+            ),
+            ValueError,
+            "own activation",
+        ),
         (lambda: rf.TwoGaussians(4, 2), ValueError, "delta"),
         (lambda: rf.TwoGaussians(4, 0.5, informative=5), ValueError, "at most 4"),
         (lambda: rf.TwoGaussians(np.inf, 0.5).sample(3), ValueError, "rf.reduced"),

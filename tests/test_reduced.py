@@ -92,6 +92,31 @@ def test_two_radii_are_exact_for_particles_spread_over_their_circles():
     assert reduced.loss == pytest.approx(full.loss, abs=1e-6)
 
 
+def test_the_dimension_costs_nothing():
+    huge, infinite = (
+        two_gaussians(radial_law(10**12, STEP_UP, 0.8), rf.TwoGaussians(d, 0.2), 1)
+        for d in (10**12, np.inf)
+    )
+    assert huge.loss == pytest.approx(infinite.loss, abs=1e-4)
+
+
+def test_sharp_units_in_one_dimension():
+    data = rf.TwoGaussians(1, 0.5)
+    x = stats.norm.ppf((np.arange(10**6) + 0.5) / 10**6)
+    exact = np.mean(
+        [
+            (y - (STEP_UP(z) + STEP_UP(-z)) / 2) ** 2 / 2
+            for y in (1, -1)
+            for z in [3 * (1 + y / 2) * x]
+        ]
+    )
+    assert two_gaussians(
+        Reduced([1.0], [[3.0]], activation=STEP_UP), data, 0
+    ).loss == pytest.approx(exact, rel=1e-3)
+    with pytest.raises(ValueError, match="too sharp"):
+        two_gaussians(Reduced([1.0], [[30.0]], activation=STEP_UP), data, 0)
+
+
 def shifted_logistic(z):
     return 1 / (1 + np.exp(0.5 - z))
 
@@ -169,6 +194,11 @@ def test_both_routes_to_the_finite_step_term_agree():
     ("call", "error", "message"),
     [
         (lambda: Reduced([1.0], [[1.0]])([[1.0]]), TypeError, "cannot predict"),
+        (
+            lambda: rf.loss(Reduced([1.0], [[1.0]]), rf.TwoGaussians(1, 0.5)),
+            TypeError,
+            "no weights",
+        ),
         (
             lambda: two_gaussians(rf.InfiniteNetwork(5), rf.TwoGaussians(6, 0.5), 1),
             ValueError,

@@ -127,3 +127,10 @@ def test_a_float32_network_at_rest_may_stay_there():
     net, data = problem(dtype=np.float32)
     run = rf.sgd(net, rf.Dataset(data.X, net(data.X)), 1, step=0.01, seed=0)
     assert run.loss[-1] < 1e-12
+
+
+def test_a_finite_blow_up_raises_with_noise_and_on_classes():
+    with pytest.raises(rf.DivergenceError):
+        rf.sgd(*problem(trainable=["a"]), 1000, step=50, batch=None, temperature=1e-8, seed=0)
+    with pytest.raises(rf.DivergenceError):
+        rf.sgd(*problem(loss="softmax", outputs=3), 100, step=1, weight_decay=3, seed=0)

@@ -36,6 +36,9 @@ SAVED_AS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "decomposed accents": CLEAN.replace("Å", "A\u030a", 1),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "total": CLEAN + "Total,,37122,\n",
+    "details above": "Source,Census\nA,B,C,D\n" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "blank rows": "\n" + CLEAN.replace("z\n", "z\n\n  \n,,,\n"),
     "title": "Field notes, by kind\n\n" + CLEAN,
@@ -77,7 +80,8 @@ def test_dropped_rows_are_named_with_the_reason(read):
 
 
 @pytest.mark.parametrize(
-    "spelling", ["${}", "{} g", "{}%", "1,{}", "1 {}", "1_{}", "({})", "2020-1-{}"]
+    "spelling",
+    ["${}", "{} g", "{}%", "1,{}", "1 {}", "1_{}", "({})", "2020-1-{}", "Rs. {}", "US${}", "CHF{}"],
 )
 def test_numbers_are_never_silently_categories(spelling, read):
     table = "v;y\n" + "".join(f"{spelling.format(100 + k % 3)};{k / 7}\n" for k in range(12))
@@ -127,3 +131,28 @@ def test_names_are_left_out_and_lookalikes_pointed_out(read):
 def test_a_table_that_cannot_be_used_gives_the_cause(content, target, message, read):
     with pytest.raises(ValueError, match=message):
         read(content, target)
+
+
+def test_text_with_digits_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="'site' as 2 categories, such as 'Jan 1 2020'"):
+        read(CLEAN.replace("Sud", "Jan 1 2020").replace("Åland", "May 2 2020"))
+
+
+def test_headers_that_look_like_data(read):
+    assert read("Source,Census\n2019,2020,y\n1,2,3.5\n4,5,6.5\n", "y").X.tolist() == [
+        [1, 2],
+        [4, 5],
+    ]
+    assert read(",c,y\n0,a,y\n1,b,n\n2,a,n\n", "y").y.tolist() == ["y", "n", "n"]
+
+
+def test_quotes_and_accents_that_come_late(read):
+    data = read("a,c,y\n" + "0.12345678901234567,plain,1.5\n" * 9000 + '2,"é, late",2.5\n', "y")
+    assert data.feature_names == ("a", "c=plain", "c=é, late")
+
+
+def test_other_encodings_and_a_category_called_na(read):
+    data = read(
+        "край,y\nNA,1.5\nюг,2.5\n".encode("cp1251"), "y", encoding="cp1251", categorical=["край"]
+    )
+    assert data.feature_names == ("край=NA", "край=юг")

@@ -41,12 +41,20 @@ template <class T> struct Flow {
                 masses(field.cloud, field.weights(state))};
     }
 
-    // As (width, rows), and with birth and death its further number for each particle.
-    std::pair<Array<T>, Array<T>> split(const Buffer<T>& state) const {
+    // Each buffer as (width, rows), and with birth and death its further number for each particle.
+    py::dict arrays() const {
         const Cloud<T>& cloud = field.cloud;
-        const Index more = state.size() > cloud.theta.size() ? cloud.shape.width : 0;
-        return {unpacked(cloud, state.data(), cloud.block_entries),
-                Array<T>(more, state.data() + cloud.theta.size())};
+        py::dict arrays;
+        const auto add = [&](const std::string& name, const Buffer<T>& state) {
+            if (state.size() > 0)
+                arrays[name.c_str()] = unpacked(cloud, state.data(), cloud.block_entries);
+            if (state.size() > cloud.theta.size())
+                arrays[(name + "_mass").c_str()] =
+                    Array<T>(cloud.shape.width, state.data() + cloud.theta.size());
+        };
+        add("theta", stepper.y), add("direction", stepper.direction),
+            add("remainder", stepper.remainder);
+        return arrays;
     }
 
     py::dict carry() const {
@@ -73,8 +81,7 @@ template <class T> void bind_stepper(py::module_& module) {
              py::call_guard<py::gil_scoped_release>())
         .def_property_readonly("time", [](const Flow<T>& flow) { return flow.stepper.carry.time; })
         .def("at", &Flow<T>::at, "time"_a)
-        .def("state", [](const Flow<T>& flow) { return flow.split(flow.stepper.y); })
-        .def("direction", [](const Flow<T>& flow) { return flow.split(flow.stepper.direction); })
+        .def("arrays", &Flow<T>::arrays)
         .def("carry", &Flow<T>::carry);
 }
 

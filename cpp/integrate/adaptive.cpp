@@ -15,6 +15,8 @@ AdaptiveStepper<T>::AdaptiveStepper(Field<T>& field, const Buffer<T>& start, Buf
     for (Buffer<T>* work : {&velocity_, &other_y_, &other_velocity_, &increment_, &older_increment_,
                             &next_direction_})
         *work = Buffer<T>(start.size());
+    if (sizeof(T) == 4)
+        remainder = Buffer<T>(start.size(), 0), next_remainder_ = Buffer<T>(start.size());
 }
 
 template <class T> void AdaptiveStepper<T>::step() {
@@ -29,6 +31,7 @@ template <class T> void AdaptiveStepper<T>::step() {
     carry = next;
     std::swap(y, other_y_);
     std::swap(velocity_, other_velocity_);
+    std::swap(remainder, next_remainder_);
     if (estimated) std::swap(direction, next_direction_);
 }
 
@@ -37,12 +40,16 @@ template <class T> void AdaptiveStepper<T>::step() {
 template <class T> void AdaptiveStepper<T>::estimate_radius(Carry& next) {
     const double size = std::max(field_.norm(y), 1e-6 * start_size_); // y may decay to nothing
     const double distance = (sizeof(T) == 4 ? 3e-4 : 1e-8) * (size > 0 ? size : 1);
+    next_direction_.assign(direction);
     for (int iteration = 0; iteration < 20; ++iteration) {
-        const Buffer<T>& along = iteration == 0 ? direction : next_direction_;
-        const double length = field_.norm(along);
+        // An entry that rests at exactly 0 may sit on a kink, which the flow never leaves.
+        for_each_entry(y, [v = next_direction_.data(), at = y.data(), f = velocity_.data()](
+                              Index i) { v[i] = at[i] == 0 && f[i] == 0 ? 0 : v[i]; });
+        const double length = field_.norm(next_direction_);
         for_each_entry(y, [scale = T(length > 0 ? distance / length : 0), probe = other_y_.data(),
-                           at = y.data(),
-                           v = along.data()](Index i) { probe[i] = at[i] + scale * v[i]; });
+                           at = y.data(), v = next_direction_.data()](Index i) {
+            probe[i] = at[i] + scale * v[i];
+        });
         field_.evaluate(other_y_, next_direction_);
         ++next.evaluations;
         for_each_entry(
@@ -114,6 +121,12 @@ template <class T> void AdaptiveStepper<T>::take_stages(int order, Index stages,
             stage[i] = start[i] + d[i];
         });
     }
+    for_each_entry(remainder, [=, d = increment_.data(), before = remainder.data(),
+                               after = next_remainder_.data()](Index i) {
+        const T whole = d[i] + before[i];
+        stage[i] = start[i] + whole;
+        after[i] = whole - (stage[i] - start[i]);
+    });
     field_.constrain(other_y_);
     field_.evaluate(other_y_, other_velocity_);
 }

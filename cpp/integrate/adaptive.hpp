@@ -11,7 +11,7 @@ struct Breakdown {};
 
 template <class T> class AdaptiveStepper {
   public:
-    // All that carries over from one step to the next, besides y and `direction`.
+    // All that carries over from one step to the next, besides the public buffers.
     struct Carry {
         StepControl control;
         double time = 0, last_step = 0, radius = 0;
@@ -32,6 +32,9 @@ template <class T> class AdaptiveStepper {
 
     Carry carry;
     Buffer<T> y, direction;
+    // What rounding has dropped from y, which the next step adds back. At large alpha the steps are
+    // only a few units in float's last place. Double has room to spare, and leaves this empty.
+    Buffer<T> remainder;
 
   private:
     void estimate_radius(Carry& next);
@@ -44,7 +47,7 @@ template <class T> class AdaptiveStepper {
     Buffer<T> velocity_;
     // A step's stages and its result; once it is accepted, the state and velocity before it.
     Buffer<T> other_y_, other_velocity_;
-    Buffer<T> increment_, older_increment_, next_direction_;
+    Buffer<T> increment_, older_increment_, next_direction_, next_remainder_;
 };
 
 } // namespace rhoflow

@@ -9,7 +9,7 @@ import click
 
 from . import datasets, plot
 from .activations.base import NAMED
-from .dataset import LOSSES, Dataset
+from .dataset import LOSSES, Dataset, mean_and_std
 from .dynamics.flow import gradient_flow
 from .dynamics.records import log_times
 from .dynamics.sgd import sgd
@@ -49,6 +49,7 @@ def main() -> None:
 )
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="Numbers that are categories.")
 @click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark.")
+@click.option("--encoding", help="Of a text file that is not Unicode or Windows-1252.")
 @click.option(
     "--loss", type=click.Choice(list(LOSSES)), help="Inferred from the target by default."
 )
@@ -69,6 +70,7 @@ def train(
     features: tuple[str, ...],
     categorical: tuple[str, ...],
     decimal: str,
+    encoding: str | None,
     loss: str | None,
     width: int,
     activation: str,
@@ -87,7 +89,7 @@ def train(
     curves, figure = out / "curves.csv", out / "figure.png"
     if Path(source).resolve() == curves.resolve():
         raise ValueError(f"{source} would be overwritten by the results; choose another --out")
-    data = _load(source, target, features, categorical, decimal, loss)
+    data = _load(source, target, features, categorical, decimal, encoding, loss)
     train_set, test_set = _prepare(data, test, seed)
     net = Network.random(
         width,
@@ -119,6 +121,7 @@ def _load(
     features: tuple[str, ...],
     categorical: tuple[str, ...],
     decimal: str,
+    encoding: str | None,
     loss: str | None,
 ) -> Dataset:
     if source == "penguins" and not Path(source).is_file():
@@ -133,7 +136,9 @@ def _load(
         raise ValueError(f"{source} is {'a folder' if Path(source).is_dir() else 'not a file'}")
     if target is None:
         raise ValueError("say which column to predict, with --target COLUMN")
-    data, notes = read_with_notes(source, target, features or None, categorical, decimal, loss)
+    data, notes = read_with_notes(
+        source, target, features or None, categorical, decimal, encoding, loss
+    )
     for note in notes:
         click.echo(note)
     return data
@@ -150,7 +155,7 @@ def _prepare(data: Dataset, test: float, seed: int) -> tuple[Dataset, Dataset]:
         classes = listing([f"{name} ({counts[label]})" for name, label in named])
         click.echo(f"Target: {data.target_name}, classes {classes}; {data.loss} loss")
         return train_set, test_set
-    mean, std = train_set.y.mean(), train_set.y.std() or 1.0
+    mean, std = map(float, mean_and_std(train_set.y))
     click.echo(
         f"Target: {data.target_name}, regression on (y - {mean:.6g}) / {std:.6g}; {data.loss} loss"
     )

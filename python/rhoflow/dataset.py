@@ -108,7 +108,7 @@ class Dataset(Immutable):
         held = (
             int(test)
             if isinstance(test, (int, np.integer))
-            else math.floor(size * len(self) + 1e-9)
+            else math.floor(min(size, 1) * len(self) + 1e-9)
         )
         if not 0 < held < len(self):
             raise ValueError(
@@ -117,9 +117,7 @@ class Dataset(Immutable):
         order = np.random.default_rng(check.seed(seed)).permutation(len(self))
         train, held_out = self._rows(np.sort(order[held:])), self._rows(np.sort(order[:held]))
         if check.flag("scale", scale):
-            varies = np.ptp(train.X, axis=0) > 0
-            mean = np.where(varies, train.X.mean(axis=0, dtype=np.float64), train.X[0])
-            std = np.where(varies, train.X.std(axis=0, dtype=np.float64), 1.0)
+            mean, std = mean_and_std(train.X)
             before = self.scaling or (0.0, 1.0)
             scaling = (check.frozen(before[0] + before[1] * mean), check.frozen(before[1] * std))
             for part in (train, held_out):
@@ -184,6 +182,15 @@ class Dataset(Immutable):
         if self.loss != "square":
             return 1.0
         return float(np.sqrt(np.mean(np.square(self.y, dtype=np.float64))))
+
+
+def mean_and_std(rows: Floats) -> tuple[Floats, Floats]:
+    """Of each column, without overflow. A constant one gets exactly itself, and 1."""
+    varies = rows.max(axis=0) > rows.min(axis=0)
+    size = np.where(varies, np.abs(rows).max(axis=0), 1).astype(np.float64)
+    shrunk = rows / size * varies
+    mean, std = size * shrunk.mean(axis=0), size * shrunk.std(axis=0)
+    return np.where(varies, mean, rows[0]), np.where(varies, std, 1.0)
 
 
 def _names(name: str, names: Any, count: int) -> tuple[str, ...]:

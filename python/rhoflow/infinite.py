@@ -1,6 +1,7 @@
 """A network of infinite width, which is to say its initial law."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _checks as check
 from ._checks import Floats
 from ._immutable import Immutable
-from .activations import Activation, ActivationLike
+from .activations import Activation, ActivationLike, Unit
 from .network import PARTS, Network, draws_for
 
 Law: TypeAlias = Mapping[str, Any] | Callable[[Floats], ArrayLike]
@@ -22,8 +23,8 @@ class InfiniteNetwork(Immutable):
 
     Args:
         law: Either {part: law of each of its entries}, where a law is a number or has a quantile
-            function `ppf`, as SciPy's distributions do; or a function that maps uniform numbers of
-            shape (N, D) to particles `theta` of that shape.
+            function `ppf` or `icdf`, as SciPy's distributions do; or a function that maps uniform
+            numbers of shape (N, D) to particles `theta` of that shape.
     """
 
     dim: int
@@ -35,7 +36,8 @@ class InfiniteNetwork(Immutable):
     alpha: float
     trainable: tuple[str, ...]
     law: Law | None
-    template: Network
+    has_bias: bool
+    w_columns: int
 
     def __init__(
         self,
@@ -58,21 +60,44 @@ class InfiniteNetwork(Immutable):
         elif law is not None:
             check.function("law", law)
         bias = b_std is not None or (isinstance(law, Mapping) and "b" in law)
-        template = Network.random(
-            1, dim, activation, outputs=outputs, bias=bias, alpha=alpha, trainable=trainable, seed=0
+        # One input is enough to check the rest, and the reduced equations take any dimension.
+        small = Network.random(
+            1, 1, activation, outputs=outputs, bias=bias, alpha=alpha, trainable=trainable, seed=0
         )
+        dim, unit = check.integer("dim", dim), small.activation
         self._set(
             **{
-                name: getattr(template, name)
-                for name in ("dim", "activation", "outputs", "alpha", "trainable")
+                name: getattr(small, name)
+                for name in ("activation", "outputs", "alpha", "trainable", "has_bias")
             },
+            dim=(unit.dim if isinstance(unit, Unit) else None) or dim,
+            w_columns=dim,
             a_std=check.non_negative("a_std", a_std),
             w_std=dim**-0.5 if w_std is None else check.non_negative("w_std", w_std),
             b_std=None if b_std is None else check.non_negative("b_std", b_std),
             law=law,
-            template=template,
         )
-        self._particles(np.full((2, template.theta.shape[1]), 0.5))
+
+    @cached_property
+    def _template(self) -> Network:
+        return self._gaussian(1, centered=False, seed=0, dtype=np.float64)
+
+    def _gaussian(
+        self, width: int, *, centered: bool, seed: int | None, dtype: DTypeLike
+    ) -> Network:
+        names = ("outputs", "a_std", "w_std", "alpha", "trainable")
+        settings: dict[str, Any] = {name: getattr(self, name) for name in names}
+        return Network.random(
+            width,
+            self.w_columns,
+            self.activation,
+            bias=self.has_bias,
+            b_std=self.b_std or 0.0,
+            centered=centered,
+            seed=seed,
+            dtype=dtype,
+            **settings,
+        )
 
     def sample(
         self,
@@ -84,22 +109,8 @@ class InfiniteNetwork(Immutable):
     ) -> Network:
         """Independent particles; with `centered`, in pairs (a, w, b) and (−a, w, b)."""
         if self.law is None:
-            return Network.random(
-                width,
-                self.dim,
-                self.activation,
-                outputs=self.outputs,
-                bias=self.b_std is not None,
-                centered=centered,
-                a_std=self.a_std,
-                w_std=self.w_std,
-                b_std=self.b_std or 0.0,
-                alpha=self.alpha,
-                trainable=self.trainable,
-                seed=seed,
-                dtype=dtype,
-            )
-        columns = self.template.theta.shape[1]
+            return self._gaussian(width, centered=centered, seed=seed, dtype=dtype)
+        columns = self._template.theta.shape[1]
         shape = draws_for(width, columns, centered=centered), columns
         uniform = np.random.default_rng(check.seed(seed)).uniform(2.0**-60, 1, shape)
         return self._network(
@@ -116,7 +127,7 @@ class InfiniteNetwork(Immutable):
         if check.integer("width", width, 2) & (width - 1):
             raise ValueError(f"width must be a power of two, not {width}")
         centered = self.law is None or (isinstance(self.law, Mapping) and "a" not in self.law)
-        columns = self.template.theta.shape[1]
+        columns = self._template.theta.shape[1]
         count = draws_for(width, columns, centered=centered)
         sobol = qmc.Sobol(columns, bits=52, rng=check.seed(seed))
         uniform = sobol.random(count) + 2.0**-53
@@ -125,11 +136,7 @@ class InfiniteNetwork(Immutable):
         return self._network(self._particles(uniform), centered=centered)
 
     def __repr__(self) -> str:
-        return (
-            repr(self.template)
-            .replace("Network(width=1, ", "InfiniteNetwork(")
-            .replace(", float64", "")
-        )
+        return f"InfiniteNetwork(dim={self.dim}, {self.activation!r}, alpha={self.alpha:g})"
 
     def _particles(self, uniform: Floats) -> Floats:
         from scipy.special import ndtri
@@ -142,20 +149,26 @@ class InfiniteNetwork(Immutable):
                 )
             return check.finite("what law gives", theta)
         theta = np.empty_like(uniform)
-        for part, columns in self.template._columns.items():
+        for part, columns in self._template._columns.items():
             law = (self.law or {}).get(part)
             if law is None:
                 theta[:, columns] = getattr(self, f"{part}_std") * ndtri(uniform[:, columns])
             else:
-                theta[:, columns] = law if isinstance(law, float) else law.ppf(uniform[:, columns])
+                theta[:, columns] = (
+                    law if isinstance(law, float) else _quantiles(law)(uniform[:, columns])
+                )
         return check.finite("what law gives", theta)
 
     def _network(self, theta: Floats, *, centered: bool) -> Network:
         if centered:
             theta = theta.repeat(2, axis=0)
-            theta[1::2, self.template._columns["a"]] *= -1
-        return self.template.replace(theta=theta)
+            theta[1::2, self._template._columns["a"]] *= -1
+        return self._template.replace(theta=theta)
+
+
+def _quantiles(law: Any) -> Any:
+    return getattr(law, "ppf", None) or getattr(law, "icdf", None)
 
 
 def _entry_law(part: str, law: Any) -> Any:
-    return law if hasattr(law, "ppf") else check.real(f"law[{part!r}], if it has no ppf,", law)
+    return law if _quantiles(law) else check.real(f"law[{part!r}], if it has no ppf,", law)

@@ -36,6 +36,7 @@ class Network(Immutable):
         outputs: c, or None when `a` is a vector and predictions have shape (n,).
     """
 
+    _holds_weights = True
     theta: Floats
     dim: int
     has_bias: bool

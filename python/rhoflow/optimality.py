@@ -10,7 +10,7 @@ from .quantities import first_variation, probe
 
 
 def optimality_gap(net: Network, data: Data, *, starts: int = 256, seed: int = 0) -> float:
-    """∫Ψ dρ − min Ψ, over particles no larger than the present ones.
+    """∫Ψ dρ − min Ψ, over particles whose trainable parts are no larger than a present particle.
 
     No network of such particles has a loss below L − α·gap (at total mass 1). The minimum is found
     by `lowest_particle`, a local search, so a large gap is proof and a small one only evidence.

@@ -62,7 +62,9 @@ class Population(Immutable):
 
     @cached_property
     def _probe(self) -> Dataset:
-        return self._block(256, 0, 2**64 - 2)
+        rows = self._block(256, 0, 2**64 - 2)
+        # So few rows may lack a rare class.
+        return rows._changed(classes=self._fixed.classes) if self.loss == "softmax" else rows
 
 
 class GaussianTeacher(Population):
@@ -179,6 +181,10 @@ class MultiIndex(Population):
             noise=check.non_negative("noise", noise),
             loss=check.one_of("loss", loss, LOSSES),
         )
+        if self.noise and loss == "softmax":
+            raise ValueError(
+                "with the softmax loss the link gives classes, to which noise cannot be added"
+            )
         self._link(np.ones((self.k + 1, self.k)))
 
     def _link(self, z: Floats) -> Floats:
@@ -195,7 +201,7 @@ class MultiIndex(Population):
         self, X: Floats, noise: float = 0.0, seed: int = 0, number: int = 0
     ) -> NDArray[Any]:
         target = self._link(X[:, : self.k])
-        if self.loss == "softmax" and not self.noise:  # the link gives the classes
+        if self.loss == "softmax":  # the link gives the classes
             return target
         return self._labels(target, noise, seed, number)
 

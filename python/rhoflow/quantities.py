@@ -50,8 +50,8 @@ def first_variation(net: Network, data: Data, at: Network | None = None) -> Floa
     objective = objective_of(net, data)
     if at is None:
         return _against_a(net, -net.alpha * objective.velocity(net)[:, net._columns["a"]])
-    if repr(_matching("at", at, net).activation) != repr(net.activation):
-        raise ValueError(f"at has the activation {at.activation!r}, not {net.activation!r}")
+    if not _matching("at", at, net).activation._same_as(net.activation):
+        raise ValueError(f"at must have the network's own activation, not {at.activation!r}")
     if at.theta.shape[1] != net.theta.shape[1]:
         raise ValueError("at must have a bias if the network has one, and not otherwise")
     return probe(net, objective, at.theta)[0]

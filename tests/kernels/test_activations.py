@@ -165,3 +165,12 @@ def test_networks_pickle_with_any_activation(sigma):
     np.testing.assert_array_equal(rf.velocity(net, data), before)
     assert not net.theta.flags.writeable
     assert not data.X.flags.writeable
+
+
+@pytest.mark.parametrize("power", [3, 4, 6])
+def test_a_fitted_power_keeps_its_digits_near_zero(power, dtype):
+    z = (np.geomspace(0.004, 8, 999) * np.resize([1, -1], 999)).astype(dtype)
+    found = rf.activation(lambda z: z**power)(z)
+    np.testing.assert_allclose(
+        found, z.astype(float) ** power, rtol=1e-4 if dtype == np.float32 else 1e-10
+    )

@@ -246,3 +246,18 @@ def test_the_same_bits_on_any_number_of_threads(name):
                 )
             )
     assert all(np.array_equal(other, results[0]) for other in results[1:])
+
+
+@pytest.mark.parametrize("norm", [1.0, 9.0, 40.0])
+def test_sin_against_other_targets(norm):
+    net = rf.Network([1.0], [[norm, 0, 0]], [0.4], activation="sin")
+    linear = rf.MultiIndex(3, lambda z: z[:, 0], 1)
+    exact = -norm * np.cos(0.4) * np.exp(-(norm**2) / 2)
+    assert rf.potential(net, linear) == pytest.approx(exact, abs=1e-11)
+
+
+@pytest.mark.parametrize("threshold", [0.5, 1, 2])
+def test_a_step_for_a_link(threshold):
+    data = rf.MultiIndex(2, lambda z: z[:, 0] > threshold, 1)
+    found = rf.potential(rf.Network([1.0], [[1.0, 1]], activation="linear"), data)
+    assert found == pytest.approx(-stats.norm.pdf(threshold), abs=2e-5)

@@ -76,6 +76,12 @@ def test_the_default_step_suits_other_units(unit):
     assert run.loss[-1] < run.loss[0] == run.loss.max()
 
 
+def test_a_law_over_a_unit_with_more_weights_than_inputs():
+    model = rf.InfiniteNetwork(4, TANH)
+    assert model.dim == 3
+    assert model.sample(6).w.shape == (6, 4)
+
+
 def test_mistakes_in_a_unit():
     net, data = problem(bias=False, activation=rf.Unit(bump, bump))
     with pytest.raises(ValueError, match=r"gradient must have shape \(21, 7, 3\)"):

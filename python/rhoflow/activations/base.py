@@ -35,6 +35,12 @@ class Activation(Immutable):
         values = self._apply(points.dtype, lambda native: native.evaluate(points, order))
         return values.reshape(points.shape)
 
+    def _same_as(self, other: "Activation") -> bool:
+        ours, theirs = self.__getstate__(), other.__getstate__()
+        return repr(self) == repr(other) and all(
+            np.array_equal(ours[key], theirs[key]) for key in ours
+        )
+
     def _hinges(self) -> Hinges | None:
         """(c₀, c₁, knots, bends), if σ(z) = c₀ + c₁z + Σ bend·relu(z − knot)."""
         return None

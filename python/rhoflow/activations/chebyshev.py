@@ -9,6 +9,7 @@ import numpy as np
 from .._checks import Floats
 
 MOST_PIECES = 20_000
+_FINEST = 2.0**-8
 
 
 class FitError(ValueError):
@@ -70,6 +71,13 @@ class Fitter:
         wobble = 1e-15 * reach * np.abs(series[:, 1:]).sum(axis=1) / half_widths[:, 0]
         size = np.maximum(np.abs(values).max(axis=1), self.floor)
         good = error <= self.tolerance * size + np.minimum(wobble * self.degree, 1e-9 * size)
+
+        # Small initial weights live near 0, where z⁴ needs pieces of its own to keep its digits.
+        nearest = np.minimum(np.abs(lefts), np.abs(rights))
+        inner = np.abs(self.function(np.copysign(np.maximum(nearest, _FINEST), lefts + rights)))
+        good &= (reach <= np.maximum(2 * nearest, 2 * _FINEST)) | (
+            np.abs(values).max(axis=1) <= 64 * inner
+        )
 
         # What is left of a jump or a cusp when the interval cannot be halved again is a constant.
         unresolved = ~good & (half_widths[:, 0] <= 2.0**-51 * np.maximum(reach, 1))

@@ -130,11 +130,13 @@ class Driver(Generic[State]):
                 if self.recorder.add(blow_up.time, blow_up.state):
                     self.time, self.state = blow_up.time, blow_up.state
         cause = f" ({blow_up.cause})" if blow_up.cause else ""
-        return DivergenceError(
+        error = DivergenceError(
             f"{self.stepper.method} blew up after t = {self.time:.6g}{cause}. "
-            f"{self.stepper.advice()} The run so far is in this exception's .run",
+            f"{self.stepper.advice()}",
             self._result(),
         )
+        error.add_note("The run so far is in this exception's .run")
+        return error
 
     def _result(self) -> Run[State]:
         recorder, seconds = self.recorder, time.perf_counter() - self.started

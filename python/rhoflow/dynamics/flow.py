@@ -15,6 +15,7 @@ from .driver import Driver
 from .flow_stepper import FlowStepper
 from .networks import Motion, PerPart, measurements
 from .records import DEFAULT_RECORDS, Observers, Recorder
+from .rounding import check_resolution
 from .schedules import OfTime, TimeFunction
 
 _LEAST_TOL = {4: 1e-6, 8: 1e-12}  # by the bytes in a float
@@ -116,6 +117,7 @@ def flow_of(
     if not least <= tol < 1:
         hint = "; float64 allows less" if net.dtype == np.float32 and tol < least else ""
         raise ValueError(f"tol must be from {least:g} to below 1 in {net.dtype}, not {tol:g}{hint}")
+    check_resolution(net, objective, tol)
     motion = Motion.of(
         net,
         options.get("rates", 1.0),

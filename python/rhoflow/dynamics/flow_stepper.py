@@ -61,9 +61,8 @@ class FlowStepper:
         return self._network(self.reading(t))
 
     def state(self) -> dict[str, NDArray[Any]]:
-        names = ("theta", "mass_roots", "direction", "mass_direction")
-        arrays = dict(zip(names, self.core.state() + self.core.direction(), strict=True))
-        return arrays | {name: np.array(value) for name, value in self.core.carry().items()}
+        numbers = {name: np.array(value) for name, value in self.core.carry().items()}
+        return {**self.core.arrays(), **numbers}
 
     def progress(self) -> float:
         return min(self.core.time / self.end, 1.0) if self.end else 1.0

@@ -53,7 +53,7 @@ def mean_field(
     check.keywords(options, FlowOptions.__optional_keys__)
     check.instance("model", model, InfiniteNetwork)
     objective, tol, started = (
-        objective_of(model.template, data),
+        objective_of(model._template, data),
         check.positive("tol", tol),
         time.perf_counter(),
     )

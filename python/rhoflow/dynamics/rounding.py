@@ -1,15 +1,36 @@
-"""Refuses a run of SGD whose updates vanish when they are added to the weights."""
+"""Refuses a run that its precision cannot carry."""
 
 import math
 
 import numpy as np
 
+from ..network import Network
+from ..objectives import Objective
 from ..quantities import velocity
 from .optimizers import Adam
 from .sgd_settings import SgdSettings
 
 
+def check_resolution(net: Network, objective: Objective, tol: float) -> None:
+    """A flow cannot meet a `tol` below what rounding the weights does to the predictions."""
+    eps = 2.0**-23 if net.dtype.itemsize == 4 else 2.0**-52
+    if eps * net.alpha < 1e-6 * tol * objective.scale:
+        return
+    half_of_them = np.random.default_rng(0).integers(2, size=net.theta.shape, dtype=bool)
+    nudged = net._moved_to(np.where(half_of_them, np.nextafter(net.theta, np.inf), net.theta))
+    exact = objective.features(net).astype(float)
+    level = max(objective.scale, 0.1 * math.sqrt(np.square(exact).mean()))
+    noise = math.sqrt(np.square(objective.features(nudged) - exact).mean()) / level
+    if 2 * noise > tol:
+        raise ValueError(
+            f"in {net.dtype} at alpha={net.alpha:g}, rounding moves the predictions by {noise:.0e} "
+            f"of the targets' size, too much for tol={tol:g}; use "
+            f"{'float64 or ' * (eps > 1e-10)}a larger tol"
+        )
+
+
 def check_rounding(settings: SgdSettings, step: float) -> None:
+    """SGD's updates must not vanish when they are added to the weights."""
     dtype, steps = settings.net.dtype, settings.t / step
     single = dtype.itemsize == 4
     # Noise dithers the rounding, which then loses nothing on average.

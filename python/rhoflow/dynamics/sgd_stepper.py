@@ -32,7 +32,7 @@ class SgdStepper:
         if exact > _MOST_STEPS:
             raise ValueError(
                 f"t = {settings.t:g} at step {step:g} takes {exact:.1e} steps, and the limit is "
-                f"{_MOST_STEPS:.0e}; data scaled by split(scale=True) allows larger steps"
+                f"{_MOST_STEPS:.0e}; take a larger step, on scaled data if it is not"
             )
         # A t within rounding of a whole number of steps gets no sliver of a last one.
         whole = abs(exact - round(exact)) <= min(1e-7 * exact, 1e-3)
@@ -103,10 +103,12 @@ class SgdStepper:
         return {"steps": steps, "evaluations": steps, "step": self.step, "seed": seed}
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        if self.settings.noisy or self.settings.data.loss != "square":
-            return False
-        # From a start at the optimum, rounding alone can multiply the loss.
-        return last_loss > 1e4 * max(first_loss, self.settings.rows._target_scale**2, 1e-12)
+        # Noise may heat a run a long way. From a start at the optimum, so may rounding.
+        factor = 1e12 if self.settings.noisy else 1e4
+        runs_up = self.settings.data.loss != "correlation"
+        return runs_up and last_loss > factor * max(
+            first_loss, self.settings.rows._target_scale**2, 1e-12
+        )
 
     def advice(self) -> str:
         if self.settings.data.loss == "correlation":

@@ -83,18 +83,20 @@ def _probes(mean: float, spread: float) -> tuple[Floats, Floats]:
 def _band(sigma: Activation, mean: float, spread: float) -> float:
     if sigma._hinges():
         return 0.0
-    m, s = _probes(mean, spread)
-    band = 4.0
-    before = coefficients(sigma, m, s, 8, band)
-    while band < _WIDEST_BAND:
-        now = coefficients(sigma, m, s, 8, 1.5 * band)
-        change = np.abs(now - before).max() / (np.abs(now).max() or 1)
-        if change <= _EXACT:
-            return band
-        band, before = 1.5 * band, now
-    if not change <= 1e-5:
-        raise NoExactRoute(f"quadrature cannot follow {sigma!r} on inputs of spread {spread:.3g}")
-    return band
+    m = _probes(mean, spread)[0]
+    g, spacing = np.linspace(-16, 16, 2**15, retstep=True)
+    spectrum = np.abs(np.fft.rfft(sigma(m[:, None] + spread * g) * np.exp(-g * g / 4))).max(axis=0)
+    frequencies = 2 * math.pi * np.fft.rfftfreq(len(g), float(spacing))
+    if not spectrum[frequencies > _WIDEST_BAND].max() <= 1e-5 * spectrum.max():
+        raise NoExactRoute(
+            f"{sigma!r} is too sharp for quadrature on inputs of spread up to {spread:.3g}"
+        )
+    return float(
+        min(
+            frequencies[spectrum >= _EXACT * spectrum.max()].max(),
+            _WIDEST_BAND * bool(spectrum.any()),
+        )
+    )
 
 
 @lru_cache(maxsize=256)
@@ -112,10 +114,10 @@ def _degree(sigma: Activation, mean: float, spread: float, worst: float) -> int:
             return int(np.argmax(tails <= _EXACT))
         if tails[-1] <= worst:
             return max(_DEGREES[0], int(np.argmax(tails <= worst)))
-        if tails[-1] > 200 * worst:
+        if tails[-1] > 2000 * worst:
             break
     raise NoExactRoute(
-        f"{sigma!r} is too sharp for a Hermite series on inputs of spread {spread:.3g}"
+        f"{sigma!r} is too sharp for a Hermite series on inputs of spread up to {spread:.3g}"
     )
 
 

@@ -33,7 +33,7 @@ class Link:
     @classmethod
     def of(cls, function: Callable[[Floats], Floats], k: int) -> "Link":
         """Exact for a polynomial. Otherwise from a grid, which a coarser one must confirm."""
-        count = min(int(_MOST_POINTS ** (1 / k) + 1e-9), 2**15)
+        count = min(int(_MOST_POINTS ** (1 / k) + 1e-9), 2**18)
         if count >= 2:
             nodes, weights = np.polynomial.hermite_e.hermegauss(min(count, 24))
             link = cls._from_tensor(
@@ -105,10 +105,12 @@ def _transform(
     """The coefficients up to this degree on each axis, and the mean square."""
     points = np.stack(np.meshgrid(*[nodes] * k, indexing="ij", copy=False), axis=-1)
     tensor = function(points.reshape(-1, k)).reshape(points.shape[:-1])
-    squares, analysis = np.square(tensor), weights[:, None] * _polynomials(nodes, degree)
+    squares = np.square(tensor)
+    runs = [slice(first, first + 4096) for first in range(0, len(nodes), 4096)]
     for _ in range(k):
-        tensor, squares = (
-            np.tensordot(tensor, analysis, (0, 0)),
-            np.tensordot(squares, weights, (0, 0)),
+        parts = (
+            np.tensordot(tensor[run], weights[run, None] * _polynomials(nodes[run], degree), (0, 0))
+            for run in runs
         )
+        tensor, squares = sum(parts, np.zeros(())), np.tensordot(squares, weights, (0, 0))
     return tensor, float(squares)

@@ -26,7 +26,10 @@ class Polar(NamedTuple):
     @classmethod
     def of(cls, units: Units) -> "Polar":
         w = units.w.astype(float)
-        s = np.maximum(np.sqrt(dots(w, w)), hermite.least_spread(units.sigma, units.blur))
+        lengths = np.sqrt(dots(w, w))
+        # A unit at w = 0 exactly is not blurred, and keeps the slope on the left of its kink.
+        least, blurred = (hermite.least_spread(units.sigma, blur) for blur in (0, units.blur))
+        s = np.maximum(lengths, np.where(lengths > 0, blurred, least))
         return cls(units.b.astype(float), s[:, 0], w / s)
 
 

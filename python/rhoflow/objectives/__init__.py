@@ -25,13 +25,13 @@ MOST_CORNER_AXES = 16
 _links: WeakKeyDictionary[MultiIndex, Link] = WeakKeyDictionary()
 
 
-def objective_of(net: Network, data: Data | Objective, name: str = "data") -> Objective:
+def objective_of(net: Network, data: Data, name: str = "data") -> Objective:
     """Exact, or `NoExactRoute`."""
     check.instance("net", net, Network)
+    if not net._holds_weights:
+        raise TypeError("a reduced state holds no weights, and is for the function that made it")
     if isinstance(data, Dataset):
         return _finite(net, data, name)
-    if isinstance(data, Objective):
-        return data
     if not isinstance(data, Population):
         raise TypeError(f"{name} must be a Dataset or a population, not {type(data).__name__}")
     data._probe._native(net, name)
@@ -78,7 +78,7 @@ def _finite(net: Network, data: Dataset, name: str, floor: float = 0.0) -> Objec
 
 
 def _hypercube(net: Network, data: MultiIndex) -> Objective:
-    if data.noise and data.loss in ("logistic", "softmax"):
+    if data.noise and data.loss == "logistic":
         raise NoExactRoute(f"the {data.loss} loss has no formula under label noise")
     X = corners(data.dim)
     rows = Dataset(X, data._labels_at(X), loss=data.loss)

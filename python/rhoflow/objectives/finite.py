@@ -26,6 +26,9 @@ class NativeObjective(Objective):
         inner = "w" in net.trainable or "b" in net.trainable
         return net._apply(lambda sigma: net._cloud.velocity(sigma, self.native, inner))
 
+    def features(self, net: Network) -> Floats:
+        return net._predict(np.ascontiguousarray(self.data.X[:: max(1, self.rows // 256)]))
+
     def source(self, net: Network) -> _core.Data | _core.Formulas:
         return self.native
 
@@ -62,9 +65,6 @@ class UnitObjective(NativeObjective):
 
     def score(self, net: Network) -> dict[str, float]:
         return self._row(*self._residuals(net, slice(None))[1:])
-
-    def features(self, net: Network) -> Floats:
-        return net(self.data.X[:: max(1, self.rows // 256)])
 
     def velocity(self, net: Network, rows: Rows = None) -> Floats:
         unit, chosen = net.activation, slice(None) if rows is None else rows

@@ -64,7 +64,10 @@ def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = 
     With more than two inputs, w is projected on its two principal axes. Pass one network as `like`
     to draw others in its plane and on its scale.
     """
-    view = _View(check.instance("net", net, Network) if like is None else like)
+    check.instance("net", net, Network)
+    if like is not None and check.instance("like", like, Network).w.shape[1] != net.w.shape[1]:
+        raise ValueError(f"like must have the network's dim={net.dim}, not {like.dim}")
+    view = _View(net if like is None else like)
     ax = style.axes(ax)
     view.draw(net, ax)
     return ax
@@ -126,7 +129,9 @@ def histogram(
     ]
     if any(found.shape != (cloud.width,) for found, cloud in zip(values, clouds, strict=True)):
         raise ValueError("of must give one number for each particle")
-    edges = np.histogram_bin_edges(np.concatenate(values), check.integer("bins", bins))
+    low, high = np.concatenate(values).min(), np.concatenate(values).max()
+    margin = 0.05 * (abs(high) or 1) if high - low <= 1e-5 * abs(high) else 0
+    edges = np.histogram_bin_edges([low - margin, high + margin], check.integer("bins", bins))
     ax, (blue, orange) = style.axes(ax), style.colours(2)
     heights = np.histogram(values[0], edges, weights=net.mass, density=True)[0]
     handles: list[Any] = [ax.stairs(heights, edges, fill=True, color=blue, alpha=0.45)]

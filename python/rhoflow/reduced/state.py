@@ -19,6 +19,8 @@ class Reduced(Network):
     Make one to start from any coordinates, as you would a `Network`.
     """
 
+    _holds_weights = False
+
     def __call__(self, X: ArrayLike) -> NoReturn:
         raise TypeError("a reduced state holds the law of w up to symmetry, and cannot predict")
 
@@ -40,7 +42,7 @@ def reduce(start: Start, data: Population, kept: int, blocks: list[float], width
             "the reduced equations are for the square loss, one output and ridge units"
         )
     if isinstance(start, Reduced):
-        if start.dim != kept + len(blocks):
+        if start.dim != kept + len(blocks) or type(start) is not Reduced:
             raise ValueError(
                 f"start needs {kept + len(blocks)} reduced coordinates, not {start.dim}"
             )

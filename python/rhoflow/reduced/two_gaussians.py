@@ -25,7 +25,8 @@ from ..populations import TwoGaussians
 from ..run import Run
 from .state import Start, reduce, with_positive_lengths
 
-_NEGLIGIBLE, _MOST_DEGREE = 1e-8, 96
+_NEGLIGIBLE = 1e-8
+_MOST_DEGREE = {1: 1024, 2: 128}  # by the number of radii
 
 
 def two_gaussians(
@@ -65,18 +66,18 @@ def two_gaussians(
     )
 
 
-def _cosine_moments(dim: float) -> Floats:
+def _cosine_moments(dim: float, degree: int) -> Floats:
     """E cᵏ for k = 0, 2, 4, …"""
-    k = np.arange(2, _MOST_DEGREE + 1, 2)
+    k = np.arange(2, degree + 1, 2)
     return np.append(1.0, np.cumprod((k - 1) / (dim + k - 2)))
 
 
 class _Radii(Objective):
     def __init__(self, delta: float, dims: list[float]) -> None:
-        self.delta = delta
+        self.delta, self.most = delta, _MOST_DEGREE[len(dims)]
         first, second = (
-            _cosine_moments(dims[0]),
-            _cosine_moments(dims[1]) if len(dims) > 1 else np.ones(1),
+            _cosine_moments(dims[0], self.most),
+            _cosine_moments(dims[1], self.most) if len(dims) > 1 else np.ones(1),
         )
         terms = [
             (2 * i, 2 * j, math.comb(2 * i + 2 * j, 2 * i) * one * other)
@@ -91,7 +92,17 @@ class _Radii(Objective):
         self.weights, self.degrees = np.sqrt(weights.astype(float)), self.first + self.second
 
     def score(self, net: Network) -> dict[str, float]:
-        return {"loss": sum(float(np.square(self._class(net, y)[0]).sum()) for y in (1, -1)) / 4}
+        squares = sum(np.square(self._class(net, y)[0]) for y in (1, -1)) / np.array(4)
+        loss = float(squares.sum())
+        # For a kink, what the series leaves out is about half of what its upper half holds.
+        if self.degrees.max() == self.most and squares[
+            self.degrees > self.most // 2
+        ].sum() > 2e-3 * max(loss, 1):
+            raise ValueError(
+                "in so few dimensions these units are too sharp for the reduced equations; use "
+                "mean_field or gradient_flow"
+            )
+        return {"loss": loss}
 
     def features(self, net: Network) -> Floats:
         residuals = np.concatenate([self._class(net, y)[0] for y in (1, -1)])

@@ -22,6 +22,7 @@ def read_table(
     features: Sequence[str] | None = None,
     categorical: Sequence[str] = (),
     decimal: str = ".",
+    encoding: str | None = None,
     loss: str | None = None,
 ) -> Dataset:
     """Read a delimited text file or a spreadsheet's first sheet, unscaled.
@@ -35,10 +36,11 @@ def read_table(
         features: The columns to predict from; by default all the others.
         categorical: Columns to read as categories even though they hold numbers.
         decimal: The decimal mark, "." or ",".
+        encoding: Of a text file that is not UTF-8, UTF-16 or Windows-1252.
         loss: By default "softmax" if the target is text or up to ten consecutive whole numbers,
             and otherwise "square".
     """
-    data, notes = read_with_notes(path, target, features, categorical, decimal, loss)
+    data, notes = read_with_notes(path, target, features, categorical, decimal, encoding, loss)
     if notes:
         warnings.warn("\n".join(notes), stacklevel=2)
     return data
@@ -50,12 +52,13 @@ def read_with_notes(
     features: Sequence[str] | None,
     categorical: Sequence[str],
     decimal: str,
+    encoding: str | None,
     loss: str | None,
 ) -> tuple[Dataset, list[str]]:
     check.one_of("decimal", decimal, (".", ","))
     if loss is not None:
         check.one_of("loss", loss, LOSSES)
-    sheet = Sheet(path, check.instance("target", target, str), decimal)
+    sheet = Sheet(path, check.instance("target", target, str), decimal, encoding)
     notes = sheet.notes
     as_text = sheet.find_all(categorical)
     chosen = sheet.other_columns() if features is None else sheet.find_all(features)
@@ -81,7 +84,7 @@ def read_with_notes(
     if labels.is_text and loss != "softmax":
         raise ValueError(f"the target {labels.name!r} holds text, which the {loss} loss cannot use")
     if labels.is_text:
-        labels.note_lookalikes(kept, notes)
+        labels.note_doubts(kept, notes)
     data = Dataset(
         np.column_stack(blocks),
         y,

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from .sheet import Sheet, listing, tidy
 
-_MISSING_TEXT = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "?"}
-_MISSING_NUMBER = {text.lower() for text in _MISSING_TEXT} | {"none", "-", "–", "—", ".", "#div/0!"}
-_STARTS_AS_NUMBER = re.compile(r"\W*\d|[A-Z]{3} \d|R\$")  # 12 kg, $5, (3), 2020-01-31, EUR 5
+_SPREADSHEET_ERRORS = {"#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?"}
+_MISSING_TEXT = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "?"}
+_MISSING_TEXT |= _SPREADSHEET_ERRORS
+_MISSING_NUMBER = {text.lower() for text in _MISSING_TEXT} | {"none", "-", "–", "—", "."}
+# 12 kg, $5, (3), 2020-01-31; US$5, EUR 5, CHF5, Rs. 5, kr 5
+_STARTS_AS_NUMBER = re.compile(r"(\W*|[A-Z]{1,3}[$£¥] ?|[A-Z]{3} |(CHF|USD|EUR|Rs|Rp|kr)\.? ?)\d")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -30,14 +33,20 @@ class Column(NamedTuple):
         """These rows as features, with the features' names."""
         if not self.is_text:
             return self.values[rows], [self.name]
-        self.note_lookalikes(rows, notes)
+        self.note_doubts(rows, notes)
         categories, codes = np.unique(self.values[rows], return_inverse=True)
         names = [f"{self.name}={category}" for category in categories]
         return codes[:, None] == np.arange(len(categories)), names
 
-    def note_lookalikes(self, rows: NDArray[np.bool_], notes: list[str]) -> None:
+    def note_doubts(self, rows: NDArray[np.bool_], notes: list[str]) -> None:
         spellings: dict[str, list[str]] = {}
-        for category in np.unique(self.values[rows]).tolist():
+        categories = np.unique(self.values[rows]).tolist()
+        if 2 * sum(bool(re.search(r"\d", text)) for text in categories) > len(categories):
+            notes.append(
+                f"Read column {self.name!r} as {len(categories)} categories, such as "
+                f"{categories[0]!r}, and not as numbers."
+            )
+        for category in categories:
             plain = unicodedata.normalize("NFKC", category).casefold().rstrip(".")
             spellings.setdefault(plain, []).append(repr(category))
         notes.extend(
@@ -65,7 +74,7 @@ def read_column(sheet: Sheet, at: int, *, as_text: bool) -> Column:
             row = next(row for row, cell in enumerate(cells) if cell in words)
             raise ValueError(_not_a_number(name, texts[cells[row]], sheet.numbers[row], decimal))
     values = np.array([texts[cell] for cell in cells])
-    return Column(name, values, np.isin(values, list(_MISSING_TEXT)))
+    return Column(name, values, np.isin(values, [""] if as_text else list(_MISSING_TEXT)))
 
 
 def _numbers(name: str, values: NDArray[Any]) -> Column:

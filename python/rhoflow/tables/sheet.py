@@ -1,6 +1,7 @@
 """A file's cells as text: its header, and its rows with the numbers that an editor shows."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _HEADER_WITHIN = 100  # rows
 
 
@@ -25,7 +28,7 @@ def _spelled(cell: object, decimal: str) -> str:
     return repr(cell).removesuffix(".0").replace(".", decimal) if type(cell) is float else str(cell)
 
 
-def _read_cells(path: Path, decimal: str) -> list[list[str]]:
+def _read_cells(path: Path, decimal: str, encoding: str | None) -> list[list[str]]:
     try:
         if path.suffix.lower() in _SPREADSHEETS:
             from python_calamine import CalamineWorkbook
@@ -36,9 +39,23 @@ def _read_cells(path: Path, decimal: str) -> list[list[str]]:
                 )
             rows = sheet.to_python(skip_empty_area=False)
             return [[_spelled(cell, decimal) for cell in row] for row in rows]
-        from clevercsv import read_table
+        import chardet
+        import clevercsv
 
-        return read_table(str(path), num_chars=200_000)
+        # Left to choose among all encodings, a detector garbles short Western tables.
+        content = path.read_bytes()
+        encoding = (
+            encoding
+            or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
+                "encoding"
+            ]
+        )
+        return clevercsv.read_table(str(path), encoding=encoding)
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not a table in {encoding} ({error}); name its encoding (--encoding, or "
+            "encoding=)"
+        ) from None
     except OSError:
         raise
     except Exception as error:
@@ -47,13 +64,15 @@ def _read_cells(path: Path, decimal: str) -> list[list[str]]:
 
 
 class Sheet:
-    def __init__(self, path: str | os.PathLike[str], target: str, decimal: str) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], target: str, decimal: str, encoding: str | None
+    ) -> None:
         self.decimal = decimal
         self.path = Path(path)
         self.notes: list[str] = []
         numbered = [
             pair
-            for pair in enumerate(_read_cells(self.path, decimal), 1)
+            for pair in enumerate(_read_cells(self.path, decimal, encoding), 1)
             if "".join(pair[1]).strip()
         ]
         if not numbered:
@@ -103,26 +122,33 @@ class Sheet:
             if len(row) > len(self.header) and "".join(row[len(self.header) :]).strip():
                 raise ValueError(
                     f"row {number} of {self.path} has {len(row)} cells, but the header has "
-                    f"{len(self.header)}; a cell that holds the delimiter needs quotes"
+                    f"{len(self.header)}; every column needs a name, with one delimiter between "
+                    "cells and quotes around a cell that holds it"
                 )
         self.note_dropped(
             [n for n, row in numbered if len(row) < named], f"fewer than {named} cells"
         )
         self.note_dropped([n for n, row in numbered if row == raw_header], "the header again")
         kept = [(n, row) for n, row in numbered if len(row) >= named and row != raw_header]
+        label = tidy(kept[-1][1][0]) if kept else ""
+        if label.casefold().rstrip(":") in _TOTALS and all(
+            tidy(row[0]) != label for _, row in kept[:-1]
+        ):
+            self.note_dropped([kept.pop()[0]], f"the label {label!r}, at the end")
         if not kept:
             raise ValueError(f"{self.path} has no row of {named} cells below its header")
         self.numbers, self.rows = np.array([n for n, _ in kept]), [row for _, row in kept]
 
 
 def _header_position(rows: list[list[str]], target: str) -> int:
-    """The fullest row that names the target; failing that, the first that is about full."""
+    """The first row that names the target and is about full; failing that, the first about full."""
     filled = [sum(map(bool, row)) for row in rows]
-    first_full = next(
-        at for at, count in enumerate(filled) if count >= max(filled) - (max(filled) > 2)
-    )
+    # A header may leave one column unnamed.
+    full = [at for at, count in enumerate(filled) if count >= max(filled) - (max(filled) > 2)]
     naming = [at for at, row in enumerate(rows) if target.casefold() in map(str.casefold, row)]
-    best = max(naming, key=filled.__getitem__, default=first_full)
-    # Below a full row, one with numbers in it is data, and the name was one of its values.
-    is_data = best > first_full and any(cell[:1].isdigit() for cell in rows[best])
-    return first_full if is_data else best
+    best = next(
+        (at for at in naming if at in full), max(naming, key=filled.__getitem__, default=full[0])
+    )
+    # Below a row as full, one with numbers in it is data, and the name was one of its values.
+    has_numbers = any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in rows[best])
+    return full[0] if best > full[0] and has_numbers and filled[full[0]] >= filled[best] else best
