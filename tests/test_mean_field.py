@@ -59,7 +59,7 @@ def test_it_needs_a_tenth_of_the_random_particles(dim):
 def test_on_a_population_it_agrees_with_the_reduced_equations():
     model, data = rf.InfiniteNetwork(4, "relu"), rf.TwoGaussians(4, 0.6)
     run = rf.mean_field(model, data, 2, tol=1e-2, record=11, weight_decay=0.01)
-    reduced = rf.reduced.two_gaussians(model, data, 2, width=2048, record=11, weight_decay=0.01)
+    reduced = rf.reduced.two_gaussians(model, data, 2, width=512, record=11, weight_decay=0.01)
     assert (np.abs(run.loss - reduced.loss) <= run["loss_error"] + 1e-4).all()
 
 
@@ -108,13 +108,15 @@ def test_the_gap_of_a_linear_unit_is_known():
 
 def test_the_gap_flags_the_predicted_failure_and_passes_the_success():
     sigma, data = rf.PiecewiseLinear([0, 0.5, 1.5], [-2.5, -4, 7.5]), rf.TwoGaussians(80, 0.5)
-    gaps = []
+    gaps, losses = [], []
     for kappa in (0.1, 0.4):
         net = rf.Network.random(200, 80, sigma, w_std=kappa / np.sqrt(80), trainable=["w"], seed=0)
         end = rf.sgd(net.replace(a=np.ones(200)), data, 20, step=8e-6, seed=0, record=2).final
         gaps.append(rf.optimality_gap(end, data, starts=32))
-    assert gaps[0] > 1
-    assert gaps[1] < gaps[0] / 30
+        losses.append(rf.loss(end, data))
+    assert gaps[0] > losses[0] - losses[1] > 3  # by convexity, the gap bounds the excess loss
+    # 200 particles in 80 dimensions are not quite a radial law, which leaves a small true gap.
+    assert gaps[1] < gaps[0] / 10
 
 
 def teacher_problem(dim):

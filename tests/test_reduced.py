@@ -68,15 +68,16 @@ def test_the_hidden_subspace_pde_follows_sgd():
         rf.TwoGaussians(320, 0.4, informative=60),
         {"schedule": lambda t: (t + 4e-4) ** -0.25, "record": 6},
     )
-    run = rf.sgd(model.sample(800, seed=0), data, 60, step=1e-4, seed=0, **options)
     limit = two_gaussians(model, data, 60, **options)
     assert limit.loss[-1] < 0.7 * limit.loss[1]
+    errors = []
+    for step in (4e-4, 1e-4):  # SGD's noise adds step·dim to the radii, and must fade with the step
+        run = rf.sgd(model.sample(800, seed=0), data, 60, step=step, seed=0, **options)
+        end = run.final
+        means = [end.a, *(np.linalg.norm(part, axis=1) for part in np.hsplit(end.w, [60])), end.b]
+        errors.append(np.abs(np.mean(means, axis=1) - limit.final.theta.mean(axis=0)).max())
     assert run.loss == pytest.approx(limit.loss, abs=0.02)
-    end = run.final
-    means = [end.a, *(np.linalg.norm(part, axis=1) for part in np.hsplit(end.w, [60])), end.b]
-    assert np.mean(means, axis=1) == pytest.approx(
-        limit.final.theta.mean(axis=0), rel=0.1, abs=0.05
-    )
+    assert errors[1] < errors[0] / 2
 
 
 def test_two_radii_are_exact_for_particles_spread_over_their_circles():

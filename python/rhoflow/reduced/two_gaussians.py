@@ -26,7 +26,6 @@ from ..run import Run
 from .state import Start, reduce, with_positive_lengths
 
 _NEGLIGIBLE = 1e-8
-_MOST_DEGREE = {1: 1024, 2: 128}  # by the number of radii
 
 
 def two_gaussians(
@@ -74,7 +73,8 @@ def _cosine_moments(dim: float, degree: int) -> Floats:
 
 class _Radii(Objective):
     def __init__(self, delta: float, dims: list[float]) -> None:
-        self.delta, self.most = delta, _MOST_DEGREE[len(dims)]
+        # Averaging over a sphere damps high degrees, but hardly so on a line or a circle.
+        self.delta, self.most = delta, 1024 if sum(dims) <= 2 and len(dims) == 1 else 96
         first, second = (
             _cosine_moments(dims[0], self.most),
             _cosine_moments(dims[1], self.most) if len(dims) > 1 else np.ones(1),
