@@ -84,9 +84,12 @@ def main() -> None:
     print(f"| import rhoflow | {median(in_fresh_process(timed_import) for _ in range(7)):.2f} s |")
     tiny_calls()
     scaling()
-    for call in ("sgd(*p, 0.01, step=0.01, batch=None", "gradient_flow(*p, 1e-3, tol=0.1"):
-        peak = peak_megabytes(f"p = problem(100_000, 100_000, 16); rf.{call}, record=2)")
-        print(f"| N=n=100000 d=16: {call.split('(')[0]}, peak memory | {peak:.0f} MB |")
+    for rows, call in (
+        (100_000, "sgd(*p, 0.01, step=0.01, batch=None"),
+        (5_000, "gradient_flow(*p, 0.1"),
+    ):
+        peak = peak_megabytes(f"p = problem(100_000, {rows}, 16); rf.{call}, record=2)")
+        print(f"| N=100000 n={rows} d=16: {call.split('(')[0]}, peak memory | {peak:.0f} MB |")
     interrupt()
 
 
