@@ -35,9 +35,9 @@ include_directories(cpp)
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra
                     $<$<BOOL:${RHOFLOW_WERROR}>:-Werror>)
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     cpp/bindings/*.cpp cpp/integrate/*.cpp cpp/parallel/*.cpp cpp/particles/*.cpp)
-pybind11_add_module(_core ${core_sources} cpp/simd/dispatch.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+file(GLOB simd_tables CONFIGURE_DEPENDS cpp/simd/tables/*.cpp)
+pybind11_add_module(_core ${core_sources})
 target_compile_definitions(_core PRIVATE
   RHOFLOW_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   RHOFLOW_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
@@ -46,7 +46,7 @@ target_link_libraries(_core PRIVATE $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 # The linker keeps one copy of each inline function, so every set gets namespaces of its own, for
 # our code and for xsimd's.
 function(add_instruction_set name)
-  add_library(simd_${name} OBJECT cpp/simd/table.cpp)
+  add_library(simd_${name} OBJECT ${simd_tables})
   target_compile_definitions(simd_${name} PRIVATE RHOFLOW_ISA=${name} xsimd=xsimd_${name})
   target_compile_options(simd_${name} PRIVATE ${ARGN})
   target_link_libraries(simd_${name} PRIVATE xsimd)

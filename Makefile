@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.R
 .PHONY: demo test lint format bench limits peak timings clean
 
 demo: $(VENV)/.rhoflow
-	$(BIN)/rhoflow train penguins --out out
+	$(BIN)/rhoflow compare penguins --out out
 
 test: $(VENV)/.rhoflow $(VENV)/.test
 	$(BIN)/python -m pytest -q

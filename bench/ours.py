@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import rhoflow as rf
 
-from .cases import Array, Case, Descent, Flow, Pairs
+from .cases import Array, Case, Curvature, Descent, Flow, Kernel, KernelFlow, Pairs
 
 
 def descent(case: Descent, dtype: str) -> Callable[[], Array]:
@@ -33,9 +33,36 @@ def pairs(case: Pairs, dtype: str) -> Callable[[], Array]:
     return lambda: rf.velocity(net, data)
 
 
+def kernel(case: Kernel, dtype: str) -> Callable[[], Array]:
+    a, w, X = case.arrays(dtype)
+    model = (
+        rf.Network(a, w, activation=case.activation) if case.width else rf.InfiniteNetwork(case.dim)
+    )
+    return lambda: rf.ntk(model, X).reshape(case.samples * case.outputs, -1)[::97, ::89].copy()
+
+
+def curvature(case: Curvature, dtype: str) -> Callable[[], Array]:
+    a, w, X, y, direction = case.arrays(dtype)
+    matrix = getattr(rf, case.matrix)(
+        rf.Network(a, w, activation=case.activation), rf.Dataset(X, y)
+    )
+    return lambda: [matrix @ direction.ravel() for _ in range(case.steps)][-1]
+
+
+def kernel_flow(case: KernelFlow, dtype: str) -> Callable[[], Array]:
+    X, y, Z = case.arrays(dtype)
+    model, data = rf.InfiniteNetwork(case.dim), rf.Dataset(X, y)
+    return lambda: rf.kernel_flow(model, data, case.t, ridge=case.ridge, record=2).predict(Z)
+
+
 def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
-    if isinstance(case, Descent):
-        return [descent(case, dtype)]
-    if isinstance(case, Pairs):
-        return [pairs(case, dtype)]
-    return [flow(case, dtype, tol) for tol in (1e-3, 3e-4, 1e-4)]
+    if isinstance(case, Flow):
+        return [flow(case, dtype, tol) for tol in (1e-3, 3e-4, 1e-4)]
+    sides = {
+        Descent: descent,
+        Pairs: pairs,
+        Kernel: kernel,
+        Curvature: curvature,
+        KernelFlow: kernel_flow,
+    }
+    return [sides[type(case)](case, dtype)]

@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import re
 from statistics import median
 
 import rhoflow as rf
 
 from . import ours
-from .cases import ODD_SHAPES, TARGETS, Array, Case, Descent, Pairs
+from .cases import ODD_SHAPES, TARGETS, Array, Case, Descent, Flow, KernelFlow, Pairs
 from .peers.ode_solvers import solve_in_scipy
 from .side import Side
 
@@ -19,7 +20,11 @@ def reference(case: Case, dtype: str) -> tuple[Array, float]:
         return ours.descent(case, dtype)(), 1e-9 if dtype == "float64" else 2e-2
     if isinstance(case, Pairs):
         return ours.pairs(case, "float64")(), 1e-9 if dtype == "float64" else 1e-5
-    return solve_in_scipy(case, "float64", 1e-9)(), case.error
+    if isinstance(case, Flow):
+        return solve_in_scipy(case, "float64", 1e-9)(), case.error
+    # The peers' arccos loses half the digits of a small angle.
+    answer = ours.variants(case, "float64")[0]()
+    return answer, abs(answer).max() * (1e-5 if dtype == "float64" else 1e-2)
 
 
 def compare(case: Case, dtype: str, rounds: int) -> str:
@@ -65,7 +70,7 @@ def main() -> None:
     parser.add_argument(
         "--odd", action="store_true", help="the shapes that have no target of their own"
     )
-    parser.add_argument("--only", default="", help="cases whose description contains this")
+    parser.add_argument("--only", default="", help="cases whose description matches this pattern")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
 
@@ -79,7 +84,8 @@ def main() -> None:
         "| Work | Type | rhoflow | GFLOP/s | Fastest peer | Ratio | Target |\n" + "|---" * 7 + "|"
     )
     for case in ODD_SHAPES if arguments.odd else TARGETS:
-        for dtype in ("float32", "float64") if arguments.only in str(case) else ():
+        dtypes = ("float64",) if isinstance(case, KernelFlow) else ("float32", "float64")
+        for dtype in dtypes if re.search(arguments.only, str(case)) else ():
             print(compare(case, dtype, arguments.rounds), flush=True)
 
 

@@ -17,6 +17,11 @@ _VARIANTS = {
     "jax": ("peers.jax_scan", "variants"),
     "numpy pairs": ("peers.arc_cosine", "numpy_variants"),
     "jax pairs": ("peers.arc_cosine", "jax_variants"),
+    "numpy kernel": ("peers.kernels", "numpy_variants"),
+    "jax kernel": ("peers.kernels", "jax_variants"),
+    "numpy kernel flow": ("peers.kernels", "flow_variants"),
+    "numpy curvature": ("peers.curvature", "numpy_variants"),
+    "jax curvature": ("peers.curvature", "jax_variants"),
     "scipy": ("peers.ode_solvers", "scipy_variants"),
     "diffrax": ("peers.ode_solvers", "diffrax_variants"),
 }

@@ -63,7 +63,7 @@ def velocity(net, data, theta=None, rows=slice(None)):
 def per_column(net, by_part, default):
     if not isinstance(by_part, dict):
         by_part = dict.fromkeys("awb", by_part)
-    counts = [net.outputs or 1, net.dim, net.b is not None]
+    counts = [net.outputs or 1, net.w.shape[1], net.b is not None]
     return np.repeat([by_part.get(part, default) for part in "awb"], counts)
 
 
@@ -95,3 +95,51 @@ def assert_close(found, expected, dtype=np.float64, ulps=200):
     assert np.shape(found) == np.shape(expected)
     tolerance = ulps * np.finfo(dtype).eps * np.abs(expected).max()
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def unit_gradients(net, X):
+    """∇σ* for each row, output and particle: (n, c, N, D), zero for frozen parts."""
+    (a, w, b), X = parts(net), np.asarray(X, float)
+    c = a.shape[1]
+    if isinstance(net.activation, str):
+        value, slope = (function(X @ w.T + b) for function in ACTIVATIONS[net.activation])
+        inner = slope[:, :, None] * np.c_[X, np.ones(len(X))][:, None, : net.theta.shape[1] - c]
+    else:  # a Gaussian bump of scale BUMP
+        value, inner = bump(X, w), bump_gradient(X, w)
+    outer = np.einsum("ni,cd->ncid", value, np.eye(c))
+    gradients = np.concatenate([outer, np.einsum("ic,nik->ncik", a, inner)], axis=3)
+    return gradients * per_column(net, dict.fromkeys(net.trainable, 1), 0)
+
+
+BUMP = 1.3
+
+
+def bump(X, W):
+    return np.exp(-np.square(X[:, None] - W).sum(2) / (2 * BUMP**2))
+
+
+def bump_gradient(X, W):
+    return bump(X, W)[:, :, None] * (X[:, None] - W) / BUMP**2
+
+
+def jacobian(net, X):
+    """∂f/∂Θ, (n, c, N·D)."""
+    gradients = net.alpha * net.mass[:, None] * unit_gradients(net, X)
+    return gradients.reshape(*gradients.shape[:2], -1)
+
+
+def ntk(net, X, Z):
+    H = np.einsum(
+        "ncik,i,mdik->ncmd", unit_gradients(net, X), net.mass, unit_gradients(net, Z), optimize=True
+    )
+    return H[:, 0, :, 0] if net.outputs is None else H
+
+
+def differenced_hessian(net, data, direction, h=1e-3):
+    """Hess L times a direction, from rhoflow's velocity, which other tests hold to the loss."""
+    net = net.replace(theta=net.theta.astype(float))
+    direction = direction * per_column(net, dict.fromkeys(net.trainable, 1), 0)
+    v = [
+        rf.velocity(net.replace(theta=net.theta + k * h * direction), data) for k in (-2, -1, 1, 2)
+    ]
+    return -(net.alpha**2) * net.mass[:, None] * (v[0] - 8 * v[1] + 8 * v[2] - v[3]) / (12 * h)

@@ -8,7 +8,7 @@ from scipy.special import expit, ndtr
 from ..cases import Array, Descent
 
 
-def _activate(name: str, z: Array, slope: Array) -> None:
+def activate(name: str, z: Array, slope: Array) -> None:
     """Overwrite z with σ(z), and fill in σ′(z)."""
     if name == "relu":
         np.greater(z, 0, out=slope)
@@ -42,7 +42,7 @@ def descent(case: Descent, dtype: str, tile_entries: int) -> Callable[[], Array]
             for first in range(start, start + batch, rows):
                 x = X[first : min(first + rows, start + batch)]
                 h, slope = np.matmul(x, w, out=values[: len(x)]), slopes[: len(x)]
-                _activate(case.activation, h, slope)
+                activate(case.activation, h, slope)
                 u = (y[first : first + len(x)] - h @ a / case.width) * (case.step / batch)
                 np.add(0 if first == start else va, h.T @ u, out=va)
                 if case.outputs == 1:  # a and u then go on the small arrays

@@ -62,6 +62,7 @@ template <class T> Array<double> masses(const Cloud<T>& cloud, const T* weight) 
 }
 
 void bind_gaussian(py::module_&);
+void bind_gram(py::module_&);
 void bind_runtime(py::module_&);
 void bind_activations(py::module_&);
 void bind_data(py::module_&);

@@ -56,13 +56,56 @@ Array<T> velocity(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const 
     return velocities;
 }
 
+template <class T> Buffer<T> packed_like(const Cloud<T>& cloud, const Array<T>& direction) {
+    require(direction.size() == cloud.shape.width * cloud.shape.rows(), "malformed direction");
+    Buffer<T> packed(cloud.theta.size());
+    const T* entries = direction.data();
+    without_gil([&] { cloud.pack(entries, packed.data()); });
+    return packed;
+}
+
+template <class T>
+Array<T> prediction_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
+                           const PythonData& data, const Array<T>& direction) {
+    const Buffer<T> packed = packed_like(cloud, direction);
+    Array<T> changes({data.view.rows, cloud.shape.outputs});
+    T* out = changes.mutable_data();
+    without_gil([&] {
+        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, Pull::none, true,
+                 Change::through_residual)
+            .run({.theta = cloud.theta.data(),
+                  .activation = sigma,
+                  .predictions = out,
+                  .direction = packed.data()});
+    });
+    return changes;
+}
+
+template <class T>
+Array<T> velocity_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
+                         const PythonData& data, const Array<T>& direction, bool whole) {
+    const Buffer<T> packed = packed_like(cloud, direction);
+    Array<T> changes({cloud.shape.width, cloud.shape.rows()});
+    T* out = changes.mutable_data();
+    without_gil([&] {
+        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, Pull::all, true,
+                 whole ? Change::whole : Change::through_residual)
+            .run({.theta = cloud.theta.data(), .activation = sigma, .direction = packed.data()},
+                 [&](Index block, T* change) { cloud.unpack_block(block, change, out); });
+    });
+    return changes;
+}
+
 template <class T> void bind_cloud(py::module_& module) {
     py::class_<Cloud<T>>(module, sized<T>("Cloud").c_str())
         .def(py::init(&make_cloud<T>), "theta"_a.noconvert(), "outputs"_a, "bias"_a, "alpha"_a,
              "masses"_a)
         .def("predict", predict<T>, "activation"_a, "data"_a)
         .def("score", score<T>, "activation"_a, "data"_a)
-        .def("velocity", velocity<T>, "activation"_a, "data"_a, "inner"_a);
+        .def("velocity", velocity<T>, "activation"_a, "data"_a, "inner"_a)
+        .def("prediction_change", prediction_change<T>, "activation"_a, "data"_a, "direction"_a)
+        .def("velocity_change", velocity_change<T>, "activation"_a, "data"_a, "direction"_a,
+             "whole"_a);
 }
 
 } // namespace

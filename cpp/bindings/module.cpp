@@ -6,6 +6,7 @@ PYBIND11_MODULE(_core, module) {
     rhoflow::bind_data(module);
     rhoflow::bind_clouds(module);
     rhoflow::bind_gaussian(module);
+    rhoflow::bind_gram(module);
     rhoflow::bind_sgd(module);
     rhoflow::bind_flow(module);
 }

@@ -47,8 +47,8 @@ template <class T> class Cloud {
 
     // For the kernels: this cloud's shape and masses, with its particles at `positions`.
     Model<T> model(T* positions, Activation<T> activation = {}) const {
-        return {shape.width,  shape.outputs, shape.dim,     shape.inputs(),
-                shape.rows(), positions,     weight.data(), activation};
+        return {shape.width, shape.outputs, shape.dim,  shape.inputs(), shape.rows(),
+                positions,   weight.data(), activation, nullptr};
     }
 
     // Writes block b, given as [row][lane], into an array (width, rows).

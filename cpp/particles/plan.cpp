@@ -45,15 +45,15 @@ std::vector<Index> group_starts(Index blocks, Index least_blocks) {
 }
 
 template <class T>
-Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward) {
+Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward, Index jets) {
     const Shape shape = cloud.shape;
-    const double sample_work = forward_work(shape) * double(cloud.blocks) * (backward ? 2 : 1);
+    const double sample_work = forward_work(shape) * double(cloud.blocks * (jets + backward));
     const Index row_bytes = cloud.weight.size() * Index(sizeof(T));
     const Index cloud_bytes = shape.rows() * row_bytes;
 
     Plan plan;
     const TileChoice tile =
-        choose_tile(shape, kernels<T>().pass, backward && forward ? row_bytes : 0, samples);
+        choose_tile(shape, kernels<T>().pass, backward && forward ? jets * row_bytes : 0, samples);
     plan.tile = tile.samples;
     plan.keep = backward && forward && tile.keep;
     const Index tiles = ceil_divide(samples, plan.tile);
@@ -82,7 +82,7 @@ Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forwar
     return plan;
 }
 
-template Plan plan_sweep(const Cloud<float>&, Index, bool, bool);
-template Plan plan_sweep(const Cloud<double>&, Index, bool, bool);
+template Plan plan_sweep(const Cloud<float>&, Index, bool, bool, Index);
+template Plan plan_sweep(const Cloud<double>&, Index, bool, bool, Index);
 
 } // namespace rhoflow

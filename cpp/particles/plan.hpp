@@ -27,7 +27,8 @@ struct Plan {
     Index groups() const { return Index(group_starts.size()) - 1; }
 };
 
+// `jets` is 2 if changes along a direction go beside the values, and otherwise 1.
 template <class T>
-Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward);
+Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward, Index jets);
 
 } // namespace rhoflow

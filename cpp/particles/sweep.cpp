@@ -6,11 +6,14 @@ namespace rhoflow {
 
 template <class T>
 Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
-                bool predicts)
+                bool predicts, Change change)
     : cloud_(cloud), loss_(samples.data.loss), batch_(batch), pull_(pull), predicts_(predicts),
-      plan_(plan_sweep(cloud, batch, pull != Pull::none, predicts)), scores_(plan_.chunks) {
-    const Index per_output = cloud.shape.outputs * TileReader<T>::stride_for(plan_.tile);
-    const Index plane = plan_.tile * cloud.block;
+      change_(change), jets_(change == Change::none ? 1 : 2),
+      forward_(change == Change::none ? kernels_.stages : tangent_.stages),
+      backward_(change == Change::whole ? tangent_.stages : kernels_.stages),
+      plan_(plan_sweep(cloud, batch, pull != Pull::none, predicts, jets_)), scores_(plan_.chunks) {
+    const Index per_output = jets_ * cloud.shape.outputs * TileReader<T>::stride_for(plan_.tile);
+    const Index plane = jets_ * plan_.tile * cloud.block;
     for (int thread = 0; thread < plan_.threads; ++thread) {
         workers_.push_back({TileReader<T>(samples, cloud.shape, plan_.tile), Buffer<T>(per_output),
                             Buffer<T>(per_output), Buffer<T>(per_output * cloud.block / 2),
@@ -29,6 +32,7 @@ Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull
 template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
     T escaped = 0;
     Model<T> model = cloud_.model(request.theta, request.activation.view(&escaped));
+    model.direction = request.direction;
     if (request.weight) model.weight = request.weight;
     const auto finished = [&](Index block, T* velocity) {
         kernels_.finish_radial(model, block, velocity);
@@ -80,9 +84,10 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
     const Index* starts = plan_.group_starts.data();
     const Index plane = plan_.tile * cloud_.block, outputs = model.outputs;
     const auto activity = [&](Index block) {
-        if (!plan_.keep) return Activity<T>{worker.activity.data(), worker.activity.data() + plane};
-        T* values = exchange.kept.data() + block * plane;
-        return Activity<T>{values, values + cloud_.blocks * plane};
+        T* values = plan_.keep ? exchange.kept.data() + block * plane : worker.activity.data();
+        const Index apart = plan_.keep ? cloud_.blocks * plane : plane;
+        T* moves = values + (jets_ - 1) * 2 * apart;
+        return Activity<T>{values, values + apart, moves, moves + apart};
     };
 
     for (Index number = tiles.begin; number < tiles.end; ++number) {
@@ -94,24 +99,28 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
         T* f = worker.predictions.data();
         if (predicts_) {
             // Two sets of partial sums alternate, so that one barrier for each tile is enough.
-            const Index per_group = outputs * tile.stride;
+            const Index per_group = jets_ * outputs * tile.stride;
             T* partials = exchange.partials.data() + number % 2 * plan_.groups() * per_group;
             for (Index group = groups.begin; group < groups.end; ++group)
-                kernels_.predict(model, tile, {starts[group], starts[group + 1]},
+                forward_.predict(model, tile, {starts[group], starts[group + 1]},
                                  activity(starts[group]), plan_.keep ? plane : 0,
                                  worker.sums.data(), partials + group * per_group);
             team.barrier();
-            kernels_.reduce(tile, outputs, partials, plan_.groups(), f);
+            kernels_.reduce(tile, jets_ * outputs, partials, plan_.groups(), f);
         }
 
         T* u = pull_ == Pull::none ? nullptr : worker.residuals.data();
         const bool leads = predicts_ && team.rank() == 0;
-        kernels_.residual(loss_, tile, outputs, f, T(1 / (cloud_.alpha * double(batch_))), u,
-                          leads ? &scores_[chunk] : nullptr, request.with_loss);
+        const auto scale = T(1 / (cloud_.alpha * double(batch_)));
+        kernels_.residual(loss_, tile, outputs, f, scale, u, leads ? &scores_[chunk] : nullptr,
+                          request.with_loss);
+        const Index changes = (jets_ - 1) * outputs * tile.stride; // where they begin, in f and u
         for (Index c = 0; leads && request.predictions && c < outputs; ++c)
             for (Index s = 0; s < tile.count; ++s)
-                request.predictions[(first + s) * outputs + c] = f[c * tile.stride + s];
+                request.predictions[(first + s) * outputs + c] = f[changes + c * tile.stride + s];
         if (!u) continue;
+        if (changes) tangent_.residual_change(loss_, tile, outputs, f, scale, u);
+        if (change_ == Change::through_residual) u += changes;
 
         // Last block first: those are the ones still in the cache.
         const bool finishes = plan_.chunks == 1 && first + tile.count == batch_;
@@ -120,9 +129,9 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
                 batch_ == plan_.tile
                     ? worker.velocity.data()
                     : &velocities_[(chunk * cloud_.blocks + block) * cloud_.block_entries];
-            if (!plan_.keep) kernels_.reactivate(model, tile, block, activity(block));
-            kernels_.pull_back(model, tile, block, activity(block), u, pull_ == Pull::all,
-                               number > 0, worker.delta.data(), velocity);
+            if (!plan_.keep) backward_.reactivate(model, tile, block, activity(block));
+            backward_.pull_back(model, tile, block, activity(block), u, pull_ == Pull::all,
+                                number > 0, worker.delta.data(), velocity);
             if (finishes) sink(block, velocity);
         }
     }

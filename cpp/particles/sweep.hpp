@@ -10,6 +10,10 @@ namespace rhoflow {
 // Which velocities a sweep works out.
 enum class Pull { none, outer, all };
 
+// Whether it works out instead how predictions and velocities change along a direction. A velocity
+// changes through the residual, which gives the Fisher matrix, and through the particle's own move.
+enum class Change { none, through_residual, whole };
+
 template <class T> class Sweep {
   public:
     // Gets each block's finished velocity, [row][lane], on the thread that owns the block. It may
@@ -21,13 +25,14 @@ template <class T> class Sweep {
         const ActivationTable<T>& activation;
         std::uint64_t position = 0; // of the batch in the stream of samples
         bool with_loss = false;
-        T* predictions = nullptr;  // (batch, outputs)
-        const T* weight = nullptr; // in place of the cloud's
+        T* predictions = nullptr;     // (batch, outputs)
+        const T* weight = nullptr;    // in place of the cloud's
+        const T* direction = nullptr; // packed, as theta is
     };
 
     // A residual that does not depend on the predictions, the correlation loss's, can do without.
     Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
-          bool predicts = true);
+          bool predicts = true, Change change = Change::none);
 
     // Both return means over the batch.
     Score run(const Request& request, Sink sink);
@@ -54,11 +59,15 @@ template <class T> class Sweep {
     void finish_chunks(Sink sink);
 
     const Kernels<T>& kernels_ = kernels<T>();
+    const TangentKernels<T>& tangent_ = in_precision<T>(instruction_set().tangent);
     const Cloud<T>& cloud_;
     const Loss loss_;
     const Index batch_;
     const Pull pull_;
     const bool predicts_;
+    const Change change_;
+    const Index jets_; // each output's value, and perhaps its change
+    const Stages<T>&forward_, &backward_;
     const Plan plan_;
     std::vector<Worker> workers_;
     std::vector<Exchange> exchanges_;

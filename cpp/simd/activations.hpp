@@ -1,6 +1,6 @@
 // The activations. Each maps a vector z to its jet; the compiler drops what a caller leaves unused.
 // One with a member `slope_at` has a slope that follows from its value, and the tile keeps just
-// one.
+// one. Its curvature then follows too, by `curvature_at`, or else is 0.
 #pragma once
 
 #include "simd/maths.hpp"
@@ -39,14 +39,20 @@ template <class T> struct Tanh {
     static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) {
         return fnma(value, value, Vector<T>(T(1)));
     }
+    static RHOFLOW_INLINE Vector<T> curvature_at(Vector<T> value) {
+        return T(-2) * value * slope_at(value);
+    }
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
-        const auto value = hyperbolic_tangent(z), slope = slope_at(value);
-        return {value, slope, T(-2) * value * slope};
+        const auto value = hyperbolic_tangent(z);
+        return {value, slope_at(value), curvature_at(value)};
     }
 };
 
 template <class T> struct Sigmoid {
     static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) { return fnma(value, value, value); }
+    static RHOFLOW_INLINE Vector<T> curvature_at(Vector<T> value) {
+        return slope_at(value) * (T(1) - T(2) * value);
+    }
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
         const auto value = logistic(z), slope = slope_at(logistic_tail(z));
         return {value, slope, slope * (T(1) - T(2) * value)};

@@ -61,6 +61,7 @@ template <class T> struct Model {
     T* theta;
     const T* weight; // alpha * mass, [block][lane]
     Activation<T> activation;
+    const T* direction; // of a change in theta, for the stages of tangent.hpp
 };
 
 // A few samples. A row of x ends in a 1 if there is a bias. Whatever has a number for each sample
@@ -75,6 +76,8 @@ template <class T> struct Tile {
 template <class T> struct Activity {
     T* values;
     T* slopes;
+    T* moves = nullptr; // along a direction: the change in z,
+    T* bends = nullptr; // and that in the slope
 };
 
 // Sums over samples.
@@ -131,19 +134,24 @@ template <class T> struct Series {
 
 enum class Stream : std::uint32_t { samples = 1, shuffle, noise, inputs, labels };
 
+// The stages of the tile kernel that work on particles.
+template <class T> struct Stages {
+    void (*predict)(const Model<T>&, const Tile<T>&, Range blocks, Activity<T>, Index activity_step,
+                    T* scratch, T* partial);
+    void (*reactivate)(const Model<T>&, const Tile<T>&, Index block, Activity<T>);
+    void (*pull_back)(const Model<T>&, const Tile<T>&, Index block, Activity<T>, const T* u,
+                      bool inner, bool accumulate, T* scratch, T* velocity);
+};
+
 template <class T> struct Kernels {
     Index block; // particles in a block
     Index pass;  // samples that the multiply takes at once
 
-    // The stages of the tile kernel; see tile.hpp.
-    void (*predict)(const Model<T>&, const Tile<T>&, Range blocks, Activity<T>, Index activity_step,
-                    T* scratch, T* partial);
+    // The tile kernel; see tile.hpp.
+    Stages<T> stages;
     void (*reduce)(const Tile<T>&, Index outputs, const T* partials, Index groups, T* f);
     void (*residual)(Loss, const Tile<T>&, Index outputs, const T* f, T scale, T* u, Score*,
                      bool with_loss);
-    void (*reactivate)(const Model<T>&, const Tile<T>&, Index block, Activity<T>);
-    void (*pull_back)(const Model<T>&, const Tile<T>&, Index block, Activity<T>, const T* u,
-                      bool inner, bool accumulate, T* scratch, T* velocity);
     void (*finish_radial)(const Model<T>&, Index block, T* velocity);
 
     // From a block's velocity to its motion; see descent.hpp.
@@ -166,10 +174,25 @@ template <class T> struct Kernels {
 
 inline constexpr Index words_per_draw = 64;
 
+// The same stages for the change along a direction; see tangent.hpp.
+template <class T> struct TangentKernels {
+    Stages<T> stages;
+    void (*residual_change)(Loss, const Tile<T>&, Index outputs, const T* f, T scale, T* u);
+};
+
+template <class T> struct GramKernels;
+
+template <template <class> class Table> struct Precisions {
+    Table<float> float32;
+    Table<double> float64;
+};
+
+// Each table is compiled apart, from a file in tables/.
 struct InstructionSet {
     const char* name;
-    Kernels<float> float32;
-    Kernels<double> float64;
+    const Precisions<Kernels>* particles;
+    const Precisions<TangentKernels>* tangent;
+    const Precisions<GramKernels>* gram;
     // Words draw * words_per_draw and on of a stream; the same on every instruction set.
     void (*random_words)(std::uint64_t seed, Stream, std::uint64_t draw, std::uint64_t* words);
 };

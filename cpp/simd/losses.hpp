@@ -30,6 +30,29 @@ RHOFLOW_INLINE void residual_of(Loss loss, Index outputs, Outputs f, Labels y, T
     }
 }
 
+// The change in that residual, -scale * (d2loss/df2) df, when f changes by df.
+template <class T, class Outputs, class Changes, class Residuals>
+RHOFLOW_INLINE void residual_change_of(Loss loss, Index outputs, Outputs f, Changes df, T scale,
+                                       Residuals du) {
+    if (loss == Loss::softmax) {
+        // Changes are taken from the top logit's, so that a confident row keeps its digits.
+        const Vector<T> top = largest<T>(outputs, f);
+        Vector<T> base = zero<T>(), total = zero<T>(), mean = zero<T>();
+        for (Index c = 0; c < outputs; ++c) base = select(f(c) == top, df(c), base);
+        for (Index c = 0; c < outputs; ++c) {
+            total += du(c) = decay(top - f(c));
+            mean = fma(du(c), df(c) - base, mean);
+        }
+        mean /= total;
+        for (Index c = 0; c < outputs; ++c) du(c) *= (mean - (df(c) - base)) * (scale / total);
+    } else if (loss == Loss::logistic) {
+        const Vector<T> tail = logistic_tail(f(0));
+        du(0) = fnma(tail, tail, tail) * df(0) * -scale;
+    } else {
+        for (Index c = 0; c < outputs; ++c) du(c) = df(c) * (loss == Loss::square ? -scale : T(0));
+    }
+}
+
 template <class T, class Outputs, class Labels>
 RHOFLOW_INLINE Vector<T> loss_of(Loss loss, Index outputs, Outputs f, Labels y) {
     if (loss == Loss::logistic) return log_one_plus_exp(-y(0) * f(0));

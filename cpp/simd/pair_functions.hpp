@@ -8,11 +8,16 @@ namespace rhoflow::RHOFLOW_ISA {
 // E[relu(z) relu(z')] for standard normals of correlation c. The slope loses half its digits at
 // |c| = 1, but there it multiplies a tangent of the same small size.
 template <class T> struct ArcCosine {
-    RHOFLOW_INLINE Jet<T> operator()(Vector<T> c) const {
-        const Vector<T> one(T(1)), size = min(abs(c), one), turn(T(0.15915494309189533577));
-        const Vector<T> root = sqrt(one - size), small = root * arc_cosine_over_root(size) * turn;
+    // gap = 1 - |c|, which a caller may know better than c does.
+    static RHOFLOW_INLINE Jet<T> at(Vector<T> c, Vector<T> size, Vector<T> gap) {
+        const Vector<T> turn(T(0.15915494309189533577));
+        const Vector<T> root = sqrt(gap), small = root * arc_cosine_over_root(size) * turn;
         const Vector<T> slope = select(c < zero<T>(), small, T(0.5) - small);
-        return {fma(slope, c, root * sqrt(one + size) * turn), slope, zero<T>()};
+        return {fma(slope, c, root * sqrt(T(1) + size) * turn), slope, zero<T>()};
+    }
+    RHOFLOW_INLINE Jet<T> operator()(Vector<T> c) const {
+        const Vector<T> size = min(abs(c), Vector<T>(T(1)));
+        return at(c, size, T(1) - size);
     }
 };
 
@@ -30,6 +35,7 @@ template <class T> struct ArcSine {
 // pull-back sums delta x, and `finish_radial` makes that the sum of delta (x - w) / scale^2.
 template <class T> struct Radial {
     static RHOFLOW_INLINE Vector<T> slope_at(Vector<T> value) { return value; }
+    static RHOFLOW_INLINE Vector<T> curvature_at(Vector<T> value) { return value; }
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
         const Vector<T> value = decay(z);
         return {value, value, value};

@@ -70,32 +70,41 @@ void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& t
                    [&](Index at) RHOFLOW_INLINE_LAMBDA { return load_row(kept.values + at); });
 }
 
-// The blocks' activations lie `activity_step` apart; with 0, each overwrites the one before.
+// Calls add_block(block, its activity) to add to `sums`, [channel][tile.stride][lane], and then
+// sums the lanes. The blocks' activations lie `activity_step` apart; with 0, each overwrites the
+// last.
+template <class T, class AddBlock>
+RHOFLOW_INLINE void sum_blocks(Index channels, const Tile<T>& tile, Range blocks, Activity<T> kept,
+                               Index activity_step, T* sums, T* partial, AddBlock add_block) {
+    constexpr Index L = lanes<T>;
+    for (Index channel = 0; channel < channels; ++channel)
+        for (Index s = 0; s < tile.count; ++s)
+            store(sums + (channel * tile.stride + s) * L, zero<T>());
+
+    for (Index block = blocks.begin, at = 0; block < blocks.end; ++block, at += activity_step)
+        add_block(block, {kept.values + at, kept.slopes + at, kept.moves + at, kept.bends + at});
+
+    for (Index channel = 0; channel < channels; ++channel) {
+        const auto* rows = reinterpret_cast<const Vector<T>*>(sums) + channel * tile.stride;
+        T* totals = partial + channel * tile.stride;
+        Index s = 0;
+        for (; s + L <= tile.count; s += L) store(totals + s, sum_each<T>(rows + s));
+        if (s < tile.count) store(totals + s, zero<T>());
+        for (; s < tile.count; ++s) totals[s] = reduce_add(rows[s]);
+    }
+}
+
 // Scratch: outputs * tile.stride vectors.
 template <class T>
-void predict(const Model<T>& model, const Tile<T>& tile, Range blocks, Activity<T> kept,
+void predict(const Model<T>& model, const Tile<T>& tile, Range blocks, Activity<T> first,
              Index activity_step, T* scratch, T* partial) {
-    constexpr Index L = lanes<T>;
-    for (Index output = 0; output < model.outputs; ++output)
-        for (Index s = 0; s < tile.count; ++s)
-            store(scratch + (output * tile.stride + s) * L, zero<T>());
-
-    for (Index block = blocks.begin; block < blocks.end; ++block) {
-        preactivate(model, tile, block, kept.values);
-        with_activation(model.activation, [&](const auto& sigma) {
-            activate_and_add(sigma, model, tile, block, kept, scratch);
-        });
-        kept = {kept.values + activity_step, kept.slopes + activity_step};
-    }
-
-    for (Index output = 0; output < model.outputs; ++output) {
-        const auto* sums = reinterpret_cast<const Vector<T>*>(scratch) + output * tile.stride;
-        T* totals = partial + output * tile.stride;
-        Index s = 0;
-        for (; s + L <= tile.count; s += L) store(totals + s, sum_each<T>(sums + s));
-        if (s < tile.count) store(totals + s, zero<T>());
-        for (; s < tile.count; ++s) totals[s] = reduce_add(sums[s]);
-    }
+    sum_blocks(model.outputs, tile, blocks, first, activity_step, scratch, partial,
+               [&](Index block, const Activity<T> kept) {
+                   preactivate(model, tile, block, kept.values);
+                   with_activation(model.activation, [&](const auto& sigma) {
+                       activate_and_add(sigma, model, tile, block, kept, scratch);
+                   });
+               });
 }
 
 // partials[group][output][tile.stride]

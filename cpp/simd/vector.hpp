@@ -61,17 +61,22 @@ template <Index Offset> struct EveryOther {
     static constexpr std::size_t get(std::size_t lane, std::size_t) { return 2 * lane + Offset; }
 };
 
+// Every other lane of `low` and then of `high`, from lane `Offset` on.
+template <Index Offset, class T>
+RHOFLOW_INLINE Vector<T> every_other(Vector<T> low, Vector<T> high) {
+    using Lane = xsimd::as_unsigned_integer_t<T>;
+    return shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<Offset>>());
+}
+
 // Lane i of the result is the sum of the lanes of rows[i]. (xsimd 14's haddp does this, but with
 // AVX-512 it returns floats out of order.)
 template <class T, Index Rows = lanes<T>> RHOFLOW_INLINE Vector<T> sum_each(const Vector<T>* rows) {
     if constexpr (Rows == 1) {
         return rows[0];
     } else {
-        using Lane = xsimd::as_unsigned_integer_t<T>;
         const Vector<T> low = sum_each<T, Rows / 2>(rows),
                         high = sum_each<T, Rows / 2>(rows + Rows / 2);
-        return shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<0>>()) +
-               shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<1>>());
+        return every_other<0>(low, high) + every_other<1>(low, high);
     }
 }
 

@@ -3,15 +3,21 @@
 from . import _core, datasets, plot, reduced
 from .activations import PiecewiseLinear, Polynomial, Radial, Unit, activation
 from .bound import measure_bound
+from .curvature import fisher, hessian, hessian_blocks, sharpness
 from .dataset import Dataset
 from .distances import sliced_wasserstein, wasserstein
 from .dynamics.flow import gradient_flow
+from .dynamics.kernel_flow import kernel_flow
 from .dynamics.mean_field import mean_field
 from .dynamics.optimizers import Adam, Momentum
 from .dynamics.records import log_times
 from .dynamics.sgd import sgd
 from .gaussian.hermite import hermite_coefficients
 from .infinite import InfiniteNetwork
+from .kernels.matrices import nngp, ntk, ntk_operator
+from .kernels.observers import kernel_alignment, kernel_drift
+from .kernels.predictor import KernelPredictor
+from .kernels.spectrum import ntk_spectrum
 from .network import Network
 from .optimality import lowest_particle, optimality_gap
 from .populations import GaussianTeacher, MultiIndex, Sampler, TwoGaussians
@@ -28,6 +34,7 @@ __all__ = [
     "DivergenceError",
     "GaussianTeacher",
     "InfiniteNetwork",
+    "KernelPredictor",
     "Momentum",
     "MultiIndex",
     "Network",
@@ -43,20 +50,31 @@ __all__ = [
     "build_info",
     "datasets",
     "first_variation",
+    "fisher",
     "gradient_flow",
     "hermite_coefficients",
+    "hessian",
+    "hessian_blocks",
     "interaction",
+    "kernel_alignment",
+    "kernel_drift",
+    "kernel_flow",
     "log_times",
     "loss",
     "lowest_particle",
     "mean_field",
     "measure_bound",
+    "nngp",
+    "ntk",
+    "ntk_operator",
+    "ntk_spectrum",
     "optimality_gap",
     "plot",
     "potential",
     "read_table",
     "reduced",
     "sgd",
+    "sharpness",
     "sliced_wasserstein",
     "threads",
     "velocity",

@@ -154,6 +154,18 @@ class Dataset(Immutable):
     def _native(self, net: Network, name: str = "data") -> _core.Data:
         return self._bound(net, name)[1]
 
+    def _residuals(
+        self, net: Network, f: Floats, rows: NDArray[np.intp] | slice = slice(None)
+    ) -> tuple[Floats, dict[str, float]]:
+        """For predictions f, of a model shaped like this network: u, and the scores."""
+        y = self._targets(net)[rows]
+        columns = np.ascontiguousarray(f.reshape(len(y), -1), float)
+        u, loss, accuracy = _core.Data(columns, y, LOSSES[self.loss]).residuals(columns.shape[1])
+        return u, self._scores(loss, accuracy)
+
+    def _scores(self, loss: float, accuracy: float) -> dict[str, float]:
+        return {"loss": loss} if self.classes is None else {"loss": loss, "accuracy": accuracy}
+
     def _bound(self, net: Network, name: str) -> tuple[Floats, _core.Data]:
         if net.dim != self.X.shape[1]:
             raise ValueError(f"{name} has {self.dim} features, but the network takes {net.dim}")

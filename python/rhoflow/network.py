@@ -1,8 +1,8 @@
 """The model: a two-layer network as a cloud of particles."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,11 +11,12 @@ from . import _checks as check
 from . import _core, activations
 from ._checks import Floats
 from ._immutable import Immutable
-from ._native import Cloud, NativeActivation
+from ._native import Cloud, NativeActivation, sized
 from .activations import Activation, ActivationLike, Radial, Unit
 
 T = TypeVar("T")
 PARTS = ("a", "w", "b")
+PerPart: TypeAlias = float | Mapping[str, float]
 
 
 class Network(Immutable):
@@ -70,7 +71,7 @@ class Network(Immutable):
             outputs=a.shape[1] if a.ndim == 2 else None,
             activation=sigma,
             alpha=check.positive("alpha", alpha),
-            trainable=_parts(trainable),
+            trainable=listed_parts("trainable", trainable),
             given_mass=None if mass is None else _masses(mass, len(w)),
         )
 
@@ -143,10 +144,15 @@ class Network(Immutable):
 
     def __call__(self, X: ArrayLike) -> Floats:
         """The predictions for the rows of X: (n,), or (n, c) if `a` is a matrix."""
-        inputs = check.matrix("X", X, f"(samples, {self.dim})")
+        return self._predict(self._inputs("X", X))
+
+    def _inputs(self, name: str, X: ArrayLike) -> Floats:
+        inputs = check.matrix(name, X, f"(samples, {self.dim})")
         if inputs.shape[1] != self.dim:
-            raise ValueError(f"X has {inputs.shape[1]} columns, but the network takes {self.dim}")
-        return self._predict(inputs)
+            raise ValueError(
+                f"{name} has {inputs.shape[1]} columns, but the network takes {self.dim}"
+            )
+        return inputs
 
     def _predict(self, inputs: Floats) -> Floats:
         if isinstance(self.activation, Unit):
@@ -189,6 +195,20 @@ class Network(Immutable):
             moved._set(given_mass=mass)
         return moved
 
+    def _in_float64(self) -> "Network":
+        return self if self.dtype == np.float64 else self._moved_to(self.theta.astype(np.float64))
+
+    def _rates(self, rates: PerPart = 1.0) -> tuple[float, ...]:
+        """For a, w and b; 0 for a part that is frozen or absent."""
+        moves = (part in self.trainable and part in self._columns for part in PARTS)
+        wanted = per_part("rates", rates, 1.0)
+        return tuple(rate * moving for rate, moving in zip(wanted, moves, strict=True))
+
+    def _by_column(self, values: tuple[float, ...]) -> Floats:
+        """From a number for each of a, w and b to one for each column of theta."""
+        counts = [self.outputs or 1, self.w.shape[1], self.has_bias]
+        return np.repeat(values, counts).astype(self.dtype)
+
     def _with_massless(self, theta: Floats) -> "Network":
         """With more particles, which feel the forces and exert none."""
         return self._moved_to(
@@ -220,8 +240,22 @@ class Network(Immutable):
 
     @cached_property
     def _cloud(self) -> Cloud:
-        pack = _core.Cloud32 if self.theta.itemsize == 4 else _core.Cloud64
+        pack: type[Cloud] = sized("Cloud", self.theta.itemsize)
         return pack(self.theta, self.outputs or 1, self.has_bias, self.alpha, self.given_mass)
+
+
+def checked_network(name: str, net: Network) -> Network:
+    if not check.instance(name, net, Network)._holds_weights:
+        raise TypeError("a reduced state holds no weights, and is for the function that made it")
+    return net
+
+
+def per_part(name: str, value: PerPart, default: float) -> tuple[float, ...]:
+    if isinstance(value, float) or not isinstance(value, Mapping):
+        return (check.non_negative(name, value),) * len(PARTS)
+    for part in value:
+        check.one_of(f"each key of {name}", part, PARTS)
+    return tuple(check.non_negative(f"{name}[{p!r}]", value.get(p, default)) for p in PARTS)
 
 
 def draws_for(width: int, columns: int, *, centered: bool) -> int:
@@ -256,8 +290,8 @@ def _masses(mass: ArrayLike, width: int) -> Floats:
     return masses.copy()
 
 
-def _parts(trainable: Iterable[str]) -> tuple[str, ...]:
-    if not isinstance(trainable, Iterable):
-        raise TypeError(f"trainable must list parts, such as ('a', 'w'), not be {trainable!r}")
-    chosen = {check.one_of("each of trainable", part, PARTS) for part in trainable}
+def listed_parts(name: str, parts: Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(parts, Iterable):
+        raise TypeError(f"{name} must list parts, such as ('a', 'w'), not be {parts!r}")
+    chosen = {check.one_of(f"each of {name}", part, PARTS) for part in parts}
     return tuple(part for part in PARTS if part in chosen)

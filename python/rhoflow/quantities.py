@@ -4,12 +4,18 @@ import numpy as np
 
 from . import _checks as check
 from ._checks import Floats
+from .kernels.predictor import KernelPredictor
 from .network import Network
-from .objectives import Data, Objective, objective_of
+from .objectives import Data, Objective, dataset_for, objective_of
 
 
-def loss(net: Network, data: Data) -> float:
+def loss(net: Network | KernelPredictor, data: Data) -> float:
     """L = E ℓ(f(x), y), with no penalty."""
+    if isinstance(net, KernelPredictor):
+        rows = dataset_for("the loss of a kernel predictor", data)
+        return rows._residuals(net._like, net._predict(net._like._inputs("data", rows.X)))[1][
+            "loss"
+        ]
     return objective_of(net, data).score(net)["loss"]
 
 

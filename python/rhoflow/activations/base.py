@@ -45,6 +45,11 @@ class Activation(Immutable):
         """(c₀, c₁, knots, bends), if σ(z) = c₀ + c₁z + Σ bend·relu(z − knot)."""
         return None
 
+    def _knots(self, reach: float) -> Floats:
+        """Points that cut [−reach, reach] into pieces on which σ is near to a low polynomial."""
+        hinges = self._hinges()
+        return np.array(hinges[2] if hinges else [], float)
+
     def _apply(self, dtype: np.dtype[Any], work: Callable[[NativeActivation], T]) -> T:
         """Run a call into the core, which needs this activation in the given precision."""
         return work(self._natives[dtype.itemsize])
@@ -72,6 +77,10 @@ class Named(str, Activation):
 
     def _hinges(self) -> Hinges | None:
         return (0.0, LEAKS[self], [0.0], [1 - LEAKS[self]]) if self in LEAKS else None
+
+    def _knots(self, reach: float) -> Floats:
+        # For the kin of the logistic function, whose poles are at ±iπ; tanh's are half as far.
+        return np.divide([-40, -16, -4, 0, 4, 16, 40], 2 if self == "tanh" else 1, dtype=float)
 
     def _native_arguments(self) -> tuple[Any, ...]:
         return (_core.Function.__members__[self],)

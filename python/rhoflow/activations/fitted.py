@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._checks import Floats
-from .._native import NativeActivation
+from .._native import NativeActivation, sized
 from .base import Activation
 from .chebyshev import FitError, Fitter
 from .polynomials import piece_rows
@@ -33,7 +33,7 @@ class _Fit:
     def native(self) -> NativeActivation:
         left, right = self.edges[:-1], self.edges[1:]
         rows = piece_rows(left, (left + right) / 2, 2 / (right - left), self.coefficients)
-        table = _core.Activation32 if self.itemsize == 4 else _core.Activation64
+        table: type[NativeActivation] = sized("Activation", self.itemsize)
         with np.errstate(over="ignore"):
             return table(rows, self.edges[-1])
 
@@ -57,6 +57,11 @@ class Fitted(Activation):
         below, above = self(knots - 1e-9, 1), self(knots + 1e-9, 1)
         typical = np.abs(self(np.linspace(-4, 4, 64), 1)).max()
         return bool((np.abs(above - below) > 1e-3 * typical).any())
+
+    def _knots(self, reach: float) -> Floats:
+        self(np.array([reach]))  # widens the fit
+        edges = self._fit(8).edges
+        return edges[np.abs(edges) < reach]
 
     def _apply(self, dtype: np.dtype[Any], work: Callable[[NativeActivation], T]) -> T:
         fit = self._fit(dtype.itemsize)

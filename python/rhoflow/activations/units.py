@@ -79,6 +79,23 @@ class Unit(Activation):
         tiles = self._tiles(len(X), W)
         return np.vstack([np.einsum("ni,ic->nc", self._values(X[t], W), weights) for t in tiles])
 
+    def _pull(self, X: Floats, W: Floats, a: Floats, u: Floats, *, inner: bool = True) -> Floats:
+        """Σ u·∇(a φ) over the rows, with the columns of a and then of w."""
+        along_a, along_w = np.zeros(a.shape), np.zeros(W.shape)
+        for tile in self._tiles(len(X), W):
+            along_a += np.einsum("ni,nc->ic", self._values(X[tile], W), u[tile])
+            if inner:
+                pulled = np.einsum("nc,ic->ni", u[tile], a)
+                along_w += np.einsum("ni,nip->ip", pulled, self._gradients(X[tile], W))
+        return np.hstack([along_a, along_w])
+
+    def _sum_change(self, X: Floats, W: Floats, weights: Floats, dW: Floats) -> Floats:
+        """How `_sum` changes as W moves along dW."""
+        moves = (
+            np.einsum("nip,ip->ni", self._gradients(X[t], W), dW) for t in self._tiles(len(X), W)
+        )
+        return np.vstack([np.einsum("ni,ic->nc", move, weights) for move in moves])
+
     def _native_arguments(self) -> tuple[Any, ...]:
         return (_core.Function.__members__["linear"],)  # the core only moves these particles
 

@@ -12,11 +12,16 @@ _NODES, _TOLERANCE, _MOST_INTERVALS = 9, 1e-13, 2_000_000
 
 
 class Clock:
-    def __init__(self, schedule: TimeFunction) -> None:
-        self.schedule = schedule
+    """It stands still from the reading `stop` on, where the flow is known to be at rest."""
+
+    def __init__(self, schedule: TimeFunction, stop: float = math.inf) -> None:
+        self.schedule, self.stop = schedule, stop
         self.totals = [0.0]  # s at each panel's start
 
     def __call__(self, t: float) -> float:
+        return min(self._integral(t), self.stop)
+
+    def _integral(self, t: float) -> float:
         if self.schedule.constant is not None:
             return self.schedule.constant * t
         panel = 0 if t < _FIRST_EDGE else 1 + int(math.log2(t / _FIRST_EDGE) * _PANELS_AN_OCTAVE)

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
-from ..network import Network
+from ..network import Network, PerPart
 from ..objectives import Data, Objective, objective_of
 from ..run import Run
 from .clock import Clock
 from .driver import Driver
 from .flow_stepper import FlowStepper
-from .networks import Motion, PerPart, measurements
+from .networks import Motion, measurements
 from .records import DEFAULT_RECORDS, Observers, Recorder
 from .rounding import check_resolution
 from .schedules import OfTime, TimeFunction
@@ -127,7 +127,9 @@ def flow_of(
     schedule = options.get("schedule")
     clock = Clock(TimeFunction("schedule", 1.0 if schedule is None else schedule))
     birth_death = check.non_negative("birth_death", options.get("birth_death", 0.0))
-    stepper = FlowStepper(method, net, objective, t, tol, motion, birth_death, clock, view)
+    stepper = FlowStepper(
+        method, net, objective, t, tol, motion, birth_death, clock, lambda state, _: view(state)
+    )
     driver = Driver(stepper, recorder, view(net))
     return driver.run(
         t, options.get("record", DEFAULT_RECORDS), options.get("until"), options.get("progress")

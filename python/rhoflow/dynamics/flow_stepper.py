@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._native import sized
 from ..network import Network
 from ..objectives import Objective
 from .clock import Clock
 from .driver import BlowUp
 from .networks import Motion
 
+State = TypeVar("State")
 
-class FlowStepper:
+
+class FlowStepper(Generic[State]):
     def __init__(
         self,
         method: str,
@@ -26,7 +29,7 @@ class FlowStepper:
         motion: Motion,
         birth_death: float,
         clock: Clock,
-        view: Callable[[Network], Network],
+        view: Callable[[Network, float], State],
     ) -> None:
         self.method, self.net, self.clock, self.view = method, net, clock, view
         self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
@@ -38,7 +41,7 @@ class FlowStepper:
         if kinked and not objective.sliding:
             objective.blur = tol * min(1.0, float(np.abs(net.w).max()))
         single = net.dtype.itemsize == 4
-        self.core = (_core.Flow32 if single else _core.Flow64)(
+        self.core: _core._Flow = sized("Flow", net.dtype.itemsize)(
             net._cloud,
             objective.source(net),
             motion.native(),
@@ -57,7 +60,7 @@ class FlowStepper:
             raise BlowUp(self.clock.time_of(self.core.time, t), self._network(self.core.time))
         return self.core.time >= goal
 
-    def at(self, t: float) -> Network:
+    def at(self, t: float) -> State:
         return self._network(self.reading(t))
 
     def state(self) -> dict[str, NDArray[Any]]:
@@ -77,6 +80,6 @@ class FlowStepper:
     def advice(self) -> str:
         return "The flow itself grows without bound; weight_decay or sphere=True may hold it."
 
-    def _network(self, reading: float) -> Network:
+    def _network(self, reading: float) -> State:
         theta, mass = self.core.at(reading)
-        return self.view(self.net._moved_to(theta, mass if self.masses_change else None))
+        return self.view(self.net._moved_to(theta, mass if self.masses_change else None), reading)

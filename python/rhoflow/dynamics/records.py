@@ -28,8 +28,9 @@ def log_times(t: float, count: int = DEFAULT_RECORDS, *, first: float | None = N
 def record_times(record: int | ArrayLike, t: float) -> list[float]:
     if isinstance(record, (int, float, np.number)):
         count = check.integer("record, as a count that includes both ends,", record, 2, 10**8)
-        return [t * (i / (count - 1)) for i in range(count)]
-    times = check.finite("record", check.floats("record", record, np.float64))
+        return [0.0, t] if math.isinf(t) else [t * (i / (count - 1)) for i in range(count)]
+    times = check.floats("record", record, np.float64)
+    check.finite("record", np.where(times == t, 0, times))
     if times.ndim != 1 or len(times) == 0:
         raise ValueError(f"record must be a count or a list of times, not have shape {times.shape}")
     # Times made by arithmetic, or in float32, may overshoot t by a rounding error.

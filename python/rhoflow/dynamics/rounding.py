@@ -37,20 +37,28 @@ def check_rounding(settings: SgdSettings, step: float) -> None:
     if steps < 4 or settings.noisy:
         return
     clock = step * settings.gain * settings.schedule.largest(settings.t)
-    if not single and clock * min(filter(None, settings.motion.rates), default=1) > 1e-9:
+    # The predictions feel a change in the weights α times over.
+    gain = max(settings.net.alpha, 1.0)
+    if not single and clock * min(filter(None, settings.motion.rates), default=1) > 1e-9 * gain:
         return
 
     eps = float(np.finfo(dtype).eps)
     # A part slower than this is at rest, to rounding.
     changes = {
-        part: clock * rate * speed for part, rate, speed in _speeds(settings) if speed > 1e3 * eps
+        part: clock * rate * speed
+        for part, rate, speed in _speeds(settings)
+        if gain * speed > 1e3 * eps
     }
     fastest = max(changes.values(), default=0.0)
     for part, change in changes.items():
-        all_stall = change == fastest and change < 4 * eps and steps * change > 4 * eps
-        if all_stall or (change < eps / 2 and steps * change > 1e-2):
+        # An update of k units in the last place leaves an error of up to about 0.1/k of the targets.
+        too_few, travel = change < min(4 * gain, 64) * eps, gain * steps * change
+        if (change == fastest and too_few and travel > 4 * eps) or (
+            change < eps / 2 and travel > 1e-2
+        ):
+            scale = f" at alpha={gain:g}" * (gain > 1)
             raise ValueError(
-                f"step {step:g} changes {part} by about {change:.0e} of itself, which {dtype} "
+                f"step {step:g}{scale} changes {part} by about {change:.0e} of itself, which {dtype} "
                 f"loses in rounding; use {'float64 or ' * single}a larger step"
             )
 
@@ -59,7 +67,9 @@ def _speeds(settings: SgdSettings) -> list[tuple[str, float, float]]:
     """Each part with its rate and its speed relative to its size, from a few particles and rows."""
     net, data, motion = settings.net, settings.rows, settings.motion
     count = min(net.width, 64)
-    few = net._moved_to(net.theta[:count], np.full(count, net.mass.sum() / count))
+    # A large α may start far off, and needs its precision once the residual is of the targets' size.
+    mass = net.mass.sum() / count if net.alpha <= 1 else 0.0
+    few = net._moved_to(net.theta[:count], np.full(count, mass))
     rows = data._rows(np.linspace(0, len(data) - 1, min(len(data), 32)).astype(np.intp))
     # A small batch's velocity is larger than the mean over these rows.
     spread = math.sqrt(max(1.0, len(rows) / (settings.batch or len(data))))

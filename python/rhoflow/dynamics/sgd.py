@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .. import _core
 from ..dataset import Dataset
-from ..network import Network
+from ..network import Network, PerPart
 from ..objectives import Data
 from ..run import Run
 from .driver import Driver
-from .networks import Motion, PerPart, measurements
+from .networks import Motion, measurements
 from .optimizers import Adam, Momentum
 from .records import DEFAULT_RECORDS, Observers, Recorder
 from .rounding import check_rounding

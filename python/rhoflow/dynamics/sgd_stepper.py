@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._native import sized
 from ..activations import FitError
 from ..dataset import Dataset
 from ..network import Network
@@ -40,7 +41,7 @@ class SgdStepper:
         self.full_steps = self.total if whole else self.total - 1
 
         self.batch = settings.batch or len(settings.rows)
-        self.core = (_core.Sgd32 if net.theta.itemsize == 4 else _core.Sgd64)(
+        self.core: _core._Sgd = sized("Sgd", net.theta.itemsize)(
             net._cloud,
             settings.seed,
             self.batch,
@@ -61,7 +62,7 @@ class SgdStepper:
             )
             self.fed_until = 0
             self._draw()
-        self.block = self.core.block_steps
+        self.block: int = self.core.block_steps
 
     def snap(self, t: float) -> float:
         return self._time(self._steps_to(t))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._checks import Floats
-from .._native import NativeActivation
+from .._native import NativeActivation, sized
 from ..activations.base import LEAKS
 from .units import Pull, Units, as_sources, dots, tile_sums
 
@@ -120,8 +120,8 @@ def _bumps(w: Floats, other: Floats) -> Floats:
 
 @cache
 def _function(name: str, itemsize: int) -> NativeActivation:
-    table = _core.Activation32 if itemsize == 4 else _core.Activation64
-    return table(_core.Function.__members__[name])
+    table: NativeActivation = sized("Activation", itemsize)(_core.Function.__members__[name])
+    return table
 
 
 def _values(name: str, c: Floats) -> Floats:

@@ -114,7 +114,7 @@ def _degree(sigma: Activation, mean: float, spread: float, worst: float) -> int:
             return int(np.argmax(tails <= _EXACT))
         if tails[-1] <= worst:
             return max(_DEGREES[0], int(np.argmax(tails <= worst)))
-        if tails[-1] > 2000 * worst:
+        if tails[-1] > (2000 * worst or 1e-3):  # more terms would not be enough
             break
     raise NoExactRoute(
         f"{sigma!r} is too sharp for a Hermite series on inputs of spread up to {spread:.3g}"

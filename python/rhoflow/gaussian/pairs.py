@@ -24,11 +24,11 @@ def pull(targets: Units, sources: Units | Link, variances: Floats, *, bias: bool
             return RadialPair(targets.sigma.scale**-2, 0, variances).pull(targets, flat)
         return _radial_pair(targets, sources, variances).pull(targets, sources)
 
-    white = _whitened(targets, variances)
+    white = whitened(targets, variances)
     if isinstance(sources, Link):
         found = series.pull_by_moments(white, sources.degree, sources.moments)
     else:
-        found = _route(targets, sources, bias=bias).pull(white, _whitened(sources, variances))
+        found = _route(targets, sources, bias=bias).pull(white, whitened(sources, variances))
     return found if white is targets else found._replace(w=found.w * np.sqrt(variances))
 
 
@@ -36,7 +36,7 @@ def matrix(left: Units, right: Units, variances: Floats) -> Floats:
     if isinstance(left.sigma, Radial):
         return _radial_pair(left, right, variances).matrix(left, right)
     route = _route(left, right, bias=False)
-    return np.asarray(route.matrix(_whitened(left, variances), _whitened(right, variances)))
+    return np.asarray(route.matrix(whitened(left, variances), whitened(right, variances)))
 
 
 def _route(left: Units, right: Units, *, bias: bool) -> Any:
@@ -63,7 +63,7 @@ def _radial_pair(left: Units, right: Units, variances: Floats) -> RadialPair:
     return RadialPair(left.sigma.scale**-2, right.sigma.scale**-2, variances)
 
 
-def _whitened(units: Units, variances: Floats) -> Units:
+def whitened(units: Units, variances: Floats) -> Units:
     if (variances == 1).all():
         return units
     return units._replace(w=units.w * np.sqrt(variances).astype(units.w.dtype))

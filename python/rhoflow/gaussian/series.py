@@ -95,6 +95,7 @@ def _degree(left: Units, right: Units, worst: float) -> int:
     ends = [len(u.sigma.coefficients) - 1 for u in (left, right) if isinstance(u.sigma, Polynomial)]
     if ends:
         return min(ends)
+    worst = 0.0 if left.whole_series else worst
     return max(hermite.degree_of(u.sigma, *Polar.of(u)[:2], worst) for u in (left, right))
 
 

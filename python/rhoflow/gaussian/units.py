@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _core
 from .._checks import Floats
-from .._native import NativeActivation
+from .._native import Cloud, NativeActivation, sized
 from ..activations import Activation
 
 
@@ -25,6 +25,7 @@ class Units(NamedTuple):
     b: Floats
     weights: Floats
     blur: float = 0.0  # see `Objective.blur`
+    whole_series: bool = False  # refuse a Hermite series that would have to be cut short
 
 
 class Pull(NamedTuple):
@@ -53,7 +54,7 @@ def tile_sums(
 
     That is a network's velocity under the correlation loss, so the tile kernel does it.
     """
-    pack = _core.Cloud32 if p.itemsize == 4 else _core.Cloud64
+    pack: type[Cloud] = sized("Cloud", p.itemsize)
     cloud = pack(np.hstack([a, p], dtype=p.dtype), a.shape[1], False, 1 / count, None)
     return cloud.velocity(function, sources, inner)
 

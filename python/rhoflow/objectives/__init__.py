@@ -11,13 +11,13 @@ from ..activations import Unit
 from ..dataset import Dataset
 from ..gaussian.links import Link
 from ..gaussian.units import NoExactRoute
-from ..network import Network
+from ..network import Network, checked_network
 from ..populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
 from .base import Objective
 from .finite import NativeObjective, UnitObjective
 from .gaussian import Component, GaussianObjective
 
-__all__ = ["Data", "NoExactRoute", "Objective", "corners", "link_of", "objective_of"]
+__all__ = ["Data", "NoExactRoute", "Objective", "corners", "dataset_for", "link_of", "objective_of"]
 
 Data: TypeAlias = Dataset | Population
 
@@ -27,9 +27,7 @@ _links: WeakKeyDictionary[MultiIndex, Link] = WeakKeyDictionary()
 
 def objective_of(net: Network, data: Data, name: str = "data") -> Objective:
     """Exact, or `NoExactRoute`."""
-    check.instance("net", net, Network)
-    if not net._holds_weights:
-        raise TypeError("a reduced state holds no weights, and is for the function that made it")
+    checked_network("net", net)
     if isinstance(data, Dataset):
         return _finite(net, data, name)
     if not isinstance(data, Population):
@@ -56,6 +54,12 @@ def objective_of(net: Network, data: Data, name: str = "data") -> Objective:
         ]
         return GaussianObjective(data, classes, 0.0)
     raise NoExactRoute(f"a {type(data).__name__} has no formulas")
+
+
+def dataset_for(purpose: str, data: Data) -> Dataset:
+    if isinstance(data, Population):
+        raise NoExactRoute(f"{purpose} needs a data set")
+    return check.instance("data", data, Dataset)
 
 
 def link_of(data: MultiIndex) -> Link:

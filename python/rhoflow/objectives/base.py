@@ -1,5 +1,6 @@
 """What the quantities and the dynamics need from a network's data."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._checks import Floats
 from ..network import Network
 
 Rows = NDArray[np.intp] | None
+Linear = Callable[[Floats], Floats]
 
 
 class Objective:
@@ -33,6 +35,13 @@ class Objective:
     def velocity_at(self, net: Network, theta: Floats) -> Floats:
         """At any points, as for massless particles there."""
         return self.velocity(net._with_massless(theta))[net.width :]
+
+    def velocity_change(self, net: Network, *, whole: bool) -> Linear:
+        """The derivative of the velocity along a direction in theta, frozen parts included.
+
+        Unless it is `whole`, it is only what comes through the residual: the Fisher matrix's part.
+        """
+        raise NotImplementedError
 
     def features(self, net: Network) -> Floats:
         """Numbers whose root mean square change is that of the predictions."""

@@ -4,10 +4,13 @@ import numpy as np
 
 from .. import _core
 from .._checks import Floats
-from ..activations import Unit
-from ..dataset import LOSSES, Dataset
+from .._differences import derivative
+from ..activations import Radial
+from ..dataset import Dataset
+from ..gaussian.units import dots
+from ..jacobian import pull_back, push_forward
 from ..network import Network
-from .base import Objective, Rows
+from .base import Linear, Objective, Rows
 
 
 class NativeObjective(Objective):
@@ -20,11 +23,32 @@ class NativeObjective(Objective):
         self.scale, self.rows = data._target_scale or 1.0, len(data)
 
     def score(self, net: Network) -> dict[str, float]:
-        return self._row(*net._apply(lambda sigma: net._cloud.score(sigma, self.native)))
+        loss, accuracy = net._apply(lambda sigma: net._cloud.score(sigma, self.native))
+        return self.data._scores(loss + self.floor, accuracy)
 
     def velocity(self, net: Network, rows: Rows = None) -> Floats:
         inner = "w" in net.trainable or "b" in net.trainable
         return net._apply(lambda sigma: net._cloud.velocity(sigma, self.native, inner))
+
+    def velocity_change(self, net: Network, *, whole: bool) -> Linear:
+        def change(direction: Floats) -> Floats:
+            return net._apply(
+                lambda f: net._cloud.velocity_change(f, self.native, direction, whole)
+            )
+
+        if not (whole and isinstance(net.activation, Radial)):
+            return change
+        a, w = net._columns["a"], net._columns["w"]
+        pulled = self.velocity(net)[:, a] / net.activation.scale**2
+
+        # v_w has the term −(a·v_a) w / scale², in which the core has changed v_a alone.
+        def radial_change(direction: Floats) -> Floats:
+            total = change(direction)
+            total[:, w] -= dots(direction[:, a], pulled) * net.w
+            total[:, w] -= dots(net.theta[:, a], pulled) * direction[:, w]
+            return total
+
+        return radial_change
 
     def features(self, net: Network) -> Floats:
         return net._predict(np.ascontiguousarray(self.data.X[:: max(1, self.rows // 256)]))
@@ -52,11 +76,6 @@ class NativeObjective(Objective):
         total /= self.rows
         return total
 
-    def _row(self, loss: float, accuracy: float) -> dict[str, float]:
-        if self.data.classes is None:
-            return {"loss": loss + self.floor}
-        return {"loss": loss + self.floor, "accuracy": accuracy}
-
 
 class UnitObjective(NativeObjective):
     """A user's own unit, through NumPy; the residual still comes from the core."""
@@ -64,21 +83,32 @@ class UnitObjective(NativeObjective):
     source = Objective.source
 
     def score(self, net: Network) -> dict[str, float]:
-        return self._row(*self._residuals(net, slice(None))[1:])
+        scores = self.data._residuals(net, net._predict(self.data.X))[1]
+        return {**scores, "loss": scores["loss"] + self.floor}
 
     def velocity(self, net: Network, rows: Rows = None) -> Floats:
-        unit, chosen = net.activation, slice(None) if rows is None else rows
-        assert isinstance(unit, Unit)
-        X, u, a = self.data.X[chosen], self._residuals(net, chosen)[0], net.a.reshape(net.width, -1)
-        outer, inner = np.zeros(a.shape), np.zeros(net.w.shape)
-        for tile in unit._tiles(len(X), net.w):
-            outer += np.einsum("ni,nc->ic", unit._values(X[tile], net.w), u[tile])
-            if "w" in net.trainable:
-                pulled = np.einsum("nc,ic->ni", u[tile], a)
-                inner += np.einsum("ni,nip->ip", pulled, unit._gradients(X[tile], net.w))
-        return (np.hstack([outer, inner]) / (net.alpha * len(X))).astype(net.dtype)
+        chosen = slice(None) if rows is None else rows
+        X = self.data.X[chosen]
+        u = self.data._residuals(net, net._predict(X), chosen)[0]
+        return pull_back(net, X, u, inner="w" in net.trainable)
 
-    def _residuals(self, net: Network, rows: Rows | slice) -> tuple[Floats, float, float]:
-        X, y = self.data.X[rows], self.data._targets(net)[rows]
-        f = net._predict(X).reshape(len(X), -1).astype(float)
-        return _core.Data(f, y, LOSSES[self.data.loss]).residuals(f.shape[1])
+    def velocity_change(self, net: Network, *, whole: bool) -> Linear:
+        """Second derivatives, of the loss and of the unit, are differences of first ones."""
+        exact, X = net._in_float64(), self.data.X
+        f = exact._predict(X).reshape(len(X), -1)
+        u, size = self.data._residuals(net, f)[0], float(np.abs(exact.w).mean()) or 1.0
+
+        def change(direction: Floats) -> Floats:
+            direction = direction.astype(np.float64)
+            df = push_forward(exact, X, direction)
+            step = 1 / (np.abs(df).max() or 1)
+            du = derivative(lambda h: self.data._residuals(net, f + h * df)[0], step)
+            total = pull_back(exact, X, du)
+            if whole:
+                step = size / 10 / (np.abs(direction).max() or 1)
+                total += derivative(
+                    lambda h: pull_back(exact._moved_to(exact.theta + h * direction), X, u), step
+                )
+            return total.astype(net.dtype)
+
+        return change

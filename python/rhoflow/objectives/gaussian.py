@@ -9,11 +9,12 @@ import numpy as np
 from .. import _core
 from .._checks import Floats
 from ..gaussian import pairs
+from ..gaussian.changes import changes_of
 from ..gaussian.links import Link
 from ..gaussian.units import Pull, Units
 from ..network import Network
 from ..populations import Population
-from .base import Objective, Rows
+from .base import Linear, Objective, Rows
 
 
 class Component(NamedTuple):
@@ -74,6 +75,35 @@ class GaussianObjective(Objective):
         pulled = np.column_stack(self._pull(units, None, bias=bias))
         if self.data.loss == "square" and net.mass.any():
             pulled -= np.column_stack(self._pull(units, self._sources(net, net.dtype), bias=bias))
+        return self._as_velocity(net, pulled)
+
+    def velocity_change(self, net: Network, *, whole: bool) -> Linear:
+        units, weight = self._units(net, np.float64), net.alpha * net.mass[:, None]
+        own = units._replace(weights=weight * units.weights)
+        labels, students = [], []
+        for probability, variances, target in self.components:
+            if whole:
+                other = target if isinstance(target, Link) else self._sources(target, np.float64)
+                labels.append((probability, changes_of(units, other, variances, bias=net.has_bias)))
+            if self.data.loss == "square":
+                students.append(
+                    (-probability, changes_of(units, own, variances, bias=net.has_bias))
+                )
+
+        def change(direction: Floats) -> Floats:
+            move = self._units(net._moved_to(direction.view()), np.float64)
+            total = np.zeros((net.width, direction.shape[1] + (not net.has_bias)))
+            for share, pair in students:
+                total += share * pair.as_sources_move(move._replace(weights=weight * move.weights))
+            for share, pair in labels + students if whole else []:
+                total += share * pair.as_targets_move(move)
+            return self._as_velocity(net, total)[:, : direction.shape[1]].astype(
+                net.dtype, order="C"
+            )
+
+        return change
+
+    def _as_velocity(self, net: Network, pulled: Floats) -> Floats:
         if self.axes is not None:
             columns = net._columns["w"]
             pulled[:, columns] = _core.product(pulled[:, columns], self.axes.T)
@@ -114,6 +144,6 @@ class GaussianObjective(Objective):
 
     def _sources(self, net: Network, dtype: type | np.dtype) -> Units:
         """Massless particles exert no force, and so cost nothing here."""
-        sigma, w, b, a, _ = self._units(net, dtype)
+        sigma, w, b, a, *_ = self._units(net, dtype)
         felt = slice(None) if net.mass.all() else net.mass > 0
         return Units(sigma, w[felt], b[felt], net.alpha * net.mass[felt, None] * a[felt])

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 
 def compare(
-    runs: Mapping[str, Run[Any]], name: str = "loss", *, ax: "Axes | None" = None
+    runs: Mapping[str, Run[Any]], name: str = "loss", *, test: bool = True, ax: "Axes | None" = None
 ) -> "Axes":
-    """Overlay one series of several runs, with its test version dashed and its error shaded.
+    """Overlay one series of several runs, with its error shaded and its `test` version dashed.
 
     An axis is logarithmic when the times were spaced that way, or the values span over a decade.
     """
@@ -26,7 +26,7 @@ def compare(
         (f"{title}{suffix}", run.times, run[key].reshape(len(run.times), -1), colour, dashes)
         for (title, run), colour in zip(runs.items(), style.colours(len(runs)), strict=True)
         for key, suffix, dashes in ((name, "", "-"), (f"test_{name}", ", test", "--"))
-        if key in check.instance("each of runs", run, Run).series or key == name
+        if (key in check.instance("each of runs", run, Run).series and test) or key == name
     ]
     ax = style.axes(ax)
     lines = [
@@ -42,7 +42,7 @@ def compare(
     style.legend(ax, lines, [curve[0] for curve in curves])
     style.label(ax, "time", name)
 
-    gaps = np.diff(curves[0][1])
+    gaps = np.diff(curves[0][1][np.isfinite(curves[0][1])])
     if len(gaps) > 3 and gaps[-1] > 20 * gaps[1] and gaps[-1] > 2 * np.median(gaps):
         ax.set_xscale("log", nonpositive="mask")
     values = np.concatenate([curve[2].ravel() for curve in curves])

@@ -1,6 +1,6 @@
 """What a network predicts, over its data."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from .. import _checks as check
 from .. import labels
 from .._checks import Floats
 from ..dataset import Dataset
+from ..kernels.predictor import KernelPredictor
 from ..network import Network
 from . import style
 
@@ -15,14 +16,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_POINTS, _GRID = 4000, 240
+Predicts: TypeAlias = Network | KernelPredictor
 
 
-def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
+def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     """Shade each point by the class predicted there, paler where that is unsure, under the data.
 
     With more than two features, this is the slice along the data's two principal axes.
     """
-    _check(net, data)
+    like = _shape_of(net, data)
     if data.classes is None or data.class_names is None or data.dim < 2:
         raise ValueError("decision regions need classes and two features or more; see plot.fit")
     rows = _thin(len(data))
@@ -40,7 +42,7 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
     margin = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
     f = net(origin + np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) @ basis)
-    classes = data._output_labels(net) if data.loss == "softmax" else data.classes
+    classes = data._output_labels(like) if data.loss == "softmax" else data.classes
     logits = f if data.loss == "softmax" else np.column_stack([np.zeros(len(f)), f])
     ranked = np.sort(logits, axis=1)
     lead = (ranked[:, -1] - ranked[:, -2]).reshape(_GRID, _GRID)
@@ -64,13 +66,13 @@ def decision_regions(net: Network, data: Dataset, *, ax: "Axes | None" = None) -
     return ax
 
 
-def fit(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
+def fit(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     """The network's curve through the data if there is one feature, else predictions against y."""
-    _check(net, data)
+    like = _shape_of(net, data)
     ax, rows = style.axes(ax), _thin(len(data))
     X, y, (blue, orange) = data.X[rows], data.y[rows], style.colours(2)
     if data.loss == "softmax":
-        y = labels.positions(y, data._output_labels(net))
+        y = labels.positions(y, data._output_labels(like))
 
     def predict(inputs: Floats) -> np.ndarray:
         return net(inputs).argmax(axis=1) if data.loss == "softmax" else net(inputs)
@@ -88,12 +90,15 @@ def fit(net: Network, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _check(net: Network, data: Dataset) -> None:
+def _shape_of(net: Predicts, data: Dataset) -> Network:
+    """A network with the model's inputs and outputs, once they are known to suit the data."""
     if not isinstance(data, Dataset):
         raise TypeError(
             f"data must be a Dataset, such as .sample(n) gives, not {type(data).__name__}"
         )
-    data._native(check.instance("net", net, Network))
+    like = net._like if isinstance(net, KernelPredictor) else check.instance("net", net, Network)
+    data._native(like)
+    return like
 
 
 def _thin(count: int) -> slice:

@@ -1,7 +1,7 @@
 """Training at a glance."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..dataset import Dataset
 from ..network import Network
@@ -11,6 +11,7 @@ from .curves import compare
 from .networks import decision_regions, fit
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -23,13 +24,16 @@ def summary(start: Network, runs: Mapping[str, Run[Network]], data: Dataset) -> 
     )
     compare(runs, ax=curves).set_title("Loss", loc="left")
     name, run = list(runs.items())[-1]
-    if data.classes is not None and data.dim > 1:
-        decision_regions(run.final, data, ax=regions)
-        regions.set_title(f"Decision regions: {name}", loc="left", parse_math=False)
-    else:
-        fit(run.final, data, ax=regions).set_title(f"Fit: {name}", loc="left", parse_math=False)
+    predictions(name, run, data, regions)
     before.sharex(after)
     before.sharey(after)
     for net, ax, t in ((start, before, 0), (run.final, after, run.stats["time"])):
         particles(net, like=run.final, ax=ax).set_title(f"Particles at t = {t:g}", loc="left")
     return figure
+
+
+def predictions(name: str, run: Run[Any], data: Dataset, ax: "Axes") -> None:
+    """Whichever picture of the final model suits the data."""
+    regions = data.classes is not None and data.dim > 1
+    draw, title = (decision_regions, "Decision regions") if regions else (fit, "Fit")
+    draw(run.final, data, ax=ax).set_title(f"{title}: {name}", loc="left", parse_math=False)

@@ -1,5 +1,6 @@
-// Compiled once for each instruction set, with RHOFLOW_ISA as its name and its namespace.
+// The files here are compiled for each instruction set, with RHOFLOW_ISA as its namespace.
 #include "simd/descent.hpp"
+#include "simd/gram_kernels.hpp"
 #include "simd/online.hpp"
 #include "simd/series.hpp"
 #include "simd/tile.hpp"
@@ -13,11 +14,9 @@ template <class T>
 constexpr Kernels<T> kernels{
     .block = block_size<T>,
     .pass = pass_rows,
-    .predict = predict<T>,
+    .stages = {predict<T>, reactivate<T>, pull_back<T>},
     .reduce = reduce<T>,
     .residual = residual<T>,
-    .reactivate = reactivate<T>,
-    .pull_back = pull_back<T>,
     .finish_radial = finish_radial<T>,
     .drift = drift<T>,
     .descend = descend<T>,
@@ -29,7 +28,11 @@ constexpr Kernels<T> kernels{
     .evaluate = evaluate<T>,
 };
 
-extern constexpr InstructionSet table{RHOFLOW_NAME(RHOFLOW_ISA), kernels<float>, kernels<double>,
+constexpr Precisions<Kernels> particles{kernels<float>, kernels<double>};
+extern const Precisions<TangentKernels> tangent;
+extern const Precisions<GramKernels> gram;
+
+extern constexpr InstructionSet table{RHOFLOW_NAME(RHOFLOW_ISA), &particles, &tangent, &gram,
                                       random_words};
 
 } // namespace rhoflow::RHOFLOW_ISA

@@ -1,0 +1,155 @@
+#include "bindings/bindings.hpp"
+#include "gram/basis.hpp"
+#include "gram/finite.hpp"
+#include "gram/infinite.hpp"
+
+namespace rhoflow {
+
+namespace {
+
+template <class T> Matrix<T> matrix_of(const Array<T>& array) {
+    require(array.ndim() == 2 && array.size() > 0, "a matrix with entries is needed");
+    return {array.data(), array.shape(0), array.shape(1)};
+}
+
+// Unlike NumPy's own, it starts on a cache line, which spares each patch a line in every row.
+template <class T> Array<T> fresh_matrix(Index rows, Index columns) {
+    auto buffer = std::make_unique<Buffer<T>>(rows * columns);
+    const py::capsule owner(buffer.get(), [](void* held) { delete static_cast<Buffer<T>*>(held); });
+    return Array<T>({rows, columns}, buffer.release()->data(), owner);
+}
+
+template <class T>
+Array<T> finite_kernel(const Array<T>& theta, const Array<T>& roots, Index outputs, bool bias,
+                       const ActivationTable<T>& activation, std::array<double, 3> gains,
+                       bool slopes, const Array<T>& x, const Array<T>& z) {
+    const Matrix<T> particles = matrix_of(theta), rows = matrix_of(x), columns = matrix_of(z);
+    const Shape shape{particles.rows, outputs, rows.columns, bias};
+    require(outputs > 0 && shape.rows() == particles.columns && rows.columns == columns.columns &&
+                roots.size() == shape.width,
+            "the particles and the samples differ in shape");
+    const FiniteKernel<T> kernel{shape,    particles.data, roots.data(), activation,
+                                 gains[0], gains[1],       gains[2],     slopes};
+    Array<T> matrix = fresh_matrix<T>(rows.rows * outputs, columns.rows * outputs);
+    T* out = matrix.mutable_data();
+    without_gil([&] { fill_finite(kernel, rows, columns, out); });
+    return matrix;
+}
+
+// Keeps alive what a `Quadrature` points to.
+struct PythonQuadrature {
+    const ActivationTable<double>& activation;
+    Array<double> rule, knots; // each has two rows
+    double reach;
+    Index degree;
+
+    Quadrature view(double* escaped) const {
+        require(rule.size() == 2 * gauss_nodes && knots.size() % 2 == 0 && degree >= 0,
+                "malformed quadrature");
+        const Index count = knots.size() / 2;
+        return {activation.view(escaped),
+                rule.data(),
+                rule.data() + gauss_nodes,
+                knots.data(),
+                knots.data() + count,
+                count,
+                reach,
+                degree};
+    }
+};
+
+template <class T> class InfiniteKernel {
+  public:
+    InfiniteKernel(const DualKernel& kernel, const PythonQuadrature* quadrature, double w_std,
+                   double b_std, const Array<T>& x, const Array<T>& z)
+        : kernel_(kernel) {
+        require((kernel.form == Dual::series) == bool(quadrature) &&
+                    (!quadrature || sizeof(T) == 8),
+                "a series needs a quadrature, and float64");
+        if (quadrature) kernel_.quadrature = quadrature->view(&escaped_);
+        const Matrix<T> rows = matrix_of(x), columns = matrix_of(z);
+        require(rows.columns == columns.columns, "the samples differ in dimension");
+        const py::gil_scoped_release released;
+        x_.emplace(kernel_, rows, w_std, b_std);
+        if (rows.data != columns.data || rows.rows != columns.rows)
+            z_.emplace(kernel_, columns, w_std, b_std);
+        check_reach(escaped_);
+    }
+
+    template <class Entry> Array<Entry> matrix() {
+        Array<Entry> matrix = fresh_matrix<Entry>(x_->count, z().count);
+        Entry* out = matrix.mutable_data();
+        without_gil([&] { fill_infinite(kernel_, *x_, z(), out); });
+        check_reach(escaped_);
+        return matrix;
+    }
+
+    Array<T> times(const Array<T>& vectors) {
+        const Matrix<T> columns = matrix_of(vectors);
+        require(columns.rows == z().count, "the vectors have the wrong length");
+        Array<T> products({x_->count, columns.columns});
+        T* out = products.mutable_data();
+        without_gil([&] { apply_infinite(kernel_, *x_, z(), columns, out); });
+        check_reach(escaped_);
+        return products;
+    }
+
+  private:
+    const DualSamples<T>& z() const { return z_ ? *z_ : *x_; }
+
+    double escaped_ = 0;
+    DualKernel kernel_;
+    std::optional<DualSamples<T>> x_, z_;
+};
+
+template <class T> void bind_precision(py::module_& module) {
+    module.def(sized<T>("finite_kernel").c_str(), finite_kernel<T>, "theta"_a, "roots"_a,
+               "outputs"_a, "bias"_a, "activation"_a, "gains"_a, "slopes"_a, "x"_a, "z"_a);
+    py::class_<InfiniteKernel<T>>(module, sized<T>("InfiniteKernel").c_str())
+        .def(py::init<const DualKernel&, const PythonQuadrature*, double, double, const Array<T>&,
+                      const Array<T>&>(),
+             "kernel"_a, "quadrature"_a, "w_std"_a, "b_std"_a, "x"_a, "z"_a, py::keep_alive<1, 3>())
+        .def("matrix", &InfiniteKernel<T>::template matrix<T>)
+        .def("float32_matrix", &InfiniteKernel<T>::template matrix<float>)
+        .def("times", &InfiniteKernel<T>::times, "vectors"_a);
+}
+
+template <bool Combine>
+Array<double> basis_product(const Array<double>& rows, const Array<double>& vector) {
+    const Matrix<double> basis = matrix_of(rows);
+    require(vector.size() == (Combine ? basis.rows : basis.columns), "the shapes do not match");
+    Array<double> result(Combine ? basis.columns : basis.rows);
+    const double* in = vector.data();
+    double* out = result.mutable_data();
+    without_gil([&] { (Combine ? combine_rows : row_dots)(basis, in, out); });
+    return result;
+}
+
+} // namespace
+
+void bind_gram(py::module_& module) {
+    py::enum_<Dual>(module, "Dual")
+        .value("arc_cosine", Dual::arc_cosine)
+        .value("erf", Dual::erf)
+        .value("gelu", Dual::gelu)
+        .value("sin", Dual::sin)
+        .value("radial", Dual::radial)
+        .value("series", Dual::series);
+    py::class_<DualKernel>(module, "DualKernel")
+        .def(py::init([](Dual form, std::array<double, 3> gains, double leak,
+                         std::array<double, 3> radial) {
+                 return DualKernel{form,      gains[0],  gains[1],  gains[2], leak,
+                                   radial[0], radial[1], radial[2], {}};
+             }),
+             "form"_a, "gains"_a, "leak"_a = 0, "radial"_a = std::array<double, 3>{});
+    py::class_<PythonQuadrature>(module, "Quadrature")
+        .def(
+            py::init<const ActivationTable<double>&, Array<double>, Array<double>, double, Index>(),
+            "activation"_a, "rule"_a, "knots"_a, "reach"_a, "degree"_a, py::keep_alive<1, 2>());
+    bind_precision<float>(module);
+    bind_precision<double>(module);
+    module.def("row_dots", basis_product<false>, "rows"_a, "vector"_a);
+    module.def("combine_rows", basis_product<true>, "rows"_a, "weights"_a);
+}
+
+} // namespace rhoflow

@@ -1,0 +1,151 @@
+// Patches of an infinitely wide network's kernels: dot products, then angles, then expectations.
+#pragma once
+
+#include "simd/dual_forms.hpp"
+#include "simd/patch.hpp"
+#include "simd/quadrature.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+// Beyond this, 1 - |c| would give the angle an error of over five times c's.
+inline constexpr double aligned_cosine = 0.98;
+
+// 1 - |c| for one row and a vector of columns, as half the squared difference of unit vectors.
+template <class T>
+__attribute__((noinline)) Vector<T> exact_gap(const Inputs<T>& rows, Index row,
+                                              const Inputs<T>& columns, Index column,
+                                              Vector<T> sign) {
+    constexpr Index B = block_size<T>;
+    const T *x = rows.x + row / B * rows.dim * B + row % B,
+            *z = columns.x + column / B * rows.dim * B + column % B;
+    const Vector<T> gain(rows.gain[row]), other_gain = load(columns.gain + column) ^ sign;
+    const Vector<T> last = rows.offset[row] - (load(columns.offset + column) ^ sign);
+    Vector<T> sum = last * last;
+    for (Index at = 0; at < rows.dim * B; at += B) {
+        const Vector<T> difference = x[at] * gain - load(z + at) * other_gain;
+        sum = fma(difference, difference, sum);
+    }
+    return T(0.5) * sum;
+}
+
+// Two rows by one block of columns go together, to hide latencies.
+inline constexpr int pairs_at_once = 2 * halves;
+
+// Mehler's series, sum_k h_k h'_k c^k; and quadrature for the pairs that its tail could matter to.
+struct SeriesMeans {
+    const Quadrature& rule;
+    const Inputs<double>&rows, &columns;
+
+    RHOFLOW_INLINE void operator()(Index row, Index column, const Pair<double>* pairs,
+                                   Means<double>* means) const {
+        constexpr Index B = block_size<double>, L = lanes<double>;
+        const Index terms = rule.degree + 1;
+        const double *own = rows.hermite + row / B * 2 * terms * B + row % B,
+                     *other = columns.hermite + column * 2 * terms;
+        Doubles least(1.0);
+        for (int i = 0; i < pairs_at_once; ++i)
+            least = min(least, pairs[i].gap), means[i] = {zero<double>(), zero<double>()};
+        // |c|^k is under 1e-15 from k = 34.5 / -log|c| on, and -log|c| >= 2 gap / (2 - gap).
+        const double gap = reduce_min(least), wanted = 34.5 * (2 - gap) / (2 * gap);
+        const Index used = wanted < double(terms) ? Index(wanted) + 1 : terms;
+        for (Index at = 2 * (used - 1) * B; at >= 0; at -= 2 * B) {
+            RHOFLOW_UNROLL
+            for (int i = 0; i < pairs_at_once; ++i) {
+                const double *h = own + at + i / halves, *g = other + at + i % halves * L;
+                means[i] = {fma(means[i].values, pairs[i].c, h[0] * load(g)),
+                            fma(means[i].slopes, pairs[i].c, h[B] * load(g + B))};
+            }
+        }
+        for (int i = 0; used == terms && i < pairs_at_once; ++i) {
+            const Doubles error = rows.tail[row + i / halves] *
+                                  load(columns.tail + column + i % halves * L) *
+                                  decay(double(terms) * 2.0 * pairs[i].gap / (2.0 - pairs[i].gap));
+            if (any(error > 1e-13)) means[i] = mended(pairs[i], error > 1e-13, means[i]);
+        }
+    }
+
+    __attribute__((noinline)) Means<double> mended(Pair<double> p, xsimd::batch_bool<double> wanted,
+                                                   Means<double> means) const {
+        alignas(64) double values[lanes<double>], slopes[lanes<double>];
+        store(values, means.values), store(slopes, means.slopes);
+        const Doubles sine = sqrt(p.sine_squared());
+        for (Index lane = 0; lane < lanes<double>; ++lane) {
+            if (!wanted.get(lane)) continue;
+            const PairMeans found =
+                pair_means(rule, p.s.get(lane), p.t.get(lane), p.c.get(lane), sine.get(lane));
+            values[lane] = found.values, slopes[lane] = found.slopes;
+        }
+        return {load(values), load(slopes)};
+    }
+};
+
+// Turns a block by a block of dot products into the kernel.
+template <class T, class Form>
+void finish_square(const DualKernel& kernel, const Form form, const Inputs<T>& rows,
+                   Index first_row, const Inputs<T>& columns, Index column, T* square) {
+    using V = Vector<T>;
+    constexpr Index B = block_size<T>, L = lanes<T>;
+    const V value(T(kernel.value)), dot(T(kernel.dot)), constant(T(kernel.constant));
+    for (Index row = first_row; row < first_row + B; row += 2, square += 2 * B) {
+        Pair<T> pairs[pairs_at_once];
+        V least(T(1));
+        RHOFLOW_UNROLL
+        for (int i = 0; i < pairs_at_once; ++i) {
+            const Index own = row + i / halves, other = column + i % halves * L;
+            const V c = fma(load(square + i * L) * rows.gain[own], load(columns.gain + other),
+                            rows.offset[own] * load(columns.offset + other));
+            pairs[i] = {V(rows.spread[own]), load(columns.spread + other), c, T(1) - abs(c)};
+            least = min(least, pairs[i].gap);
+        }
+        if (__builtin_expect(any(least < T(1 - aligned_cosine)), 0)) {
+            RHOFLOW_UNROLL
+            for (int i = 0; i < pairs_at_once; ++i) {
+                Pair<T>& p = pairs[i];
+                const auto aligned = p.gap < T(1 - aligned_cosine);
+                if (none(aligned)) continue;
+                const V sign = bitofsign(p.c);
+                const V gap =
+                    exact_gap(rows, row + i / halves, columns, column + i % halves * L, sign);
+                p.gap = select(aligned, gap, p.gap),
+                p.c = select(aligned, (T(1) - gap) ^ sign, p.c);
+            }
+        }
+        Means<T> means[pairs_at_once];
+        if constexpr (std::is_same_v<Form, SeriesMeans>) {
+            form(row, column, pairs, means);
+        } else {
+            RHOFLOW_UNROLL
+            for (int i = 0; i < pairs_at_once; ++i) means[i] = form(pairs[i]);
+        }
+        RHOFLOW_UNROLL
+        for (int i = 0; i < pairs_at_once; ++i)
+            store(square + i * L, fma(fma(load(square + i * L), dot, constant), means[i].slopes,
+                                      value * means[i].values));
+    }
+}
+
+template <class T>
+void dual_patch(const DualKernel& kernel, const Inputs<T>& rows, Range row_blocks,
+                const Inputs<T>& columns, Range column_blocks, T* patch) {
+    constexpr Index B = block_size<T>;
+    const auto fill = [&](const auto form) {
+        for (Index column = column_blocks.begin * B; column < column_blocks.end * B; column += B)
+            for (Index row = row_blocks.begin * B; row < row_blocks.end * B;
+                 row += B, patch += B * B) {
+                panel_product(rows.x + row * rows.dim, 1, columns.x + column * rows.dim, 1,
+                              rows.dim, rows.dim, patch);
+                finish_square(kernel, form, rows, row, columns, column, patch);
+            }
+    };
+    switch (kernel.form) {
+    case Dual::arc_cosine: return fill(LeakyArcCosine<T>{T(kernel.leak)});
+    case Dual::erf: return fill(ErfMeans<T>{});
+    case Dual::gelu: return fill(GeluMeans<T>{});
+    case Dual::sin: return fill(SinMeans<T>{});
+    case Dual::radial: return fill(RadialMeans<T>(kernel));
+    case Dual::series:
+        if constexpr (!is_single<T>) fill(SeriesMeans{kernel.quadrature, rows, columns});
+    }
+}
+
+} // namespace rhoflow::RHOFLOW_ISA

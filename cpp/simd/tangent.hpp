@@ -1,0 +1,190 @@
+// The tile kernel's stages, differentiated along a direction (da, dw, db) in the particles.
+//
+//   dz = dw . x + db,   df = alpha sum_i m_i (da sigma + a sigma' dz),   du = -(d2loss/df2) df,
+//   dv_a = E[du sigma + u sigma' dz],   dv_w = E[((du . a + u . da) sigma' + u . a sigma'' dz) x].
+//
+// Predictions and residuals have twice the channels: the outputs, and then their changes.
+#pragma once
+
+#include "simd/tile.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+template <class Sigma>
+concept Curved = !SlopeFromValue<Sigma> || requires { &Sigma::curvature_at; };
+
+template <class T> RHOFLOW_INLINE const T* direction_of(const Model<T>& model, Index block) {
+    return model.direction + block * model.rows * block_size<T>;
+}
+
+// z and dz. A radial unit changes by its value times dw . (x - w) / scale^2.
+template <class T>
+void preactivate_tangent(const Model<T>& model, const Tile<T>& tile, Index block,
+                         Activity<T> kept) {
+    constexpr Index B = block_size<T>;
+    const T *w = block_of(model, block) + model.outputs * B,
+            *dw = direction_of(model, block) + model.outputs * B;
+    preactivate(model, tile, block, kept.values);
+    multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs, dw, T(0),
+                              kept.moves);
+    if (model.activation.function != Function::radial) return;
+    for (Index lane = 0; lane < B; lane += lanes<T>) {
+        Vector<T> own = zero<T>();
+        for (Index at = lane; at < model.dim * B; at += B)
+            own = fma(load(w + at), load(dw + at), own);
+        for (Index at = lane; at < tile.count * B; at += B)
+            store(kept.moves + at, (load(kept.moves + at) - own) * model.activation.precision);
+    }
+}
+
+// Activates one row of a block in place.
+template <class Sigma, class T>
+RHOFLOW_INLINE Both<Jet<T>> activate_tangent(const Sigma& sigma, Activity<T> kept, Index at) {
+    const Both<Jet<T>> jets = jets_of(sigma, load_row(kept.values + at));
+    RHOFLOW_UNROLL
+    for (int half = 0; half < halves; ++half, at += lanes<T>) {
+        store(kept.values + at, jets[half].value);
+        if constexpr (!SlopeFromValue<Sigma>) {
+            store(kept.slopes + at, jets[half].slope);
+            store(kept.bends + at, jets[half].curvature * load(kept.moves + at));
+        }
+    }
+    return jets;
+}
+
+// sigma'' dz
+template <Curved Sigma, class T> RHOFLOW_INLINE Vector<T> bend_of(Activity<T> kept, Index at) {
+    if constexpr (SlopeFromValue<Sigma>) {
+        return Sigma::curvature_at(load(kept.values + at)) * load(kept.moves + at);
+    } else {
+        return load(kept.bends + at);
+    }
+}
+
+template <class Sigma, class T>
+void activate_and_add_tangent(const Sigma sigma, const Model<T>& model, const Tile<T>& tile,
+                              Index block, const Activity<T> kept, T* sums) {
+    using V = Vector<T>;
+    constexpr Index B = block_size<T>, L = lanes<T>;
+    const Index count = tile.count;
+    const auto add_output = [&](Index output, auto jets_at) RHOFLOW_INLINE_LAMBDA {
+        const Both<V> weight = load_row(model.weight + block * B);
+        Both<V> a = load_row(block_of(model, block) + output * B),
+                da = load_row(direction_of(model, block) + output * B);
+        for (int half = 0; half < halves; ++half) a[half] *= weight[half], da[half] *= weight[half];
+        T *f = sums + output * tile.stride * L, *df = f + model.outputs * tile.stride * L;
+        for (Index s = 0; s < count; ++s) {
+            const Both<V> dz = load_row(kept.moves + s * B);
+            const Both<Jet<T>> jets = jets_at(s * B);
+            V value = load(f + s * L), change = load(df + s * L);
+            RHOFLOW_UNROLL
+            for (int half = 0; half < halves; ++half) {
+                value = fma(a[half], jets[half].value, value);
+                change = fma(a[half], jets[half].slope * dz[half],
+                             fma(da[half], jets[half].value, change));
+            }
+            store(f + s * L, value), store(df + s * L, change);
+        }
+    };
+    add_output(0,
+               [&](Index at) RHOFLOW_INLINE_LAMBDA { return activate_tangent(sigma, kept, at); });
+    const auto kept_jet = [&](Index at) RHOFLOW_INLINE_LAMBDA {
+        return Jet<T>{load(kept.values + at), slope_of<Sigma>(kept, at), zero<T>()};
+    };
+    for (Index output = 1; output < model.outputs; ++output)
+        add_output(output, [&](Index at) RHOFLOW_INLINE_LAMBDA {
+            return Both<Jet<T>>{kept_jet(at), kept_jet(at + L)};
+        });
+}
+
+template <class T>
+void predict_tangent(const Model<T>& model, const Tile<T>& tile, Range blocks, Activity<T> first,
+                     Index activity_step, T* scratch, T* partial) {
+    sum_blocks(2 * model.outputs, tile, blocks, first, activity_step, scratch, partial,
+               [&](Index block, const Activity<T> kept) {
+                   preactivate_tangent(model, tile, block, kept);
+                   with_activation(model.activation, [&](const auto& sigma) {
+                       activate_and_add_tangent(sigma, model, tile, block, kept, scratch);
+                   });
+               });
+}
+
+template <class T>
+void residual_change(Loss loss, const Tile<T>& tile, Index outputs, const T* f, T scale, T* u) {
+    for (Index s = 0; s < tile.count; s += lanes<T>)
+        residual_change_of(
+            loss, outputs, [&](Index c) { return load(f + c * tile.stride + s); },
+            [&](Index c) { return load(f + (outputs + c) * tile.stride + s); }, scale,
+            [&](Index c) -> Vector<T>& {
+                return *reinterpret_cast<Vector<T>*>(u + (outputs + c) * tile.stride + s);
+            });
+}
+
+template <class T>
+void reactivate_tangent(const Model<T>& model, const Tile<T>& tile, Index block,
+                        const Activity<T> kept) {
+    preactivate_tangent(model, tile, block, kept);
+    with_activation(model.activation, [kept, end = tile.count * block_size<T>](const auto sigma) {
+        for (Index at = 0; at < end; at += block_size<T>) activate_tangent(sigma, kept, at);
+    });
+}
+
+// One output, in one pass: adds to dv_a, and writes the factor of x in dv_w.
+template <class Sigma, class T>
+void pull_back_tangent_output(Index count, const Both<Vector<T>> a, const Both<Vector<T>> da,
+                              const Activity<T> kept, const T* u, const T* du, T* delta, T* dv) {
+    using V = Vector<T>;
+    Both<V> direct = load_row(dv), moved{zero<T>(), zero<T>()};
+    for (Index s = 0; s < count; ++s) {
+        const V residual(u[s]), change(du[s]);
+        RHOFLOW_UNROLL
+        for (int half = 0; half < halves; ++half) {
+            const Index at = s * block_size<T> + half * lanes<T>;
+            const V slope = slope_of<Sigma>(kept, at), pulled = residual * slope;
+            direct[half] = fma(change, load(kept.values + at), direct[half]);
+            moved[half] = fma(pulled, load(kept.moves + at), moved[half]);
+            V along_a = change * slope;
+            if constexpr (Curved<Sigma>) along_a = fma(residual, bend_of<Sigma>(kept, at), along_a);
+            store(delta + at, fma(along_a, a[half], pulled * da[half]));
+        }
+    }
+    for (int half = 0; half < halves; ++half)
+        store(dv + half * lanes<T>, direct[half] + moved[half]);
+}
+
+// Scratch: 2 * tile.count rows of a block.
+template <class T>
+void pull_back_tangent(const Model<T>& model, const Tile<T>& tile, Index block,
+                       const Activity<T> kept, const T* u, bool, bool accumulate, T* delta, T* dv) {
+    constexpr Index L = lanes<T>;
+    const Index outputs = model.outputs, count = tile.count, end = count * block_size<T>;
+    const T *a = block_of(model, block), *da = direction_of(model, block),
+            *du = u + outputs * tile.stride;
+    for (Index at = 0; !accumulate && at < outputs * block_size<T>; at += L)
+        store(dv + at, zero<T>());
+
+    with_activation(model.activation, [&]<class Sigma>(const Sigma&) {
+        if (outputs == 1)
+            return pull_back_tangent_output<Sigma>(count, load_row(a), load_row(da), kept, u, du,
+                                                   delta, dv);
+        T* other = delta + end;
+        for (Index at = 0; at < end; at += L)
+            store(other + at, slope_of<Sigma>(kept, at) * load(kept.moves + at));
+        multiply<Layout::by_rows>(outputs, du, tile.stride, count, kept.values, T(1), dv);
+        multiply<Layout::by_rows>(outputs, u, tile.stride, count, other, T(1), dv);
+
+        multiply<Layout::by_columns>(count, du, tile.stride, outputs, a, T(0), delta);
+        multiply<Layout::by_columns>(count, u, tile.stride, outputs, da, T(1), delta);
+        if (Curved<Sigma>)
+            multiply<Layout::by_columns>(count, u, tile.stride, outputs, a, T(0), other);
+        for (Index at = 0; at < end; at += L) {
+            Vector<T> sum = load(delta + at) * slope_of<Sigma>(kept, at);
+            if constexpr (Curved<Sigma>) sum = fma(load(other + at), bend_of<Sigma>(kept, at), sum);
+            store(delta + at, sum);
+        }
+    });
+    multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, count, delta, T(accumulate),
+                                 dv + outputs * block_size<T>);
+}
+
+} // namespace rhoflow::RHOFLOW_ISA

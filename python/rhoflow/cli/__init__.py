@@ -1,0 +1,34 @@
+"""The `rhoflow` command."""
+
+from typing import Any
+
+import click
+
+from ..run import DivergenceError, ToleranceError
+from .compare import compare
+from .train import train
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """A user's mistake is one line, not a traceback."""
+        try:
+            return super().invoke(ctx)
+        except (DivergenceError, ToleranceError) as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except (ValueError, TypeError, MemoryError, OSError) as error:
+            raise click.ClickException(" ".join(str(error).split()) or "out of memory") from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="rhoflow")
+def main() -> None:
+    """Simulate how wide two-layer networks learn."""
+
+
+main.add_command(train)
+main.add_command(compare)

@@ -1,0 +1,143 @@
+"""`rhoflow compare`."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from .. import _checks as check
+from .. import plot
+from ..dataset import Dataset
+from ..dynamics.flow import gradient_flow
+from ..dynamics.kernel_flow import kernel_flow
+from ..kernels.observers import kernel_drift
+from ..network import Network
+from ..plot import style
+from ..plot.summary import predictions
+from ..run import Run
+from .output import write_curves, write_figure
+from .sources import load
+from .study import Study, study_options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+Runs = dict[tuple[str, float], Run[Any]]  # by method and α
+_LIMIT = ("kernel limit", math.inf)
+_DRIFT_ROWS = 600  # times the outputs
+
+
+@click.command()
+@study_options
+@click.option(
+    "--alpha",
+    multiple=True,
+    default=["1"],
+    metavar="A[,A...]",
+    help="The scale; several make a sweep.",
+)
+def compare(alpha: tuple[str, ...], **options: Any) -> None:
+    """Run SGD, the mean-field flow and the kernel limit from one centred start, on one clock.
+
+    FILE is a table (.csv, .tsv, .xlsx, ...), `penguins`, or a population: `teacher`,
+    `two-gaussians` or `staircase`. Writes table.csv, curves.csv and figure.png into DIR.
+    """
+    study, alphas = Study(**options), _alphas(alpha)
+    table, curves, figure = study.outputs("table.csv", "curves.csv", "figure.png")
+    data, test = load(study)
+    start, runs = study.begin(data, centered=True), Runs()
+    for scale in alphas:
+        net = start.replace(alpha=scale)
+        # A smooth flow is within about 1/α² of the limit, and the tolerance must not hide that.
+        tol = 1e-3 if net.activation.kinked else min(max(1e-2 / scale**2, 1e-8), 1e-4)
+        runs["SGD", scale] = study.sgd(net, data, test)
+        runs["mean field", scale] = gradient_flow(
+            net, data, study.t, tol=tol, **study.records(test)
+        )
+    runs[_LIMIT] = kernel_flow(start, data, study.t, tol=tol / 10, **study.records(test))
+
+    rows, named = _table(start, runs, data, test), _named(runs, sweep=len(alphas) > 1)
+    click.echo(f"\n{rows.to_string(index=False, float_format='{:.4g}'.format)}\n")
+    rows.to_csv(table, index=False)
+    write_curves(curves, named)
+    write_figure(
+        figure, lambda: _sweep_figure(named, rows) if len(alphas) > 1 else _figure(named, data)
+    )
+    click.echo(f"Wrote {table}, {curves} and {figure}")
+
+
+def _alphas(given: tuple[str, ...]) -> list[float]:
+    try:
+        numbers = {float(word) for word in ",".join(given).split(",")}
+    except ValueError:
+        raise ValueError(
+            f"--alpha takes numbers, as in 1,10,100, not {','.join(given)!r}"
+        ) from None
+    return sorted(check.positive("--alpha", number) for number in numbers)
+
+
+def _named(runs: Runs, *, sweep: bool) -> dict[str, Run[Any]]:
+    return {
+        method + f", alpha={alpha:g}" * (sweep and alpha < math.inf): run
+        for (method, alpha), run in runs.items()
+    }
+
+
+def _table(start: Network, runs: Runs, data: Dataset, test: Dataset) -> "DataFrame":
+    """`from_limit` is the root mean square distance from the kernel limit's test predictions."""
+    import pandas as pd
+
+    limit = runs[_LIMIT].predict(test.X)
+    drift = kernel_drift(start, data.X[:: -(-len(data) * (data.outputs or 1) // _DRIFT_ROWS)])
+    return pd.DataFrame(
+        {
+            "method": method,
+            "alpha": alpha,
+            **{
+                name: run[name][-1]
+                for name in ("loss", "test_loss", "test_accuracy")
+                if name in run
+            },
+            "from_limit": math.sqrt(np.square(run.predict(test.X) - limit).mean()),
+            "kernel_drift": drift(run.final) if alpha < math.inf else 0.0,
+            "seconds": round(run.stats["seconds"], 2),
+        }
+        for (method, alpha), run in runs.items()
+    )
+
+
+def _panels(runs: dict[str, Run[Any]]) -> tuple["Figure", Any]:
+    """The two losses above, and two panels to fill below."""
+    from matplotlib import pyplot
+
+    figure, (above, below) = pyplot.subplots(2, 2, figsize=(10, 8), layout="constrained")
+    for ax, name, title in zip(above, ("loss", "test_loss"), ("Training", "Test"), strict=True):
+        plot.compare(runs, name, test=False, ax=ax).set_title(f"{title} loss", loc="left")
+    return figure, below
+
+
+def _figure(runs: dict[str, Run[Any]], data: Dataset) -> "Figure":
+    figure, below = _panels(runs)
+    for ax, name in zip(below, ("mean field", "kernel limit"), strict=True):
+        predictions(name, runs[name], data, ax)
+    return figure
+
+
+def _sweep_figure(runs: dict[str, Run[Any]], rows: "DataFrame") -> "Figure":
+    figure, (losses, gaps) = _panels({name: run for name, run in runs.items() if "SGD" not in name})
+    flow, steps = (rows[rows.method == method] for method in ("mean field", "SGD"))
+    for ax, title in ((losses, "Final test loss"), (gaps, "Approach to the kernel limit")):
+        style.axes(ax).set(xscale="log", xlabel="α")
+        ax.set_title(title, loc="left")
+    losses.plot(flow.alpha, flow.test_loss, "o-", color="k", label="mean field")
+    losses.plot(steps.alpha, steps.test_loss, "x", color="0.4", label="SGD")
+    losses.axhline(rows.test_loss.iloc[-1], color="0.4", linestyle=":", label="kernel limit")
+    gaps.loglog(flow.alpha, flow.from_limit, "o-", color="k", label="distance of test predictions")
+    gaps.loglog(
+        flow.alpha, flow.kernel_drift, "s--", color="0.4", label="relative drift of the kernel"
+    )
+    for ax in (losses, gaps):
+        style.legend(ax, *ax.get_legend_handles_labels())
+    return figure

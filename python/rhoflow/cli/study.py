@@ -1,0 +1,108 @@
+"""What the commands that train a network share: their options, their start and their SGD."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..activations.base import NAMED
+from ..dataset import LOSSES, Dataset
+from ..dynamics.records import log_times
+from ..dynamics.sgd import sgd
+from ..network import Network
+from ..run import Run
+from .output import announce_engine, out_option
+
+_OPTIONS = (
+    click.argument("source", metavar="FILE"),
+    click.option("--target", metavar="COLUMN", help="The column to predict."),
+    click.option(
+        "--features", metavar="COLUMN", multiple=True, help="Repeat for each; all by default."
+    ),
+    click.option(
+        "--categorical", metavar="COLUMN", multiple=True, help="Numbers that are categories."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark."),
+    click.option("--encoding", help="Of a text file that is not Unicode or Windows-1252."),
+    click.option(
+        "--loss", type=click.Choice(list(LOSSES)), help="Inferred from the target by default."
+    ),
+    click.option("--dim", type=click.IntRange(3), help="Of a population; 10 by default."),
+    click.option(
+        "--samples", type=click.IntRange(1), help="Rows to draw from a population; 500 by default."
+    ),
+    click.option("--width", default=2000, help="Particles."),
+    click.option("--activation", type=click.Choice(list(NAMED)), default="tanh"),
+    click.option("--time", "t", default=300.0, help="The end time."),
+    click.option("--step", type=float, help="SGD's step; from the data by default."),
+    click.option("--batch", default=1, help="SGD's batch."),
+    click.option("--test", default=0.3, help="The share of rows held out."),
+    click.option("--seed", default=0),
+    out_option,
+)
+
+
+def study_options(command: Any) -> Any:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class Study:
+    source: str
+    target: str | None
+    features: tuple[str, ...]
+    categorical: tuple[str, ...]
+    decimal: str
+    encoding: str | None
+    loss: str | None
+    dim: int | None
+    samples: int | None
+    width: int
+    activation: str
+    t: float
+    step: float | None
+    batch: int
+    test: float
+    seed: int
+    out: Path
+
+    def outputs(self, *names: str) -> list[Path]:
+        paths = [self.out / name for name in names]
+        if Path(self.source).resolve() in [path.resolve() for path in paths]:
+            raise ValueError(
+                f"{self.source} would be overwritten by the results; choose another --out"
+            )
+        return paths
+
+    def begin(self, data: Dataset, *, centered: bool) -> Network:
+        net = Network.random(
+            self.width,
+            data.dim,
+            self.activation,
+            outputs=data.outputs,
+            bias=True,
+            centered=centered,
+            seed=self.seed,
+        )
+        log_times(self.t)  # refuses a bad time before the folder is made
+        self.out.mkdir(parents=True, exist_ok=True)
+        click.echo(f"Network: {self.width} {self.activation} units, to t = {self.t:g}")
+        announce_engine()
+        return net
+
+    def records(self, test: Dataset) -> dict[str, Any]:
+        return {"record": log_times(self.t), "test": test}
+
+    def sgd(self, net: Network, data: Dataset, test: Dataset) -> Run[Network]:
+        return sgd(
+            net,
+            data,
+            self.t,
+            step=self.step,
+            batch=self.batch,
+            seed=self.seed,
+            **self.records(test),
+        )

@@ -1,0 +1,48 @@
+"""`rhoflow train`."""
+
+from typing import Any
+
+import click
+
+from .. import plot
+from ..dynamics.flow import gradient_flow
+from ..network import Network
+from ..run import Run
+from .output import write_curves, write_figure
+from .sources import load
+from .study import Study, study_options
+
+
+@click.command()
+@study_options
+@click.option("--method", type=click.Choice(["sgd", "flow", "both"]), default="both")
+def train(method: str, **options: Any) -> None:
+    """Train on a table (.csv, .tsv, .xlsx, ...) by SGD and by its flow.
+
+    FILE may also be `penguins`, or a population: `teacher`, `two-gaussians` or `staircase`. Writes
+    curves.csv and figure.png into DIR.
+    """
+    study, runs = Study(**options), {}
+    curves, figure = study.outputs("curves.csv", "figure.png")
+    data, test = load(study)
+    net = study.begin(data, centered=study.width % 2 == 0)
+    if method != "flow":
+        runs["SGD"] = _report(study.sgd(net, data, test))
+    if method != "sgd":
+        runs["gradient flow"] = _report(
+            gradient_flow(net, data, study.t, tol=1e-3, **study.records(test))
+        )
+    write_curves(curves, runs)
+    write_figure(figure, lambda: plot.summary(net, runs, data))
+    click.echo(f"Wrote {curves} and {figure}")
+
+
+def _report(run: Run[Network]) -> Run[Network]:
+    scores = []
+    for name, prefix in (("train", ""), ("test", "test_")):
+        scores.append(f"{name} loss {run[prefix + 'loss'][-1]:.4f}")
+        if prefix + "accuracy" in run:
+            scores[-1] += f", accuracy {run[prefix + 'accuracy'][-1]:.1%}"
+    work = f"{run.stats['steps']:,} steps in {run.stats['seconds']:.2f} s"
+    click.echo(f"{run.method + ':':<15}{'; '.join(scores)}; {work}")
+    return run

@@ -1,0 +1,68 @@
+"""Second derivatives of a network and of its loss."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._checks import Floats
+from ..network import Network
+from ..objectives import Data, objective_of
+from .blocks import hessian_blocks
+
+if TYPE_CHECKING:
+    from ..operators import SymmetricOperator
+
+__all__ = ["fisher", "hessian", "hessian_blocks", "sharpness"]
+
+
+def hessian(net: Network, data: Data) -> "SymmetricOperator":
+    """∂²L/∂Θ², on `net.theta.ravel()`, as a SciPy operator. It is zero for frozen parts.
+
+    `.toarray()` gives the matrix and `.eigenvalues()` the ends of its spectrum. On a data set a
+    kink has no curvature; on a population it has.
+    """
+    return _curvature(net, data, whole=True)
+
+
+def fisher(net: Network, data: Data) -> "SymmetricOperator":
+    """G = E[Jᵀ (∂²ℓ/∂f²) J], with J = ∂f/∂Θ, in the form that `hessian` has."""
+    return _curvature(net, data, whole=False)
+
+
+def sharpness(net: Network, data: Data) -> float:
+    """The top eigenvalue of (N/α²) Hess L, over the parts that move. Descent's edge is 2/step.
+
+    With masses, it is that of −∂v/∂Θ.
+    """
+    from ..operators import SymmetricOperator
+
+    change = objective_of(net, data).velocity_change(net, whole=True)
+    roots = np.sqrt(net.mass)[:, None] * net._by_column(net._rates())
+    moving = roots > 0
+    if not moving.any():
+        return 0.0
+
+    # ∂v/∂Θ is symmetric in the inner product that the masses weigh.
+    def product(vector: Floats) -> Floats:
+        direction = np.zeros_like(net.theta)
+        direction[moving] = vector / roots[moving]
+        return np.asarray(-(roots * change(direction))[moving])
+
+    return float(
+        SymmetricOperator.of_vectors(product, int(moving.sum()), net.dtype).eigenvalues()[0]
+    )
+
+
+def _curvature(net: Network, data: Data, *, whole: bool) -> "SymmetricOperator":
+    from ..operators import SymmetricOperator
+
+    change = objective_of(net, data).velocity_change(net, whole=whole)
+    moving = net._by_column(net._rates())
+    gains = (-(net.alpha**2) * net.mass[:, None] * moving).astype(net.dtype)  # ∇L = −α² m v
+
+    def product(vector: Floats) -> Floats:
+        changes = change(vector.reshape(net.theta.shape) * moving)
+        changes *= gains
+        return changes.ravel()
+
+    return SymmetricOperator.of_vectors(product, net.theta.size, net.dtype)

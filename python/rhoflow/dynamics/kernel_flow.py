@@ -1,0 +1,138 @@
+"""The kernel limit: the flow as α → ∞, where the tangent kernel stays as it began."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Floats
+from ..dataset import Dataset
+from ..kernels.infinite import InfiniteKernel
+from ..kernels.matrices import Model, shape_of
+from ..kernels.predictor import KernelPredictor
+from ..network import PerPart
+from ..objectives import Data, dataset_for
+from ..run import Run, ToleranceError
+from .clock import Clock
+from .driver import Driver, Stepper
+from .kernel_steppers import ClosedFormStepper, integrated
+from .networks import matching_test, pieces_of, pooled
+from .records import DEFAULT_RECORDS, Observers, Recorder, record_times
+from .schedules import OfTime, TimeFunction
+
+Scorer = Callable[[KernelPredictor], dict[str, float]]
+
+
+def kernel_flow(
+    model: Model,
+    data: Data,
+    t: float,
+    *,
+    ridge: float = 0.0,
+    tol: float = 1e-6,
+    rates: PerPart = 1.0,
+    schedule: OfTime | None = None,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[KernelPredictor] | None = None,
+    until: Callable[[KernelPredictor], Any] | None = None,
+    test: Data | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[KernelPredictor]:
+    """Follow ∂f(x) = ξ(t) (E_z[H(x, z) u(z)] − ridge (f(x) − f₀(x))) up to time t.
+
+    The square loss is solved in closed form, and the others are integrated. Work is in float64.
+
+    Args:
+        model: A `Network`, which gives H and f₀; or an `InfiniteNetwork`, with f₀ = 0. Under the
+            square loss that is the mean over starts f₀ ~ GP(0, nngp); see `run.final.variance`.
+        data: A data set.
+        t: The end time. It may be inf, for which losses other than the square need a ridge.
+        ridge: The pull toward f₀. At t = inf it gives kernel ridge regression with H + n·ridge.
+        tol: The error allowed in the predictions, relative to the first residual, or 1 for logits.
+        rates: A factor on each part's term of H, such as {"a": 10.0}.
+        schedule: ξ, a function of t.
+        record: A count of records, both ends included, or their times. With t = inf, a count gives
+            just the two ends.
+        observe: {name: function of the predictor}, each giving a number or an array at each record.
+        until: A function of the predictor. The run ends at the first record where it is true.
+        test: Data on which to record "test_loss" as well.
+        keep: Store the predictor at each record, in `run.states`.
+        progress: Show a bar. By default, on long work in a terminal or a notebook.
+
+    Raises:
+        ToleranceError: A large, ill-conditioned kernel needs more Krylov steps than memory allows.
+    """
+    like, rows = shape_of(model), dataset_for("kernel_flow", data)
+    rows._targets(like)
+    ridge, tol = check.non_negative("ridge", ridge), check.positive("tol", tol)
+    if not 1e-12 <= tol < 1:
+        raise ValueError(f"tol must be from 1e-12 to below 1, not {tol:g}")
+    t = math.inf if _is_infinite(t) else check.non_negative("t", t)
+    clock, times = _clock(t, schedule, rows.loss, ridge), record_times(record, t)
+
+    start = KernelPredictor(model, rows, like._rates(rates), ridge, tol)
+    if isinstance(start._kernel, InfiniteKernel) and start._kernel.a_mean:
+        raise ValueError("the law of a must have mean 0, or f₀ grows with α; see model.quadrature")
+    first = start._start(start._X)
+    recorder = Recorder(_measurements(start, first, test, len(times)), observe, keep=keep)
+    stepper: Stepper[KernelPredictor] = (
+        ClosedFormStepper(start, first, t, clock, end_only=set(times) <= {0, t})
+        if rows.loss == "square"
+        else integrated(start, first, t, clock)
+    )
+    run = Driver(stepper, recorder, start).run(t, times, until, progress)
+    if run.stats.get("error", 0) > tol:
+        raise ToleranceError(
+            f"after {run.stats['steps']:,} Krylov steps the predictions are good to "
+            f"{run.stats['error']:.1e}, not to tol={tol:g}; raise tol or ridge, or lower t. "
+            "The run is in this exception's .run",
+            run,
+        )
+    return run
+
+
+def _is_infinite(t: Any) -> bool:
+    return hasattr(t, "__float__") and getattr(t, "size", 1) == 1 and t == math.inf
+
+
+def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:
+    if math.isinf(t) and schedule is not None:
+        raise ValueError("a schedule needs a finite t")
+    if math.isinf(t) and loss != "square" and ridge == 0:
+        raise ValueError(
+            f"under the {loss} loss the flow has no limit; give a ridge, or a finite t"
+        )
+    # The flow comes to rest at least as fast as exp(−ridge t).
+    rest = 40 / ridge if ridge and loss != "square" else math.inf
+    return Clock(TimeFunction("schedule", 1.0 if schedule is None else schedule), stop=rest)
+
+
+def _measurements(start: KernelPredictor, first: Floats, test: Data | None, records: int) -> Scorer:
+    like, data = start._like, start.data
+    tested = None if test is None else _test_scorer(start, matching_test(like, data, test), records)
+
+    def measure(state: KernelPredictor) -> dict[str, float]:
+        scores = data._residuals(like, first + state._moved)[1]
+        return scores | ({f"test_{name}": v for name, v in tested(state).items()} if tested else {})
+
+    return measure
+
+
+def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer:
+    """A population is scored on its fixed sample, with the standard error."""
+    like = start._like
+    rows = test if isinstance(test, Dataset) else test._fixed._labelled_like(start.data, like)
+    rows._targets(like, "test")
+    X = rows.X.astype(float, copy=False)
+    first, product = start._start(X), start._kernel.repeated_product(X, start._X, records - 1)
+
+    def score(state: KernelPredictor) -> dict[str, float]:
+        f = first + start._times(product, state.coefficients) if state.time else first
+        if isinstance(test, Dataset):
+            return rows._residuals(like, f)[1]
+        return pooled([rows._residuals(like, f[some], some)[1] for some in pieces_of(rows)])
+
+    return score

@@ -1,0 +1,102 @@
+"""The kernel limit as a stepper: in closed form for the square loss, or else integrated."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Floats
+from ..kernels.linear_flow import Path
+from ..kernels.predictor import KernelPredictor
+from ..network import Network
+from ..objectives import Objective
+from ..objectives.base import Rows
+from .clock import Clock
+from .flow_stepper import FlowStepper
+from .networks import Motion
+
+METHOD = "kernel limit"
+
+
+class ClosedFormStepper:
+    """All its work is in one solution, which then gives the state at any time."""
+
+    method = METHOD
+
+    def __init__(
+        self, start: KernelPredictor, first: Floats, t: float, clock: Clock, *, end_only: bool
+    ) -> None:
+        self.start, self.clock, self.flow = start, clock, start._linear_flow(clock(t))
+        residual = start._columns(start.data._residuals(start._like, first)[0])
+        self.solving, self.done = self.flow.solve(residual, end_only=end_only), 0.0
+        self.path: Path | None = None
+
+    def snap(self, t: float) -> float:
+        return t
+
+    def advance(self, t: float, budget: float) -> bool:
+        deadline = time.perf_counter() + budget
+        try:
+            while self.path is None and time.perf_counter() < deadline:
+                self.done = max(self.done, next(self.solving))
+        except StopIteration as solved:
+            self.path, self.done = solved.value, 1.0
+        return self.path is not None
+
+    def at(self, t: float) -> KernelPredictor:
+        assert self.path is not None
+        reading = self.clock(t)
+        return self.start._at(reading, *self.path(reading))
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return {}
+
+    def progress(self) -> float:
+        return self.done
+
+    def stats(self) -> dict[str, Any]:
+        flow = self.flow
+        return {
+            "steps": flow.steps,
+            "evaluations": flow.steps,
+            "route": flow.route,
+            "error": flow.error,
+        }
+
+    def ran_away(self, first_loss: float, last_loss: float) -> bool:
+        return False
+
+    def advice(self) -> str:
+        return "Scale the data."
+
+
+class _Linearised(Objective):
+    """Each training row is a particle, with f − f₀ for its a and nβ for its w.
+
+    Then ∂a = Hu/n and ∂w = u, the ridge is a weight decay, and the predictions come for free.
+    """
+
+    def __init__(self, start: KernelPredictor, first: Floats) -> None:
+        self.start, self.first = start, first
+        self.product = start._kernel.repeated_product(start._X, start._X, uses=1000)
+
+    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+        u = self.start.data._residuals(self.start._like, self.first + net.a)[0]
+        return np.hstack([self.start._times(self.product, u) / len(u), u])
+
+    def features(self, net: Network) -> Floats:
+        return net.a
+
+
+def integrated(
+    start: KernelPredictor, first: Floats, t: float, clock: Clock
+) -> FlowStepper[KernelPredictor]:
+    def view(rows: Network, reading: float) -> KernelPredictor:
+        return start._at(reading, rows.w / rows.width, rows.a.copy())
+
+    rows = Network(np.zeros_like(first), np.zeros_like(first), activation="linear")
+    motion = Motion.of(rows, 1.0, start.ridge, sphere=False)
+    return FlowStepper(
+        METHOD, rows, _Linearised(start, first), t, start.tol, motion, 0.0, clock, view
+    )

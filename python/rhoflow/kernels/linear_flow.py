@@ -1,0 +1,159 @@
+"""The kernel limit under the square loss, in closed form.
+
+With f = f₀ + Hβ, the first residual r and A = H/n, the flow is ∂β = r/n − (A + ridge) β. So
+nβ = g(A) r, where a mode of eigenvalue a has the gain g = (1 − exp(−(a + ridge) t))/(a + ridge).
+"""
+
+import math
+from collections.abc import Callable, Generator
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from .. import _core
+from .._checks import Floats
+from .base import Kernel, Product
+from .lanczos import Lanczos
+
+Path: TypeAlias = Callable[[float], tuple[Floats, Floats]]  # t → β and Hβ
+
+_EPS = 2.0**-52
+_ALWAYS_DENSE, _LARGEST_DENSE = 150, 6000
+_BASIS_BYTES, _LEAST_STEPS = 6e8, 300
+
+
+class LinearFlow:
+    """Up to time `end`. `route`, `steps` and `error` describe the last solution."""
+
+    def __init__(self, kernel: Kernel, X: Floats, ridge: float, end: float, tol: float) -> None:
+        self.kernel, self.X, self.ridge, self.end = kernel, X, ridge, end
+        self.size = len(X) * kernel.coupled
+        # Where a factorisation could do it, the choice of route should not show in the result.
+        self.wanted = tol
+        self.tol = min(tol, 1e-12) if self.size <= _LARGEST_DENSE else tol
+        self.route, self.steps, self.error = "dense", 0, 0.0
+
+    def solve(self, r: Floats, *, end_only: bool) -> Generator[float, None, Path]:
+        """For columns r. It yields the share of the work that is done, now and then."""
+        self.route, self.steps, self.error = "dense", 0, 0.0
+        direct = end_only and math.isinf(self.end)
+        if self.size > _LARGEST_DENSE:
+            most = min(max(int(_BASIS_BYTES / r.nbytes), _LEAST_STEPS), self.size)
+        else:  # as many steps as would cost half of what the factorisation does
+            most = self.size // (100 if direct else 8) // math.ceil(r.shape[1] / 4)
+        if self.size > _ALWAYS_DENSE and most >= 16:
+            path = yield from self._krylov(r, most)
+            if self.error <= self.tol or self.size > _LARGEST_DENSE:
+                self.route = "Krylov"
+                return path
+            self.error = 0.0
+            self.__dict__.pop("_product", None)
+        if direct and self._cholesky is not None:
+            return self._at_rest(r)
+        values, vectors = self._modes
+        loads = _core.product(r.T, vectors).T
+        return self._path(values, loads, lambda coordinates: _core.product(vectors, coordinates))
+
+    def solved(self, r: Floats) -> Floats:
+        """β at the end."""
+        solving = self.solve(r, end_only=True)
+        try:
+            while True:
+                next(solving)
+        except StopIteration as done:
+            path: Path = done.value
+        if self.error > self.wanted:
+            raise ArithmeticError(
+                f"the Krylov method stopped at an error of {self.error:.1e}; add a ridge"
+            )
+        return path(self.end)[0]
+
+    def columns_at_once(self) -> int:
+        """How many columns to solve for together."""
+        return (
+            512
+            if self.size <= _LARGEST_DENSE
+            else max(1, int(_BASIS_BYTES / _LEAST_STEPS / 8 / self.size))
+        )
+
+    def _gains(self, values: Floats, t: float) -> Floats:
+        rates, top = np.maximum(values, 0) + self.ridge, values.max()
+        with np.errstate(all="ignore"):
+            gains = np.where(rates > 0, -np.expm1(-rates * t) / rates, t)
+        # A null mode's β grows without moving f. Drop it once its rounding would show.
+        if min(self.end, 1 / self.ridge if self.ridge else math.inf) > 1e6 / max(top, 1e-300):
+            gains[values <= self._null(top)] = 0
+        return gains
+
+    def _null(self, top: float) -> float:
+        return max(self.size, 64) * _EPS * top
+
+    def _path(self, values: Floats, loads: Floats, combine: Product) -> Path:
+        def at(t: float) -> tuple[Floats, Floats]:
+            coordinates = self._gains(values, t)[:, None] * loads if t else 0 * loads
+            return combine(coordinates) / len(self.X), combine(values[:, None] * coordinates)
+
+        return at
+
+    def _krylov(self, r: Floats, most: int) -> Generator[float, None, Path]:
+        lanczos = Lanczos(lambda v: self._product(v) / len(self.X), r, most)
+        due = 1
+        while True:
+            lanczos.step()
+            self.steps, length = lanczos.steps, lanczos.lengths[-1]
+            if not math.isfinite(length):
+                raise ValueError("the kernel overflows; scale the inputs")
+            spent = length <= self._null(max(lanczos.diagonal))
+            if self.steps >= min(due, most) or spent:
+                values, vectors = lanczos.ritz()
+                # What the equation is off by, relative to r; it bounds the predictions' error.
+                defect = length * abs(
+                    (vectors[-1] * vectors[0] * self._gains(values, self.end)).sum()
+                )
+                self.error = 0.0 if spent else defect
+                if self.error <= self.tol or self.steps == most:
+                    break
+                due = self.steps + 1 + self.steps // (8 if self.size <= _LARGEST_DENSE else 40)
+            yield min(max(math.log(self.error) / math.log(self.tol), 0.0), 1.0)
+        loads = lanczos.lengths[0] * vectors[0][:, None]
+        return self._path(values, loads, lambda c: lanczos.combine(_core.row_dots(vectors, c)))
+
+    def _at_rest(self, r: Floats) -> Path:
+        from scipy.linalg import cho_solve
+
+        solution = cho_solve((self._cholesky, True), r, check_finite=False)
+        end = solution / len(self.X), r - self.ridge * solution
+        return lambda t: end if t else (0 * r, 0 * r)
+
+    @cached_property
+    def _product(self) -> Product:
+        return self.kernel.repeated_product(self.X, self.X, uses=50)
+
+    def _matrix(self) -> Floats:
+        """A, in Fortran's order, so that LAPACK can work in place."""
+        matrix = self.kernel.matrix(self.X, self.X)
+        if not np.isfinite(matrix.diagonal()).all():
+            raise ValueError("the kernel overflows; scale the inputs")
+        matrix /= len(self.X)
+        return matrix.T
+
+    @cached_property
+    def _modes(self) -> tuple[Floats, Floats]:
+        from scipy.linalg import eigh
+
+        values, vectors = eigh(self._matrix(), overwrite_a=True, check_finite=False, driver="evd")
+        return values, np.ascontiguousarray(vectors)
+
+    @cached_property
+    def _cholesky(self) -> Floats | None:
+        """The factor of A + ridge, unless a mode may be null."""
+        from scipy.linalg import lapack
+
+        matrix = self._matrix()
+        matrix[np.diag_indices(self.size)] += self.ridge
+        norm = lapack.dlange("1", matrix)
+        factor, failed = lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
+        if failed or lapack.dpocon(factor, norm, "L")[0] < max(1e-9, 100 * self._null(1.0)):
+            return None
+        return np.asarray(factor)

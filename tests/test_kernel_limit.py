@@ -1,0 +1,356 @@
+import pickle
+
+import numpy as np
+import pytest
+import reference
+import rhoflow as rf
+from reference import assert_close, problem
+from rhoflow.kernels import linear_flow
+from scipy import integrate, linalg, stats
+
+
+def sphere(rng, rows, dim):
+    X = rng.normal(size=(rows, dim))
+    return X * np.sqrt(dim) / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def square(H):
+    return H.reshape(H.shape[0] * H.shape[1], -1) if H.ndim == 4 else H
+
+
+def solved_by_scipy(net, data, Z, t, ridge):
+    both = np.vstack([data.X, Z])
+    H, first = square(reference.ntk(net, both, data.X)), reference.predict(net, both)
+
+    def slope(_, f):
+        u = reference.losses_and_residuals(data.loss, f.reshape(first.shape)[: len(data)], data.y)[
+            1
+        ]
+        return H @ u.ravel() / len(data) - ridge * (f - first.ravel())
+
+    end = integrate.solve_ivp(slope, (0, t), first.ravel(), "DOP853", rtol=1e-11, atol=1e-12).y[
+        :, -1
+    ]
+    return end.reshape(first.shape)
+
+
+@pytest.mark.parametrize(
+    ("loss", "outputs"),
+    [("square", None), ("square", 3), ("logistic", None), ("softmax", 3), ("correlation", None)],
+)
+@pytest.mark.parametrize("ridge", [0.0, 0.05])
+def test_the_flow_solves_its_equation(loss, outputs, ridge, rng):
+    net, data = problem(30, 21, 3, loss=loss, outputs=outputs, alpha=3.0)
+    test = problem(30, 9, 3, loss=loss, outputs=outputs, seed=1)[1]
+    run = rf.kernel_flow(net, data, 20, ridge=ridge, test=test, record=5, keep=True)
+    expected = solved_by_scipy(net, data, test.X, 20, ridge)
+    tol = 1e-9 if loss == "square" else 2e-6 * max(1, np.abs(expected).max())
+    found = run.predict(np.vstack([data.X, test.X]))
+    assert found.shape[1:] == (() if outputs is None else (outputs,))
+    assert np.sqrt(np.square(found.reshape(30, -1) - expected).mean()) < tol
+    assert_close(run.loss, [rf.loss(state, data) for state in run.states], ulps=1e4)
+    assert_close(run["test_loss"], [rf.loss(state, test) for state in run.states], ulps=1e4)
+    assert run.loss[0] == pytest.approx(rf.loss(net, data))
+
+
+@pytest.mark.parametrize("rows", [40, 400])
+@pytest.mark.parametrize(("t", "ridge"), [(30, 0), (1e5, 1e-3), (np.inf, 1e-3), (np.inf, 0)])
+def test_the_infinite_limit_has_the_closed_form_mean_and_variance(rows, t, ridge, rng):
+    model, X, Z = (
+        rf.InfiniteNetwork(6, b_std=0.5, outputs=2),
+        rng.normal(size=(rows, 6)),
+        rng.normal(size=(5, 6)),
+    )
+    y = rng.normal(size=(rows, 2))
+    A = rf.ntk(model, X) / rows + ridge * np.eye(rows)
+    gain = linalg.solve(A, np.eye(rows) - (0 if np.isinf(t) else linalg.expm(-t * A))) / rows
+    weights = rf.ntk(model, Z, X) @ gain
+    run = rf.kernel_flow(model, rf.Dataset(X, y), t, ridge=ridge)
+    np.testing.assert_allclose(run.predict(Z), weights @ y, atol=1e-9)
+    both = np.c_[np.eye(5), -weights]
+    variance = np.diag(both @ rf.nngp(model, np.vstack([Z, X])) @ both.T)
+    np.testing.assert_allclose(run.final.variance(Z), variance, atol=1e-9)
+    assert run.times[-1] == t
+    assert run.stats["route"] == ("Krylov" if (rows, t) == (400, 30) else "dense")
+
+
+def test_mean_and_variance_are_those_of_wide_networks(rng):
+    model, X, Z = (
+        rf.InfiniteNetwork(2, "erf", alpha=50.0),
+        rng.normal(size=(5, 2)),
+        rng.normal(size=(3, 2)),
+    )
+    data = rf.Dataset(X, rng.normal(size=5))
+    ends = np.array(
+        [
+            rf.kernel_flow(model.sample(2500, seed=s), data, 3, record=2).predict(Z)
+            for s in range(400)
+        ]
+    )
+    limit = rf.kernel_flow(model, data, 3).final
+    assert (abs(ends.mean(axis=0) - limit(Z)) < 4 * np.sqrt(limit.variance(Z) / 400)).all()
+    np.testing.assert_allclose(ends.var(axis=0), limit.variance(Z), rtol=4 * np.sqrt(2 / 400))
+
+
+@pytest.fixture(params=["dense", "Krylov"])
+def route(request, monkeypatch):
+    if request.param == "Krylov":
+        monkeypatch.setattr(linear_flow, "_LARGEST_DENSE", 0)
+        monkeypatch.setattr(linear_flow, "_ALWAYS_DENSE", 0)
+    return request.param
+
+
+@pytest.mark.parametrize("t", [np.inf, 1e9, 1e30])
+@pytest.mark.parametrize(
+    "model",
+    [rf.InfiniteNetwork(4), rf.Network.random(4, 4, "tanh", centered=True, seed=1)],
+    ids=repr,
+)
+def test_a_singular_kernel_gives_the_pseudo_inverse(model, t, route, rng):
+    X, Z, y = (
+        np.tile(rng.normal(size=(30, 4)), (2, 1)),
+        rng.normal(size=(5, 4)),
+        rng.normal(size=60),
+    )
+    run = rf.kernel_flow(model, rf.Dataset(X, y), t, tol=1e-10)
+    beta = np.linalg.pinv(rf.ntk(model, X), 1e-12, hermitian=True) @ y
+    assert run.stats["route"] == route
+    np.testing.assert_allclose(run.predict(Z), rf.ntk(model, Z, X) @ beta, atol=1e-7)
+    assert run.loss[-1] == pytest.approx(np.square(y - rf.ntk(model, X) @ beta).mean() / 2)
+
+
+def test_zero_residuals_and_zero_kernels_stand_still(route, rng):
+    X = rng.normal(size=(20, 2))
+    assert (
+        not rf.kernel_flow(rf.InfiniteNetwork(2), rf.Dataset(X, np.zeros(20)), np.inf)
+        .predict(X)
+        .any()
+    )
+    for t in (0, 1, np.inf):
+        assert (
+            not rf.kernel_flow(rf.InfiniteNetwork(2), rf.Dataset(0 * X, X[:, 0]), t)
+            .predict(X)
+            .any()
+        )
+
+
+def test_a_large_kernel_goes_over_to_krylov_and_meets_its_tolerance(rng):
+    X, model = rng.normal(size=(7100, 8)), rf.InfiniteNetwork(8)
+    y = np.sin(X[:, 0])
+    run = rf.kernel_flow(model, rf.Dataset(X, y), np.inf, ridge=1e-2)
+    assert run.stats["route"] == "Krylov"
+    off = y - run.predict(X) - 1e-2 * 7100 * run.final.coefficients[:, 0]
+    assert np.linalg.norm(off) <= 1e-6 * np.linalg.norm(y)
+
+
+def test_a_krylov_method_that_stops_short_says_so(monkeypatch, rng):
+    for name, value in (("_LARGEST_DENSE", 0), ("_BASIS_BYTES", 0), ("_LEAST_STEPS", 20)):
+        monkeypatch.setattr(linear_flow, name, value)
+    data = rf.Dataset(rng.normal(size=(200, 3)), rng.normal(size=200))
+    with pytest.raises(rf.ToleranceError, match="after 20 Krylov steps") as caught:
+        rf.kernel_flow(rf.InfiniteNetwork(3), data, np.inf)
+    assert caught.value.run.loss[-1] < caught.value.run.loss[0]
+
+
+def test_with_a_ridge_the_logistic_flow_ends_at_the_minimiser():
+    net, data = problem(loss="logistic")
+    end = rf.kernel_flow(net, data, np.inf, ridge=1e-2).final
+    u = reference.losses_and_residuals("logistic", end(data.X), data.y)[1]
+    np.testing.assert_allclose(1e-2 * 21 * end.coefficients[:, 0], u, atol=1e-6)
+
+
+def test_the_residual_falls_by_the_kernel_along_a_real_run():
+    net, data = problem(50, 12, 3, outputs=2)
+    h = 1e-3
+    run = rf.gradient_flow(
+        net, data, 6, tol=1e-10, record=[k + d for k in (1, 5) for d in (-h, 0, h)], keep=True
+    )
+    for at in (1, 4):
+        u = (data.y - run.states[at](data.X)).ravel()
+        rate = -2 * u @ (rf.ntk_operator(run.states[at], data.X) @ u) / 12**2
+        assert (run.loss[at + 1] - run.loss[at - 1]) / h == pytest.approx(rate, rel=1e-5)
+
+
+def power(alphas, values):
+    return np.polyfit(np.log(alphas), np.log(values), 1)[0]
+
+
+@pytest.mark.parametrize("loss", ["square", "logistic"])
+def test_smooth_flows_reach_the_limit_as_one_over_alpha_squared(loss):
+    net, data = problem(64, 20, 3, loss=loss, centered=True)
+    options = {"rates": {"a": 2.0}, "schedule": lambda t: 1 + t / 10, "tol": 1e-11, "record": 2}
+    limit, alphas = rf.kernel_flow(net, data, 5, **options).predict(data.X), [10, 100, 1000, 10_000]
+    observe = {"drift": rf.kernel_drift(net, data)}
+    runs = [
+        rf.gradient_flow(net.replace(alpha=a), data, 5, observe=observe, **options) for a in alphas
+    ]
+    assert power(alphas, [abs(run.predict(data.X) - limit).max() for run in runs]) == pytest.approx(
+        -2, abs=0.05
+    )
+    assert power(alphas, [run["drift"][-1] for run in runs]) == pytest.approx(-2, abs=0.05)
+
+
+def test_the_relu_kernel_drifts_as_one_over_root_alpha_or_slower_than_smooth():
+    net, data = problem(2000, 40, 3, "relu", centered=True)
+    alphas, drift = [10, 100, 1000], rf.kernel_drift(net, data)
+    drifts = [
+        drift(rf.gradient_flow(net.replace(alpha=a), data, 5, record=2).final) for a in alphas
+    ]
+    assert power(alphas, drifts) == pytest.approx(-0.5, abs=0.2)
+
+
+@pytest.mark.parametrize("alpha", [1e2, 1e3, 1e4])
+@pytest.mark.parametrize("batch", [1, None])
+def test_sgd_at_large_alpha_is_the_kernel_recursion(alpha, batch):
+    net, data = problem(64, 20, 3, centered=True, alpha=alpha)
+    H, f = rf.ntk(net, data.X), np.zeros(20)
+    for k in range(500):
+        f += 0.01 * (H @ (data.y - f) / 20 if batch is None else H[k % 20] * (data.y - f)[k % 20])
+    found = rf.sgd(net, data, 5, step=0.01, batch=batch, order="cyclic").predict(data.X)
+    assert abs(found - f).max() < 10 / alpha**2
+
+
+@pytest.mark.parametrize("alpha", [1, 30, 300, 1e3, 3e3, 1e4, 1e6])
+@pytest.mark.parametrize(("batch", "step"), [(1, 1e-2), (None, 1e-1), (None, 1e-3)])
+def test_float32_sgd_is_accurate_or_says_that_it_cannot_be(alpha, batch, step):
+    net, data = problem(64, 20, 3, centered=True, alpha=alpha, dtype=np.float32)
+
+    def end(start):
+        return rf.sgd(start, data, 20, step=step, batch=batch, seed=0, record=2).predict(data.X)
+
+    try:
+        found = end(net)
+    except ValueError as error:
+        refusal = str(error)
+        assert alpha > 1
+        assert "float64" in refusal
+    else:
+        assert (
+            np.sqrt(np.square(found - end(net.replace(theta=net.theta.astype(float)))).mean())
+            < 1e-2
+        )
+
+
+def test_the_order_of_the_limits_does_not_matter():
+    data = problem(rows=10, dim=2)[1]
+    limit = rf.kernel_flow(rf.InfiniteNetwork(2, "tanh"), data, 10, record=11).loss
+    gaps = [
+        abs(
+            rf.mean_field(
+                rf.InfiniteNetwork(2, "tanh", alpha=a), data, 10, record=11, tol=3e-4
+            ).loss
+            - limit
+        ).max()
+        for a in (1, 100)
+    ]
+    assert gaps[1] < 3e-4 < gaps[0] / 10
+
+
+def test_the_relu_spectrum_on_the_circle_is_known():
+    values, counts = rf.ntk_spectrum(rf.InfiniteNetwork(2, w_std=1.0, trainable="a"), 8, radius=1)
+    # The squares of the Fourier coefficients of relu(cos θ), times E|w|² = 2.
+    even = [2 / (np.pi * (k * k - 1)) ** 2 * (k % 2 == 0) for k in range(2, 9)]
+    np.testing.assert_allclose(values, [2 / np.pi**2, 1 / 8, *even], rtol=1e-11)
+    assert counts.tolist() == [1] + [2] * 8
+
+
+@pytest.mark.parametrize("dim", [3, 50, 10_000])
+def test_a_polynomial_kernel_has_its_whole_trace_in_its_degrees(dim):
+    model = rf.InfiniteNetwork(dim, rf.Polynomial([1, 0, 1, 1]), b_std=0.5)
+    values, counts = rf.ntk_spectrum(model, 4)
+    assert values[4] == 0
+    assert values @ counts == pytest.approx(rf.ntk(model, np.ones((1, dim)))[0, 0], rel=1e-8)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_the_spectrum_is_the_limit_of_a_sample_s(activation, rng):
+    model = rf.InfiniteNetwork(3, activation, b_std=1.0)
+    values, counts = rf.ntk_spectrum(model, 3)
+    found = np.linalg.eigvalsh(rf.ntk(model, sphere(rng, 1000, 3)) / 1000)[::-1]
+    groups = np.split(found, np.cumsum(counts).astype(int))[:4]
+    np.testing.assert_allclose([group.mean() for group in groups], values, rtol=0.05)
+
+
+def test_alignment_is_the_cosine_with_the_label_kernel():
+    net, data = problem(loss="softmax", outputs=3)
+    H, Y, C = (
+        np.einsum("ncmc->nm", rf.ntk(net, data.X)),
+        1.0 * (data.y == data.y[:, None]),
+        np.eye(21) - 1 / 21,
+    )
+    for centered, (A, B) in ((False, (H, Y)), (True, (C @ H @ C, C @ Y @ C))):
+        expected = (A * B).sum() / np.linalg.norm(A) / np.linalg.norm(B)
+        assert rf.kernel_alignment(data, centered=centered)(net) == pytest.approx(expected)
+
+
+def test_a_law_of_a_enters_by_its_mean_square(rng):
+    X = rng.normal(size=(4, 2))
+    for law, std in (
+        (2.0, 2.0),
+        (stats.uniform(-1, 2), 3**-0.5),
+        (stats.Normal(mu=3, sigma=4), 5.0),
+    ):
+        assert_close(
+            rf.ntk(rf.InfiniteNetwork(2, law={"a": law}), X),
+            rf.ntk(rf.InfiniteNetwork(2, a_std=std), X),
+        )
+
+
+def test_a_predictor_pickles_plots_and_is_scored_on_a_population(dtype):
+    from matplotlib.figure import Figure
+
+    law = rf.TwoGaussians(2, 0.5)
+    data = law.sample(50, seed=0)
+    run = rf.kernel_flow(rf.Network.random(20, 2, seed=0, dtype=dtype), data, 5, test=law, record=3)
+    assert run.predict(data.X).dtype == dtype
+    assert_close(pickle.loads(pickle.dumps(run)).predict(data.X), run.predict(data.X))
+    assert (
+        abs(run["test_loss"][-1] - rf.loss(run.final, law.sample(10**5, seed=1)))
+        < 4 * run["test_loss_error"][-1]
+    )
+    assert rf.plot.decision_regions(run.final, data, ax=Figure().subplots()).images
+
+
+ROWS = rf.Dataset([[1.0, 2.0]], [1.0], loss="logistic")
+LIMIT = rf.InfiniteNetwork(2)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (
+            lambda: rf.ntk(LIMIT, np.ones((10**6, 2))),
+            MemoryError,
+            r"1,000,000 by 1,000,000 needs 8,\d+.* GB.*ntk_operator",
+        ),
+        (lambda: rf.ntk(LIMIT, np.ones((2, 2)), [[1, np.nan]]), ValueError, "Z must be finite"),
+        (lambda: rf.ntk(LIMIT, np.ones((2, 3))), ValueError, "X has 3 columns"),
+        (lambda: rf.ntk(LIMIT, np.full((2, 2), 1e30, np.float32)), ValueError, "overflows float32"),
+        (lambda: rf.ntk(ROWS, ROWS.X), TypeError, "model must be a Network or an Inf"),
+        (lambda: rf.ntk(LIMIT, ROWS.X, parts=["outer"]), ValueError, "each of parts"),
+        (lambda: rf.ntk(rf.InfiniteNetwork(2, law={"w": 1.0}), ROWS.X), ValueError, "quadrature"),
+        (
+            lambda: rf.ntk(rf.InfiniteNetwork(2, np.exp), 10 * ROWS.X),
+            ValueError,
+            "grows too fast|cannot be fitted",
+        ),
+        (lambda: rf.ntk_spectrum(rf.InfiniteNetwork(784), 20), ValueError, "at most 6 at dim=784"),
+        (lambda: rf.kernel_flow(LIMIT, rf.TwoGaussians(2, 0.5), 1), TypeError, r"\.sample\(n\)"),
+        (lambda: rf.kernel_flow(LIMIT, ROWS, np.inf), ValueError, "give a ridge"),
+        (lambda: rf.kernel_flow(LIMIT, ROWS, -1), ValueError, "t must be 0 or more"),
+        (
+            lambda: rf.kernel_flow(LIMIT, ROWS, 1, record=[np.inf]),
+            ValueError,
+            "record must be finite",
+        ),
+        (
+            lambda: rf.kernel_flow(rf.InfiniteNetwork(2, law={"a": 1.0}), ROWS, 1),
+            ValueError,
+            "mean 0",
+        ),
+        (lambda: rf.kernel_flow(LIMIT, ROWS, 1).final.variance(ROWS.X), ValueError, "square loss"),
+    ],
+)
+def test_misuse_is_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
