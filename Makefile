@@ -33,6 +33,7 @@ bench: $(VENV)/.rhoflow $(VENV)/.bench
 limits: $(VENV)/.rhoflow
 	$(BIN)/python -m bench.limits
 	$(BIN)/python -m bench.populations
+	$(BIN)/python -m bench.kernels
 
 peak: | $(BIN)/python
 	$(CXX) -O2 -march=native -fopenmp bench/peak.cpp -o $(VENV)/peak && $(VENV)/peak

@@ -18,8 +18,8 @@ def problem(width: int, rows: int, dim: int) -> tuple[rf.Network, rf.Dataset]:
     return rf.Network.random(width, dim, "tanh", seed=0), rf.Dataset(X, np.sin(X[:, 0]))
 
 
-def seconds(work: Callable[[], object], number: int = 1) -> float:
-    return median(timeit.repeat(work, number=number, repeat=7)) / number
+def seconds(work: Callable[[], object], number: int = 1, repeat: int = 7) -> float:
+    return median(timeit.repeat(work, number=number, repeat=repeat)) / number
 
 
 def in_fresh_process(code: str) -> float:

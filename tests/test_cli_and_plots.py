@@ -123,3 +123,44 @@ def test_a_histogram_of_particles_on_a_sphere():
     net = rf.Network(np.ones(50), w / np.linalg.norm(w, axis=1, keepdims=True))
     heights, edges, _ = rf.plot.histogram(net).patches[0].get_data()
     assert heights @ np.diff(edges) == pytest.approx(1)
+
+
+def compared(out, *arguments):
+    result = CliRunner().invoke(main, ["compare", *arguments, "--out", str(out)])
+    pyplot.close("all")
+    assert result.exit_code == 0, result.output
+    assert (out / "figure.png").stat().st_size > 10_000
+    return pd.read_csv(out / "table.csv")
+
+
+def test_compare_reports_what_the_library_gives(tmp_path, penguins):
+    table = compared(tmp_path, "penguins", "--width", "64", "--time", "20").set_index("method")
+    net = rf.Network.random(64, 2, "tanh", outputs=3, bias=True, centered=True, seed=0)
+    for method, dynamic in (("mean field", rf.gradient_flow), ("kernel limit", rf.kernel_flow)):
+        run = dynamic(net, penguins[0], 20, test=penguins[1])
+        assert table.test_loss[method] == pytest.approx(run["test_loss"][-1], rel=1e-3)
+    assert set(pd.read_csv(tmp_path / "curves.csv").method) == set(table.index)
+
+
+@pytest.mark.parametrize("population", ["teacher", "two-gaussians", "staircase"])
+def test_a_sweep_of_alpha_approaches_the_limit(tmp_path, population):
+    options = ["--width", "32", "--time", "5", "--dim", "4", "--samples", "40"]
+    table = compared(tmp_path, population, *options, "--alpha", "100,1", "--alpha", "1000")
+    flow = table[table.method == "mean field"]
+    assert flow.alpha.tolist() == [1, 100, 1000]
+    assert flow.from_limit.iloc[1] / flow.from_limit.iloc[2] == pytest.approx(100, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["penguins", "--alpha", "big"], "--alpha takes numbers"),
+        (["penguins", "--alpha", "0"], "--alpha must be positive"),
+        (["penguins", "--dim", "5"], "are for a population"),
+        (["teacher", "--target", "y"], "no columns to choose"),
+    ],
+)
+def test_compare_names_a_mistake_in_one_line(tmp_path, arguments, message):
+    result = CliRunner().invoke(main, ["compare", *arguments, "--out", str(tmp_path)])
+    assert result.exit_code == 1
+    assert message in result.output.splitlines()[-1]

@@ -134,7 +134,7 @@ def test_a_population_fisher_matrix_is_that_of_a_huge_sample(activation, bias):
 
 
 def test_the_kink_adds_a_term_that_no_sample_has():
-    # L = ½ E(relu(w·x) − 0)² = |w|²/4, plus a teacher's cross term with sin θ |v| / (2π|w|) across w.
+    # L = ½ E(relu(w·x) − 0)² = |w|²/4, plus a cross term with sin θ |v| / (2π|w|) across w.
     net = rf.Network([1.0], [[2.0, 0, 0]], trainable="w")
     data = rf.GaussianTeacher(rf.Network([1.0], [[0, 3.0, 0]]))
     kink = -3 / (2 * np.pi * 2) * np.diag([0, 0, 2, 1])

@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import numpy as np
@@ -354,3 +355,12 @@ LIMIT = rf.InfiniteNetwork(2)
 def test_misuse_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_kernel_with_over_two_to_the_31_entries():
+    if os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 11e9:
+        pytest.skip("this needs 9 GB of free memory")
+    X = np.random.default_rng(0).normal(size=(46_341, 2)).astype(np.float32)
+    H = rf.ntk(LIMIT, X)
+    assert_close(H[-2:], rf.ntk(LIMIT, X[-2:], X), np.float32)
+    assert (H[:, -1] == H[-1]).all()

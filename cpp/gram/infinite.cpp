@@ -4,8 +4,11 @@ namespace rhoflow {
 
 namespace {
 
-// A pair that needs quadrature takes thousands of times as long as the others.
-Index side_for(const DualKernel& kernel) { return kernel.form == Dual::series ? 64 : 128; }
+// A pair that needs quadrature takes thousands of times as long as the others. Long rows come
+// from afar, and a larger patch uses each more often.
+Index side_for(const DualKernel& kernel, Index dim) {
+    return kernel.form == Dual::series ? 64 : dim < 128 ? 128 : 256;
+}
 
 template <class T>
 double patch_work(const DualKernel& kernel, const Patches<T>& patches, Index dim) {
@@ -50,7 +53,7 @@ DualSamples<T>::DualSamples(const DualKernel& kernel, Matrix<T> x, double w_std,
 template <class T, class Entry>
 void fill_infinite(const DualKernel& kernel, const DualSamples<T>& x, const DualSamples<T>& z,
                    Entry* out) {
-    const Patches<T> patches(x.count, z.count, &x == &z, side_for(kernel));
+    const Patches<T> patches(x.count, z.count, &x == &z, side_for(kernel, x.dim));
     map_pages(out, x.count * z.count);
     Tasks<T>(2 * patches.entries())
         .run(patches.count(), patch_work(kernel, patches, x.dim), [&](Index number, T* values) {
@@ -69,7 +72,7 @@ void fill_infinite(const DualKernel& kernel, const DualSamples<T>& x, const Dual
 template <class T>
 void apply_infinite(const DualKernel& kernel, const DualSamples<T>& x, const DualSamples<T>& z,
                     Matrix<T> vectors, T* out) {
-    const Patches<T> patches(z.count, x.count, &x == &z, side_for(kernel));
+    const Patches<T> patches(z.count, x.count, &x == &z, side_for(kernel, x.dim));
     const GramKernels<T>& simd = gram_kernels<T>();
     const Index block = patches.block, count = vectors.columns, stride = round_up(z.count, block);
     const Buffer<T> rows(count * stride, 0), sums(count * round_up(x.count, block), 0);

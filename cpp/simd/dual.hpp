@@ -128,14 +128,14 @@ template <class T>
 void dual_patch(const DualKernel& kernel, const Inputs<T>& rows, Range row_blocks,
                 const Inputs<T>& columns, Range column_blocks, T* patch) {
     constexpr Index B = block_size<T>;
+    const Index dim = rows.dim;
+    panel_product(rows.x + row_blocks.begin * dim * B, row_blocks.end - row_blocks.begin,
+                  columns.x + column_blocks.begin * dim * B,
+                  column_blocks.end - column_blocks.begin, dim, dim, patch);
     const auto fill = [&](const auto form) {
-        for (Index column = column_blocks.begin * B; column < column_blocks.end * B; column += B)
-            for (Index row = row_blocks.begin * B; row < row_blocks.end * B;
-                 row += B, patch += B * B) {
-                panel_product(rows.x + row * rows.dim, 1, columns.x + column * rows.dim, 1,
-                              rows.dim, rows.dim, patch);
-                finish_square(kernel, form, rows, row, columns, column, patch);
-            }
+        for (Index column = column_blocks.begin; column < column_blocks.end; ++column)
+            for (Index row = row_blocks.begin; row < row_blocks.end; ++row, patch += B * B)
+                finish_square(kernel, form, rows, row * B, columns, column * B, patch);
     };
     switch (kernel.form) {
     case Dual::arc_cosine: return fill(LeakyArcCosine<T>{T(kernel.leak)});

@@ -12,10 +12,18 @@ template <class T>
 void panel_product(const T* rows, Index row_blocks, const T* columns, Index column_blocks,
                    Index panel_rows, Index depth, T* patch) {
     constexpr Index B = block_size<T>;
-    for (Index column = 0; column < column_blocks; ++column)
-        for (Index row = 0; row < row_blocks; ++row, patch += B * B)
-            multiply<Layout::by_columns>(B, rows + row * panel_rows * B, B, depth,
-                                         columns + column * panel_rows * B, T(0), patch);
+    // A run of a column's rows stays in the first cache while the rows' blocks go by.
+    constexpr Index most = (32 << 10) / (B * sizeof(T));
+    const Index runs = (depth + most - 1) / most;
+    for (Index run = 0; run < runs; ++run) {
+        const Index first = depth * run / runs, count = depth * (run + 1) / runs - first;
+        T* square = patch;
+        for (Index column = 0; column < column_blocks; ++column)
+            for (Index row = 0; row < row_blocks; ++row, square += B * B)
+                multiply<Layout::by_columns>(B, rows + (row * panel_rows + first) * B, B, count,
+                                             columns + (column * panel_rows + first) * B,
+                                             T(run > 0), square);
+    }
 }
 
 // A square of vectors, whose rows lie a block apart. Each round rotates the bits of (row, lane).

@@ -115,6 +115,9 @@ def _panels(runs: dict[str, Run[Any]]) -> tuple["Figure", Any]:
     figure, (above, below) = pyplot.subplots(2, 2, figsize=(10, 8), layout="constrained")
     for ax, name, title in zip(above, ("loss", "test_loss"), ("Training", "Test"), strict=True):
         plot.compare(runs, name, test=False, ax=ax).set_title(f"{title} loss", loc="left")
+    if above[0].get_yscale() != above[1].get_yscale():
+        for ax in above:
+            ax.set_yscale("log")
     return figure, below
 
 

@@ -58,10 +58,13 @@ def _curvature(net: Network, data: Data, *, whole: bool) -> "SymmetricOperator":
 
     change = objective_of(net, data).velocity_change(net, whole=whole)
     moving = net._by_column(net._rates())
-    gains = (-(net.alpha**2) * net.mass[:, None] * moving).astype(net.dtype)  # ∇L = −α² m v
+    plain = moving.all() and net.given_mass is None
+    masses = 1 / net.width if plain else (net.mass[:, None] * moving).astype(net.dtype)
+    gains = -(net.alpha**2) * masses  # ∇L = −α² m v
 
     def product(vector: Floats) -> Floats:
-        changes = change(vector.reshape(net.theta.shape) * moving)
+        direction = vector.reshape(net.theta.shape)
+        changes = change(direction if plain else direction * moving)
         changes *= gains
         return changes.ravel()
 

@@ -51,15 +51,15 @@ def check_rounding(settings: SgdSettings, step: float) -> None:
     }
     fastest = max(changes.values(), default=0.0)
     for part, change in changes.items():
-        # An update of k units in the last place leaves an error of up to about 0.1/k of the targets.
+        # An update of k units in the last place leaves an error near 0.1/k of the targets.
         too_few, travel = change < min(4 * gain, 64) * eps, gain * steps * change
         if (change == fastest and too_few and travel > 4 * eps) or (
             change < eps / 2 and travel > 1e-2
         ):
             scale = f" at alpha={gain:g}" * (gain > 1)
             raise ValueError(
-                f"step {step:g}{scale} changes {part} by about {change:.0e} of itself, which {dtype} "
-                f"loses in rounding; use {'float64 or ' * single}a larger step"
+                f"step {step:g}{scale} changes {part} by about {change:.0e} of itself, which "
+                f"{dtype} loses in rounding; use {'float64 or ' * single}a larger step"
             )
 
 
@@ -67,7 +67,7 @@ def _speeds(settings: SgdSettings) -> list[tuple[str, float, float]]:
     """Each part with its rate and its speed relative to its size, from a few particles and rows."""
     net, data, motion = settings.net, settings.rows, settings.motion
     count = min(net.width, 64)
-    # A large α may start far off, and needs its precision once the residual is of the targets' size.
+    # A large α may start far off, and needs its precision once the residual is as small as y.
     mass = net.mass.sum() / count if net.alpha <= 1 else 0.0
     few = net._moved_to(net.theta[:count], np.full(count, mass))
     rows = data._rows(np.linspace(0, len(data) - 1, min(len(data), 32)).astype(np.intp))
