@@ -23,9 +23,8 @@ def memory() -> None:
     ):
         before = peak_megabytes(prelude.format(rows, model))
         after = peak_megabytes(prelude.format(rows, model) + "; rf.ntk(model, X)")
-        print(
-            f"| ntk, {name} n={rows} d=32: peak memory | {(after - before) / (8e-6 * entries):.2f}× the answer |"
-        )
+        ratio = (after - before) / (8e-6 * entries)
+        print(f"| ntk, {name} n={rows} d=32: peak memory | {ratio:.2f}× the answer |")
 
 
 def activations() -> None:
@@ -53,9 +52,8 @@ def large() -> None:
         ("4096", rf.Network.random(4096, 32, seed=0)),
     ):
         product = partial(rf.ntk_operator(model, X).dot, X[:, 0])
-        print(
-            f"| ntk_operator, relu, N={name} n=100000 d=32: a product | {seconds(product, repeat=1):.2f} s |"
-        )
+        cost = seconds(product, repeat=1)
+        print(f"| ntk_operator, relu, N={name} n=100000 d=32: a product | {cost:.2f} s |")
     for t in ("1000", "np.inf"):
         started = time.perf_counter()
         call = f"rf.kernel_flow(rf.InfiniteNetwork(32), inputs(50_000, 32), {t})"
@@ -72,9 +70,7 @@ def populations() -> None:
         net, teacher = (rf.Network.random(N, 32, activation, bias=bias, seed=N) for N in (1000, 3))
         product = partial(rf.hessian(net, rf.GaussianTeacher(teacher)).dot, np.ones(net.theta.size))
         cost = f"{seconds(product, repeat=3) * 1e3:.0f} ms"
-        print(
-            f"| Population Hessian product, {activation}{' with bias' * bias}, N=1000 d=32 | {cost} |"
-        )
+        print(f"| Population Hessian, {activation}{' with bias' * bias}, N=1000 d=32 | {cost} |")
 
 
 if __name__ == "__main__":

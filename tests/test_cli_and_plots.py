@@ -164,3 +164,24 @@ def test_compare_names_a_mistake_in_one_line(tmp_path, arguments, message):
     result = CliRunner().invoke(main, ["compare", *arguments, "--out", str(tmp_path)])
     assert result.exit_code == 1
     assert message in result.output.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "double-well",
+        "quadratic",
+        "polynomial",
+        "mixture --dim 2 --cells 48",
+        "cosine --coupling 1 --cells 100",
+    ],
+)
+def test_diffuse_runs_three_solvers_that_agree(tmp_path, arguments):
+    options = ["--time", "1", "--particles", "100000", "--step", "0.005", "--out", str(tmp_path)]
+    result = CliRunner().invoke(main, ["diffuse", *arguments.split(), *options])
+    pyplot.close("all")
+    assert result.exit_code == 0, result.output
+    ends = pd.read_csv(tmp_path / "curves.csv").groupby("method").free_energy.last()
+    assert len(ends) == 3
+    assert np.ptp(ends) < 0.02
+    assert (tmp_path / "figure.png").stat().st_size > 10_000

@@ -74,6 +74,22 @@ def test_both_ends_of_a_saddle_are_found(zeros, rng):
     np.testing.assert_allclose(operator.eigenvalues(2, "smallest"), [-5, 0], atol=1e-9)
 
 
+def test_repeated_eigenvalues_are_all_found():
+    corners = 1.0 - 2 * (np.arange(256)[:, None] >> np.arange(8) & 1)
+    kernel, net = rf.ntk_operator(rf.InfiniteNetwork(8), corners), rf.Network(np.ones(8), np.eye(8))
+    assert_close(kernel.eigenvalues(9), np.linalg.eigvalsh(kernel.toarray())[:-10:-1], ulps=1e8)
+    assert abs(rf.hessian(net, rf.GaussianTeacher(net)).eigenvalues(8, "smallest")).max() < 1e-8
+
+
+def test_sharpness_follows_the_scale_until_it_overflows():
+    net, data = problem(30, activation="relu", bias=False)
+    scaled = [rf.Dataset(scale * data.X, 0 * data.y) for scale in (1, 1e-80, 1e80, 1e160)]
+    for scale, rows in zip((1e-160, 1e160), scaled[1:3], strict=True):
+        assert rf.sharpness(net, rows) / scale == pytest.approx(rf.sharpness(net, scaled[0]))
+    with pytest.raises(ValueError, match="overflow float64"):
+        rf.sharpness(net, scaled[3])
+
+
 def test_extreme_eigenvalues_match_the_dense_ones(dtype):
     net, data = problem(40, 30, 3, dtype=dtype)
     for operator in (rf.hessian(net, data), rf.fisher(net, data), rf.ntk_operator(net, data.X)):

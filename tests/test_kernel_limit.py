@@ -158,6 +158,57 @@ def test_with_a_ridge_the_logistic_flow_ends_at_the_minimiser():
     end = rf.kernel_flow(net, data, np.inf, ridge=1e-2).final
     u = reference.losses_and_residuals("logistic", end(data.X), data.y)[1]
     np.testing.assert_allclose(1e-2 * 21 * end.coefficients[:, 0], u, atol=1e-6)
+    integrated = rf.kernel_flow(net, data, np.inf, ridge=1e-2, record=[1, np.inf])
+    np.testing.assert_allclose(integrated.predict(data.X), end(data.X), atol=1e-5)
+
+
+def test_newton_reaches_the_rest_of_a_stiff_softmax_flow():
+    data = rf.datasets.penguins()
+    run = rf.kernel_flow(rf.InfiniteNetwork(2, b_std=1.0, outputs=3), data, np.inf, ridge=1e-6)
+    u = reference.losses_and_residuals("softmax", run.predict(data.X), data.y)[1]
+    np.testing.assert_allclose(1e-6 * len(data) * run.final.coefficients, u, atol=1e-5)
+
+
+def test_a_tiny_ridge_is_still_ridge_regression(rng):
+    x, Z, model = (
+        rng.uniform(-1, 1, (1000, 1)),
+        [[1.5], [2.0]],
+        rf.InfiniteNetwork(1, "erf", b_std=1.0),
+    )
+    y = np.sin(3 * x[:, 0]) + 0.1 * rng.normal(size=1000)
+    expected = rf.ntk(model, Z, x) @ np.linalg.solve(rf.ntk(model, x) + 1e-7 * np.eye(1000), y)
+    for record in (2, [1, np.inf]):
+        found = rf.kernel_flow(model, rf.Dataset(x, y), np.inf, ridge=1e-10, record=record)
+        np.testing.assert_allclose(found.predict(Z), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e6, 3e6, 1e9])
+@pytest.mark.parametrize(("t", "ridge"), [(30, 0), (np.inf, 1e-6)])
+def test_a_small_feature_is_learned_or_the_scale_is_refused(scale, t, ridge, rng):
+    X = rng.normal(size=(300, 3))
+    arguments = rf.InfiniteNetwork(3, "linear"), rf.Dataset(X * [scale, 1, 1], X[:, 1]), t
+    if scale < 1e5:
+        assert rf.loss(rf.kernel_flow(*arguments, ridge=ridge).final, arguments[1]) < 1e-9
+    else:
+        with pytest.raises(ValueError, match="scale the data"):
+            rf.kernel_flow(*arguments, ridge=ridge)
+
+
+def test_a_long_float32_run_at_large_alpha_is_refused():
+    with pytest.raises(ValueError, match=r"alpha=3000.*use float64"):
+        rf.sgd(*problem(100, 40, centered=True, alpha=3000, dtype=np.float32), 3000, batch=None)
+
+
+def test_observers_pickle_and_ignore_scale():
+    net, data = problem(activation="relu", bias=False, outputs=2)
+    huge = rf.Dataset(1e100 * data.X, 1e-200 * data.y)
+    assert rf.kernel_alignment(huge)(net) == pytest.approx(rf.kernel_alignment(data)(net))
+    drift, limit = (
+        pickle.loads(pickle.dumps(rf.kernel_drift(net, data))),
+        rf.InfiniteNetwork(3, outputs=2),
+    )
+    H, wide = rf.ntk(net, data.X), np.einsum("nm,cd->ncmd", rf.ntk(limit, data.X), np.eye(2))
+    assert drift(limit) == pytest.approx(np.linalg.norm(wide - H) / np.linalg.norm(H))
 
 
 def test_the_residual_falls_by_the_kernel_along_a_real_run():

@@ -1,6 +1,7 @@
 // What the binding files share. Python has checked every argument; checks here only guard memory.
 #pragma once
 
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -40,6 +41,10 @@ struct PythonData {
     }
 };
 
+template <class T> std::span<const T> span_of(const Array<T>& array) {
+    return {array.data(), std::size_t(array.size())};
+}
+
 template <class Work> auto without_gil(Work work) {
     const py::gil_scoped_release released;
     return work();
@@ -63,6 +68,8 @@ template <class T> Array<double> masses(const Cloud<T>& cloud, const T* weight) 
 
 void bind_gaussian(py::module_&);
 void bind_gram(py::module_&);
+void bind_ensembles(py::module_&);
+void bind_grids(py::module_&);
 void bind_runtime(py::module_&);
 void bind_activations(py::module_&);
 void bind_data(py::module_&);

@@ -7,6 +7,8 @@ PYBIND11_MODULE(_core, module) {
     rhoflow::bind_clouds(module);
     rhoflow::bind_gaussian(module);
     rhoflow::bind_gram(module);
+    rhoflow::bind_ensembles(module);
+    rhoflow::bind_grids(module);
     rhoflow::bind_sgd(module);
     rhoflow::bind_flow(module);
 }

@@ -5,10 +5,6 @@ namespace rhoflow {
 
 namespace {
 
-std::span<const double> span_of(const Array<double>& array) {
-    return {array.data(), std::size_t(array.size())};
-}
-
 // Python keeps the source alive until it feeds another.
 template <class T> void feed(Sgd<T>& sgd, Source source, Order order, bool ridge_units) {
     require(sgd.batch > 0, "the batch is empty");

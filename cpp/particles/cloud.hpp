@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "parallel/buffer.hpp"
-#include "simd/dispatch.hpp"
+#include "particles/packing.hpp"
 
 namespace rhoflow {
 
@@ -35,14 +35,7 @@ template <class T> class Cloud {
 
     // From an array (width, rows).
     void pack(const T* array, T* packed) const {
-        const Index rows = shape.rows();
-        for_each_block([&](Index b) {
-            for (Index lane = 0; lane < block; ++lane) {
-                const T* from = array + std::min(b * block + lane, shape.width - 1) * rows;
-                T* to = packed + b * block_entries + lane;
-                for (Index row = 0; row < rows; ++row) to[row * block] = from[row];
-            }
-        });
+        pack_rows(array, shape.width, shape.rows(), packed);
     }
 
     // For the kernels: this cloud's shape and masses, with its particles at `positions`.
@@ -53,11 +46,8 @@ template <class T> class Cloud {
 
     // Writes block b, given as [row][lane], into an array (width, rows).
     void unpack_block(Index b, const T* packed, T* out) const {
-        const Index rows = shape.rows(), used = std::min(block, shape.width - b * block);
-        for (Index lane = 0; lane < used; ++lane) {
-            T* to = out + (b * block + lane) * rows;
-            for (Index row = 0; row < rows; ++row) to[row] = packed[row * block + lane];
-        }
+        rhoflow::unpack_block(packed, std::min(block, shape.width - b * block), shape.rows(), block,
+                              out + b * block_entries);
     }
 
     // Blocks lie `step` apart in `packed`.

@@ -132,7 +132,7 @@ template <class T> struct Series {
     T negligible;          // powers of a correlation below this are left out
 };
 
-enum class Stream : std::uint32_t { samples = 1, shuffle, noise, inputs, labels };
+enum class Stream : std::uint32_t { samples = 1, shuffle, noise, inputs, labels, walk, chance };
 
 // The stages of the tile kernel that work on particles.
 template <class T> struct Stages {
@@ -181,6 +181,8 @@ template <class T> struct TangentKernels {
 };
 
 template <class T> struct GramKernels;
+template <class T> struct LangevinKernels;
+struct GridKernels;
 
 template <template <class> class Table> struct Precisions {
     Table<float> float32;
@@ -193,6 +195,8 @@ struct InstructionSet {
     const Precisions<Kernels>* particles;
     const Precisions<TangentKernels>* tangent;
     const Precisions<GramKernels>* gram;
+    const Precisions<LangevinKernels>* langevin;
+    const GridKernels* grid;
     // Words draw * words_per_draw and on of a stream; the same on every instruction set.
     void (*random_words)(std::uint64_t seed, Stream, std::uint64_t draw, std::uint64_t* words);
 };

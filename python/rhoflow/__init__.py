@@ -1,6 +1,6 @@
 """How wide two-layer networks learn: SGD and the mean-field flow, on one model and one clock."""
 
-from . import _core, datasets, plot, reduced
+from . import _core, datasets, diffusion, plot, reduced
 from .activations import PiecewiseLinear, Polynomial, Radial, Unit, activation
 from .bound import measure_bound
 from .curvature import fisher, hessian, hessian_blocks, sharpness
@@ -8,6 +8,7 @@ from .dataset import Dataset
 from .distances import sliced_wasserstein, wasserstein
 from .dynamics.flow import gradient_flow
 from .dynamics.kernel_flow import kernel_flow
+from .dynamics.langevin import langevin
 from .dynamics.mean_field import mean_field
 from .dynamics.optimizers import Adam, Momentum
 from .dynamics.records import log_times
@@ -49,6 +50,7 @@ __all__ = [
     "activation",
     "build_info",
     "datasets",
+    "diffusion",
     "first_variation",
     "fisher",
     "gradient_flow",
@@ -59,6 +61,7 @@ __all__ = [
     "kernel_alignment",
     "kernel_drift",
     "kernel_flow",
+    "langevin",
     "log_times",
     "loss",
     "lowest_particle",

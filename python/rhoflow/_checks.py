@@ -64,7 +64,8 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
 
 def instance(name: str, value: object, kind: type[T]) -> T:
     if not isinstance(value, kind):
-        raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+        article = "an" if kind.__name__[0] in "AEIO" else "a"
+        raise TypeError(f"{name} must be {article} {kind.__name__}, not {type(value).__name__}")
     return value
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 from threadpoolctl import ThreadpoolController
 
@@ -66,18 +67,38 @@ class SymmetricOperator(LinearOperator):  # type: ignore[misc]
         if size <= max(_DENSE, 3 * k):
             return sign * np.linalg.eigvalsh(sign * self.toarray().astype(float))[: -k - 1 : -1]
 
-        start = np.random.default_rng(0).normal(size=size)
         with _pools().limit(limits=1, user_api="blas"):  # idle BLAS threads would spin
-            image = (self @ start).astype(float)
-            if not image.any():
+            return sign * self._largest(sign, k, tol)
+
+    def _largest(self, sign: float, k: int, tol: float) -> Floats:
+        rng, size = np.random.default_rng(0), self.shape[0]
+        vector, scale = rng.normal(size=size), 1.0
+        for _ in range(2):
+            vector = (self @ (vector / linalg.norm(vector))).astype(float)
+            scale = float(linalg.norm(vector, check_finite=False))
+            if not scale < np.inf:
+                raise ValueError(f"the products overflow {self.dtype}; scale the data")
+            if scale == 0:
                 return np.zeros(k)
-            # ARPACK's tolerance is relative to the eigenvalue, so keep that away from 0.
-            scale = float(np.linalg.norm(self @ (image / np.linalg.norm(image))))
-            shifted = LinearOperator(
-                self.shape, lambda v: sign / scale * (self @ v) + 2 * v, dtype=float
+
+        values, vectors = np.empty(0), np.empty((size, 0))
+
+        # ARPACK's tolerance is relative to the eigenvalue, so the shift keeps that away from 0.
+        # Eigenvalues that are known already move below all the others that are known.
+        def shifted(v: Floats) -> Floats:
+            known = vectors @ ((values - values.min(initial=np.inf) + 1) * (v @ vectors))
+            return np.asarray(sign / scale * (self @ v).astype(float) + 2 * v - known)
+
+        # One start finds only one vector of a repeated eigenvalue, so ask until nothing is new.
+        operator = LinearOperator(self.shape, shifted, dtype=float)
+        while k > 1 or len(values) == 0:
+            found, more = eigsh(
+                operator, 1 if len(values) else k, which="LA", v0=rng.normal(size=size), tol=tol / 2
             )
-            found = eigsh(shifted, k, which="LA", v0=start, tol=tol / 2, return_eigenvectors=False)
-        return np.asarray(sign * scale * (np.sort(found)[::-1] - 2))
+            if len(values) and found[0] <= np.sort(values)[-k] + tol:
+                break
+            values, vectors = np.r_[values, found], np.c_[vectors, more]
+        return np.asarray(scale * (np.sort(values)[: -k - 1 : -1] - 2))
 
     def _matmat(self, X: NDArray[Any]) -> NDArray[Any]:
         if np.iscomplexobj(X):

@@ -41,8 +41,8 @@ class Run(Generic[State]):
 
     @property
     def loss(self) -> Floats:
-        """L on all the training data, with no penalty."""
-        return self["loss"]
+        """The first series: L on all the training data, with no penalty; or a diffusion's energy."""
+        return next(iter(self.series.values()))
 
     @property
     def seed(self) -> int | None:
@@ -76,15 +76,15 @@ class Run(Generic[State]):
                 columns[f"{name}{list(index) or ''}"] = column
         return pd.DataFrame(columns)
 
-    def plot(self, name: str = "loss", *, ax: "Axes | None" = None) -> "Axes":
-        """Draw a series against time, with its test version dashed if there is one."""
+    def plot(self, name: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw a series, the first by default, with its test version dashed if there is one."""
         from .plot import compare
 
         return compare({self.method: self}, name, ax=ax)
 
     def __repr__(self) -> str:
-        losses = self.series.get("loss", np.empty(0))
-        change = f", loss {losses[0]:.4g} → {losses[-1]:.4g}" if len(losses) else ""
+        name, losses = next(iter(self.series.items()))
+        change = f", {name} {losses[0]:.4g} → {losses[-1]:.4g}" if len(losses) else ""
         return (
             f"Run({self.method} to t={self.stats['time']:g}, {len(self.times)} records{change}, "
             f"{self.stats['steps']:,} steps in {self.stats['seconds']:.3g} s)"

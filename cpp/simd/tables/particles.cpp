@@ -1,6 +1,8 @@
 // The files here are compiled for each instruction set, with RHOFLOW_ISA as its namespace.
 #include "simd/descent.hpp"
 #include "simd/gram_kernels.hpp"
+#include "simd/grid_kernels.hpp"
+#include "simd/langevin_kernels.hpp"
 #include "simd/online.hpp"
 #include "simd/series.hpp"
 #include "simd/tile.hpp"
@@ -31,8 +33,10 @@ constexpr Kernels<T> kernels{
 constexpr Precisions<Kernels> particles{kernels<float>, kernels<double>};
 extern const Precisions<TangentKernels> tangent;
 extern const Precisions<GramKernels> gram;
+extern const Precisions<LangevinKernels> langevin;
+extern const GridKernels grid;
 
-extern constexpr InstructionSet table{RHOFLOW_NAME(RHOFLOW_ISA), &particles, &tangent, &gram,
-                                      random_words};
+extern constexpr InstructionSet table{
+    RHOFLOW_NAME(RHOFLOW_ISA), &particles, &tangent, &gram, &langevin, &grid, random_words};
 
 } // namespace rhoflow::RHOFLOW_ISA

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from ..run import DivergenceError, ToleranceError
 from .compare import compare
+from .diffuse import diffuse
 from .train import train
 
 
@@ -14,7 +14,7 @@ class _Commands(click.Group):
         """A user's mistake is one line, not a traceback."""
         try:
             return super().invoke(ctx)
-        except (DivergenceError, ToleranceError) as error:
+        except ArithmeticError as error:
             raise click.ClickException(str(error)) from None
         except BrokenPipeError:
             raise
@@ -32,3 +32,4 @@ def main() -> None:
 
 main.add_command(train)
 main.add_command(compare)
+main.add_command(diffuse)

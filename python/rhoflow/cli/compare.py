@@ -38,7 +38,8 @@ _DRIFT_ROWS = 600  # times the outputs
     metavar="A[,A...]",
     help="The scale; several make a sweep.",
 )
-def compare(alpha: tuple[str, ...], **options: Any) -> None:
+@click.option("--tol", type=float, help="Of the flows; by default it falls as the scale grows.")
+def compare(alpha: tuple[str, ...], tol: float | None, **options: Any) -> None:
     """Run SGD, the mean-field flow and the kernel limit from one centred start, on one clock.
 
     FILE is a table (.csv, .tsv, .xlsx, ...), `penguins`, or a population: `teacher`,
@@ -51,12 +52,13 @@ def compare(alpha: tuple[str, ...], **options: Any) -> None:
     for scale in alphas:
         net = start.replace(alpha=scale)
         # A smooth flow is within about 1/α² of the limit, and the tolerance must not hide that.
-        tol = 1e-3 if net.activation.kinked else min(max(1e-2 / scale**2, 1e-8), 1e-4)
+        enough = 1e-3 if net.activation.kinked else min(max(0.1 / scale**2, 1e-7), 1e-4)
+        error = enough if tol is None else tol
         runs["SGD", scale] = study.sgd(net, data, test)
         runs["mean field", scale] = gradient_flow(
-            net, data, study.t, tol=tol, **study.records(test)
+            net, data, study.t, tol=error, **study.records(test)
         )
-    runs[_LIMIT] = kernel_flow(start, data, study.t, tol=tol / 10, **study.records(test))
+    runs[_LIMIT] = kernel_flow(start, data, study.t, tol=min(error, 1e-5), **study.records(test))
 
     rows, named = _table(start, runs, data, test), _named(runs, sweep=len(alphas) > 1)
     click.echo(f"\n{rows.to_string(index=False, float_format='{:.4g}'.format)}\n")

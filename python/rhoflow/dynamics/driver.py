@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..run import DivergenceError, Run
 from .progress import Progress
-from .records import Recorder, record_times
+from .records import Recorder, headline, record_times
 
 State = TypeVar("State")
 State_co = TypeVar("State_co", covariant=True)
@@ -77,12 +77,16 @@ class Driver(Generic[State]):
                 if when > 0:
                     self._record(when, self._reach(when, bar))
                 if until is not None and until(self.state):
-                    last_loss = self.recorder.rows[-1]["loss"]
+                    last_loss = headline(self.recorder.rows[-1])
                     break
             else:
                 last_loss = self._last_loss(t, bar)
             if self.stepper.ran_away(first_loss, last_loss):
-                raise BlowUp(self.time, self.state, f"the loss grew to {last_loss:.3g}")
+                raise BlowUp(
+                    self.time,
+                    self.state,
+                    f"the {next(iter(self.recorder.series()))} grew to {last_loss:.3g}",
+                )
         except BlowUp as blow_up:
             raise self._divergence(blow_up) from None
         except BaseException as error:  # Ctrl-C too
@@ -96,17 +100,17 @@ class Driver(Generic[State]):
 
     def _first_loss(self, *, recorded: bool) -> float:
         if recorded and self.recorder.add(0.0, self.state):
-            return float(self.recorder.rows[0]["loss"])
-        loss = self.recorder.measure(self.state)["loss"]
+            return headline(self.recorder.rows[0])
+        name, loss = next(iter(self.recorder.measure(self.state).items()))
         if not np.isfinite(loss):
-            raise ValueError(f"the loss is {loss} at the start; scale the data, or use float64")
-        return loss
+            raise ValueError(f"the {name} is {loss} at the start; scale the data, or use float64")
+        return float(loss)
 
     def _last_loss(self, t: float, bar: Progress) -> float:
         if self.time == t:
-            return float(self.recorder.rows[-1]["loss"])
+            return headline(self.recorder.rows[-1])
         state = self._reach(t, bar)
-        loss = self.recorder.measure(state)["loss"]
+        loss = headline(self.recorder.measure(state))
         if not np.isfinite(loss):
             raise BlowUp(self.time, self.state)
         self.time, self.state = t, state

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .._checks import Floats
 from ..dataset import Dataset
+from ..kernels import rest
 from ..kernels.infinite import InfiniteKernel
 from ..kernels.matrices import Model, shape_of
 from ..kernels.predictor import KernelPredictor
@@ -17,7 +18,7 @@ from ..objectives import Data, dataset_for
 from ..run import Run, ToleranceError
 from .clock import Clock
 from .driver import Driver, Stepper
-from .kernel_steppers import ClosedFormStepper, integrated
+from .kernel_steppers import SolvedStepper, integrated
 from .networks import matching_test, pieces_of, pooled
 from .records import DEFAULT_RECORDS, Observers, Recorder, record_times
 from .schedules import OfTime, TimeFunction
@@ -78,15 +79,17 @@ def kernel_flow(
         raise ValueError("the law of a must have mean 0, or f₀ grows with α; see model.quadrature")
     first = start._start(start._X)
     recorder = Recorder(_measurements(start, first, test, len(times)), observe, keep=keep)
+    end_only = set(times) <= {0, t}
+    at_rest = end_only and math.isinf(t) and first.size <= rest.LARGEST
     stepper: Stepper[KernelPredictor] = (
-        ClosedFormStepper(start, first, t, clock, end_only=set(times) <= {0, t})
-        if rows.loss == "square"
+        SolvedStepper(start, first, t, clock, end_only=end_only)
+        if rows.loss == "square" or at_rest
         else integrated(start, first, t, clock)
     )
     run = Driver(stepper, recorder, start).run(t, times, until, progress)
     if run.stats.get("error", 0) > tol:
         raise ToleranceError(
-            f"after {run.stats['steps']:,} Krylov steps the predictions are good to "
+            f"after {run.stats['steps']:,} {run.stats['route']} steps the predictions are good to "
             f"{run.stats['error']:.1e}, not to tol={tol:g}; raise tol or ridge, or lower t. "
             "The run is in this exception's .run",
             run,
@@ -106,8 +109,8 @@ def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:
             f"under the {loss} loss the flow has no limit; give a ridge, or a finite t"
         )
     # The flow comes to rest at least as fast as exp(−ridge t).
-    rest = 40 / ridge if ridge and loss != "square" else math.inf
-    return Clock(TimeFunction("schedule", 1.0 if schedule is None else schedule), stop=rest)
+    stop = 40 / ridge if ridge and loss != "square" else math.inf
+    return Clock(TimeFunction("schedule", 1.0 if schedule is None else schedule), stop=stop)
 
 
 def _measurements(start: KernelPredictor, first: Floats, test: Data | None, records: int) -> Scorer:

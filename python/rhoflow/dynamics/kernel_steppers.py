@@ -1,4 +1,4 @@
-"""The kernel limit as a stepper: in closed form for the square loss, or else integrated."""
+"""The kernel limit as a stepper: solved at once where that can be done, or else integrated."""
 
 import time
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Floats
-from ..kernels.linear_flow import Path
+from ..kernels.linear_flow import LinearFlow, Path
 from ..kernels.predictor import KernelPredictor
+from ..kernels.rest import Rest
 from ..network import Network
 from ..objectives import Objective
 from ..objectives.base import Rows
@@ -19,7 +20,7 @@ from .networks import Motion
 METHOD = "kernel limit"
 
 
-class ClosedFormStepper:
+class SolvedStepper:
     """All its work is in one solution, which then gives the state at any time."""
 
     method = METHOD
@@ -27,10 +28,16 @@ class ClosedFormStepper:
     def __init__(
         self, start: KernelPredictor, first: Floats, t: float, clock: Clock, *, end_only: bool
     ) -> None:
-        self.start, self.clock, self.flow = start, clock, start._linear_flow(clock(t))
-        residual = start._columns(start.data._residuals(start._like, first)[0])
-        self.solving, self.done = self.flow.solve(residual, end_only=end_only), 0.0
+        self.start, self.clock, self.done = start, clock, 0.0
         self.path: Path | None = None
+        self.flow: LinearFlow | Rest
+        if start.data.loss == "square":
+            self.flow = start._linear_flow(clock(t))
+            residual = start._columns(start.data._residuals(start._like, first)[0])
+            self.solving = self.flow.solve(residual, end_only=end_only)
+        else:
+            self.flow = Rest(start, first)
+            self.solving = self.flow.solve()
 
     def snap(self, t: float) -> float:
         return t

@@ -40,12 +40,17 @@ def record_times(record: int | ArrayLike, t: float) -> list[float]:
     return list(map(float, np.sort(np.minimum(times, t))))
 
 
+def headline(row: dict[str, Any]) -> float:
+    """A dynamic's first measurement: its loss, or its energy."""
+    return float(next(iter(row.values())))
+
+
 class Recorder(Generic[State]):
     """Collects, at each record, the dynamic's own measurements and the user's observations."""
 
     def __init__(
         self,
-        measure: Callable[[State], dict[str, float]],
+        measure: Callable[[State], dict[str, Any]],
         observe: Observers[State] | None,
         *,
         keep: bool,
@@ -61,9 +66,9 @@ class Recorder(Generic[State]):
         self.rows: list[dict[str, Any]] = []
 
     def add(self, time: float, state: State) -> bool:
-        """Record the state, whole or not at all. Refuses one whose loss is not finite."""
+        """Record the state, whole or not at all. Refuses one whose headline is not finite."""
         row: dict[str, Any] = self.measure(state)
-        if not math.isfinite(row["loss"]):
+        if not math.isfinite(headline(row)):
             return False
         for name, observer in self.observers.items():
             if name in row or name == "time":

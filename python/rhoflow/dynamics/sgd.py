@@ -89,7 +89,13 @@ def sgd(
         schedule=TimeFunction("schedule", 1.0 if schedule is None else schedule),
         temperature=TimeFunction("temperature", temperature),
     )
+    return Driver(stepper_for("SGD", settings, step), recorder, net).run(
+        settings.t, record, until, progress
+    )
+
+
+def stepper_for(method: str, settings: SgdSettings, step: float | None) -> SgdStepper:
     size = default_step(settings) if step is None else check.positive("step", step)
-    stepper = SgdStepper(settings, size)
+    stepper = SgdStepper(settings, size, method)
     check_rounding(settings, size)
-    return Driver(stepper, recorder, net).run(settings.t, record, until, progress)
+    return stepper

@@ -82,14 +82,33 @@ class LinearFlow:
         with np.errstate(all="ignore"):
             gains = np.where(rates > 0, -np.expm1(-rates * t) / rates, t)
         # A null mode's β grows without moving f. Drop it once its rounding would show.
-        if min(self.end, 1 / self.ridge if self.ridge else math.inf) > 1e6 / max(top, 1e-300):
+        if self.ridge <= 10 * self._null(top) and self.end > 1e8 / max(top, 1e-300):
             gains[values <= self._null(top)] = 0
         return gains
+
+    def _check_scaling(self, top: float) -> None:
+        """A small feature's modes are real, but beside a huge feature's they look like rounding."""
+        if min(self.end, 1 / self.ridge if self.ridge else math.inf) * _EPS <= self.wanted / max(
+            top, 1e-300
+        ):
+            return
+        spans = np.ptp(self.X, axis=0)
+        least, most = (
+            spans[spans > 0].min(initial=1 if self.kernel.like.has_bias else np.inf),
+            np.abs(self.X).max(),
+        )
+        if most > 1e5 * least:
+            raise ValueError(
+                f"the inputs reach {most:.1e}, but a feature or the bias spans only {least:.1e}, and "
+                "the kernel loses that in rounding; scale the data"
+            )
 
     def _null(self, top: float) -> float:
         return max(self.size, 64) * _EPS * top
 
     def _path(self, values: Floats, loads: Floats, combine: Product) -> Path:
+        self._check_scaling(values.max())
+
         def at(t: float) -> tuple[Floats, Floats]:
             coordinates = self._gains(values, t)[:, None] * loads if t else 0 * loads
             return combine(coordinates) / len(self.X), combine(values[:, None] * coordinates)
@@ -154,6 +173,7 @@ class LinearFlow:
         matrix[np.diag_indices(self.size)] += self.ridge
         norm = lapack.dlange("1", matrix)
         factor, failed = lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
-        if failed or lapack.dpocon(factor, norm, "L")[0] < max(1e-9, 100 * self._null(1.0)):
+        self._check_scaling(norm)
+        if failed or lapack.dpocon(factor, norm, "L")[0] < 10 * self._null(1.0):
             return None
         return np.asarray(factor)

@@ -1,33 +1,23 @@
 """Functions of a network for `observe=`, that follow its tangent kernel through training."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Floats
-from ..dataset import Dataset
-from ..network import Network
 from ..objectives import Data, dataset_for
 from .matrices import Model, ntk
 
 
-def kernel_drift(start: Model, X: ArrayLike | Dataset) -> Callable[[Network], float]:
+def kernel_drift(start: Model, X: ArrayLike | Data) -> Callable[[Model], float]:
     """The observer ‖H − H₀‖/‖H₀‖, in Frobenius's norm, where H₀ is the kernel of `start` on X."""
-    inputs = X.X if isinstance(X, Dataset) else np.array(X)
+    inputs = dataset_for("kernel_drift", X).X if isinstance(X, Data) else np.array(X)
     first = ntk(start, inputs)
     if not first.any():
         raise ValueError("the kernel of start is zero on X, so it has no relative drift")
-
-    def drift(net: Network) -> float:
-        now, reference = ntk(net, inputs), first
-        if now.ndim > first.ndim:
-            reference = np.einsum("nm,cd->ncmd", first, np.eye(now.shape[1]))
-        now -= reference
-        return _norm(now) / _norm(reference)
-
-    return drift
+    return partial(_drift, inputs, first)
 
 
 def kernel_alignment(data: Data, *, centered: bool = False) -> Callable[[Model], float]:
@@ -40,18 +30,30 @@ def kernel_alignment(data: Data, *, centered: bool = False) -> Callable[[Model],
     y = (rows.y[:, None] == rows.classes if rows.loss == "softmax" else rows.y).astype(float)
     y = y.reshape(len(y), -1)
     y -= centered * y.mean(axis=0)
+    return partial(_alignment, rows.X, y / (_norm(y) or 1), centered)
 
-    def alignment(model: Model) -> float:
-        H = ntk(model, rows.X)
-        H = np.einsum("ncmc->nm", H) if H.ndim == 4 else H
-        for axis in (0, 1) if centered else ():
-            H -= H.mean(axis=axis, keepdims=True)
-        size = _norm(H) * _norm(np.einsum("nc,nd->cd", y, y))
-        return float((np.einsum("nm,mc->nc", H, y) * y).sum() / size) if size else 0.0
 
-    return alignment
+def _drift(X: Floats, first: Floats, model: Model) -> float:
+    now = ntk(model, X)
+    if now.ndim != first.ndim:  # the one at infinite width treats the outputs apart
+        apart = np.eye(max(first, now, key=np.ndim).shape[1])
+        first, now = (
+            H if H.ndim == 4 else np.einsum("nm,cd->ncmd", H, apart) for H in (first, now)
+        )
+    return _norm(now - first) / _norm(first)
+
+
+def _alignment(X: Floats, y: Floats, centered: bool, model: Model) -> float:
+    H = ntk(model, X)
+    H = np.einsum("ncmc->nm", H) if H.ndim == 4 else H
+    for axis in (0, 1) if centered else ():
+        H -= H.mean(axis=axis, keepdims=True)
+    size = _norm(H) * _norm(np.einsum("nc,nd->cd", y, y))
+    return float((np.einsum("nm,mc->nc", H, y) * y).sum() / size) if size else 0.0
 
 
 def _norm(array: Floats) -> float:
-    """Not by BLAS, whose idle threads would spin into the run."""
-    return math.sqrt(np.einsum("i,i->", array.ravel(), array.ravel(), dtype=float))
+    """Without overflow; and BLAS does this one on a single thread."""
+    from scipy.linalg import norm
+
+    return float(norm(array.ravel().astype(float, copy=False), check_finite=False))

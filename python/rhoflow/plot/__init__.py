@@ -2,6 +2,7 @@
 
 from .clouds import animate, histogram, particles, paths
 from .curves import compare
+from .densities import density
 from .networks import decision_regions, fit
 from .summary import summary
 
@@ -9,6 +10,7 @@ __all__ = [
     "animate",
     "compare",
     "decision_regions",
+    "density",
     "fit",
     "histogram",
     "particles",

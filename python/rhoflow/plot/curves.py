@@ -14,14 +14,20 @@ if TYPE_CHECKING:
 
 
 def compare(
-    runs: Mapping[str, Run[Any]], name: str = "loss", *, test: bool = True, ax: "Axes | None" = None
+    runs: Mapping[str, Run[Any]],
+    name: str | None = None,
+    *,
+    test: bool = True,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """Overlay one series of several runs, with its error shaded and its `test` version dashed.
 
+    The series is the first by default, which for networks is the loss.
     An axis is logarithmic when the times were spaced that way, or the values span over a decade.
     """
     if not isinstance(runs, Mapping) or not runs:
         raise TypeError('runs must map names to runs, as in {"SGD": run}')
+    name = name or next(iter(check.instance("each of runs", next(iter(runs.values())), Run)))
     curves = [
         (f"{title}{suffix}", run.times, run[key].reshape(len(run.times), -1), colour, dashes)
         for (title, run), colour in zip(runs.items(), style.colours(len(runs)), strict=True)

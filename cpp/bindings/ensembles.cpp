@@ -1,0 +1,169 @@
+#include "bindings/bindings.hpp"
+#include "diffusion/ensemble.hpp"
+#include "integrate/field.hpp"
+
+namespace rhoflow {
+
+namespace {
+
+// The addresses of (value, value of a number, vector, the value's data, the vector's data).
+Compiled compiled(std::array<std::uintptr_t, 5> at, bool timed, double spacing) {
+    return {reinterpret_cast<decltype(Compiled::value)>(at[0]),
+            reinterpret_cast<decltype(Compiled::value_of_number)>(at[1]),
+            reinterpret_cast<decltype(Compiled::vector)>(at[2]),
+            reinterpret_cast<void*>(at[3]),
+            reinterpret_cast<void*>(at[4]),
+            timed,
+            spacing};
+}
+
+// A capsule's name is its C signature, by SciPy's convention.
+std::tuple<std::string, std::uintptr_t, std::uintptr_t> open_capsule(const py::capsule& capsule) {
+    return {capsule.name() ? capsule.name() : "", std::uintptr_t(capsule.get_pointer()),
+            std::uintptr_t(PyCapsule_GetContext(capsule.ptr()))};
+}
+
+template <class T> Array<T> rows_of(const T* packed, Index count, Index rows) {
+    Array<T> array({count, rows});
+    T* out = array.mutable_data();
+    without_gil([&] { unpack_rows(packed, count, rows, out); });
+    return array;
+}
+
+template <class T>
+std::pair<Array<T>, Array<T>> evaluate(Landscape<T>& landscape, const Array<T>& x, double time) {
+    constexpr Index run = 16;
+    require(x.ndim() == 2 && x.shape(0) > 0 && x.shape(1) == landscape.dim, "malformed points");
+    const Index count = x.shape(0), dim = landscape.dim, size = run * landscape.block;
+    Array<T> values(count), gradients({count, dim});
+    const T* in = x.data();
+    T *value = values.mutable_data(), *gradient = gradients.mutable_data();
+    without_gil([&] {
+        const double work = double(size * dim) + run * landscape.work();
+        Tasks<T>((2 * dim + 1) * size + landscape.scratch_size())
+            .run(ceil_divide(count, size), work, [&](Index task, T* points) {
+                T *slopes = points + dim * size, *heights = slopes + dim * size;
+                const Index first = task * size, used = std::min(size, count - first),
+                            block = landscape.block;
+                for (Index lane = 0; lane < used; lane += block)
+                    pack_block(in + (first + lane) * dim, std::min(block, used - lane), dim, block,
+                               points + lane * dim);
+                landscape.evaluate(points, ceil_divide(used, block), time, slopes, heights,
+                                   heights + size);
+                for (Index lane = 0; lane < used; lane += block)
+                    unpack_block(slopes + lane * dim, std::min(block, used - lane), dim, block,
+                                 gradient + (first + lane) * dim);
+                std::copy_n(heights, used, value + first);
+            });
+    });
+    landscape.check();
+    return {values, gradients};
+}
+
+// `host` maps (x, which are alive, the time, whether values are wanted) to gradients and values.
+template <class T>
+std::unique_ptr<Ensemble<T>> make_ensemble(const Array<T>& x, Scheme scheme, std::uint64_t seed,
+                                           const Array<double>& walls, bool timed,
+                                           const std::optional<py::function>& host) {
+    require(x.ndim() == 2 && x.size() > 0 && walls.size() == 5 * x.shape(1), "malformed particles");
+    const Index count = x.shape(0), dim = x.shape(1);
+    std::vector<Walls<T>> axes;
+    for (const double* row = walls.data(); row < walls.data() + walls.size(); row += 5)
+        axes.push_back({T(row[0]), T(row[1]), row[2] != 0, T(row[3]), T(row[4])});
+    typename Ensemble<T>::Host call;
+    if (host)
+        call = [=, function = *host](const T* at, const T* alive, double time, T* gradients,
+                                     T* values) {
+            using Given = py::array_t<T, py::array::c_style | py::array::forcecast>;
+            const py::gil_scoped_acquire held;
+            const py::tuple given =
+                function(rows_of(at, count, dim), Array<T>(count, alive), time, values != nullptr);
+            const auto add = [&](const Given& array, Index rows, T* to) {
+                require(array.size() == count * rows, "the host gave an array of the wrong size");
+                const Buffer<T> packed(round_up(count, kernels<T>().block) * rows);
+                pack_rows(array.data(), count, rows, packed.data());
+                for_each_entry(packed, [=, from = packed.data()](Index i) { to[i] += from[i]; });
+            };
+            add(Given(given[0]), dim, gradients);
+            if (values) add(Given(given[1]), 1, values);
+        };
+    return std::make_unique<Ensemble<T>>(x.data(), count, dim, scheme, seed, std::move(axes), timed,
+                                         std::move(call));
+}
+
+template <class T>
+bool attempt(Ensemble<T>& ensemble, Landscape<T>& landscape, Index count, double size,
+             double last_size, const Array<double>& temperatures) {
+    require(
+        landscape.dim == ensemble.dim && count >= 0 &&
+            (temperatures.size() == ensemble.dim || temperatures.size() == count * ensemble.dim),
+        "a temperature for each axis");
+    const auto heat = span_of(temperatures);
+    return without_gil([&] { return ensemble.attempt(landscape, {count, size, last_size, heat}); });
+}
+
+template <class T> py::dict arrays(const Ensemble<T>& ensemble, bool trial, bool whole) {
+    const auto& state = trial ? ensemble.trial : ensemble.committed;
+    require(state.x.size() > 0, "there has been no attempt");
+    py::dict result("x"_a = rows_of(state.x.data(), ensemble.count, ensemble.dim),
+                    "accepted"_a = state.accepted);
+    if (whole && state.lag.size())
+        result["lag"] = rows_of(state.lag.data(), ensemble.count, ensemble.dim);
+    if (state.exit_times.size())
+        result["exit_times"] = Array<double>(ensemble.count, state.exit_times.data());
+    return result;
+}
+
+template <class T>
+py::tuple summary(const Ensemble<T>& ensemble, Landscape<T>& landscape, double time) {
+    require(ensemble.trial.x.size() > 0 && landscape.dim == ensemble.dim,
+            "there has been no attempt");
+    const auto found = without_gil([&] { return ensemble.summary(landscape, time); });
+    return py::make_tuple(found.energy, found.alive, found.mean, found.variance);
+}
+
+template <class T> void bind_precision(py::module_& module) {
+    using Numbers = std::vector<T>;
+    using List = std::vector<OwnedTerm<T>>;
+    py::class_<OwnedTerm<T>>(module, sized<T>("Term").c_str())
+        .def(py::init<Form, Index, Numbers, Numbers, Numbers, std::vector<Index>,
+                      const ActivationTable<T>*, Compiled>(),
+             "form"_a, "count"_a, "centre"_a, "gain"_a, "numbers"_a, "factors"_a, "profile"_a,
+             "compiled"_a, py::keep_alive<1, 8>());
+    py::class_<Landscape<T>>(module, sized<T>("Landscape").c_str())
+        .def(py::init<Index, List, List, List, Numbers>(), "dim"_a, "local"_a, "pooled"_a,
+             "paired"_a, "periods"_a, py::keep_alive<1, 3>(), py::keep_alive<1, 5>())
+        .def("evaluate", evaluate<T>, "x"_a, "time"_a);
+    py::class_<Ensemble<T>>(module, sized<T>("Ensemble").c_str())
+        .def(py::init(&make_ensemble<T>), "x"_a, "scheme"_a, "seed"_a, "walls"_a, "timed"_a,
+             "host"_a)
+        .def("attempt", attempt<T>, "landscape"_a, "count"_a, "size"_a, "last_size"_a,
+             "temperatures"_a)
+        .def("commit", &Ensemble<T>::commit)
+        .def("arrays", arrays<T>, "trial"_a, "whole"_a = false)
+        .def("summary", summary<T>, "landscape"_a, "time"_a);
+}
+
+} // namespace
+
+void bind_ensembles(py::module_& module) {
+    py::enum_<Form>(module, "Form")
+        .value("separable", Form::separable)
+        .value("cosine", Form::cosine)
+        .value("monomials", Form::monomials)
+        .value("mixture", Form::mixture)
+        .value("radial", Form::radial)
+        .value("compiled", Form::compiled);
+    py::enum_<Scheme>(module, "Scheme")
+        .value("euler", Scheme::euler)
+        .value("leimkuhler-matthews", Scheme::leimkuhler_matthews)
+        .value("tamed", Scheme::tamed)
+        .value("mala", Scheme::mala);
+    py::class_<Compiled>(module, "Compiled")
+        .def(py::init(&compiled), "addresses"_a, "timed"_a, "spacing"_a);
+    module.def("open_capsule", open_capsule, "capsule"_a);
+    bind_precision<float>(module);
+    bind_precision<double>(module);
+}
+
+} // namespace rhoflow

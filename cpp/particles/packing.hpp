@@ -1,0 +1,42 @@
+// Between arrays (count, rows) and [block][row][lane], where spare lanes copy the last particle.
+#pragma once
+
+#include "parallel/team.hpp"
+#include "simd/dispatch.hpp"
+
+namespace rhoflow {
+
+template <class T> void pack_block(const T* array, Index used, Index rows, Index block, T* packed) {
+    for (Index lane = 0; lane < block; ++lane) {
+        const T* from = array + std::min(lane, used - 1) * rows;
+        for (Index row = 0; row < rows; ++row) packed[row * block + lane] = from[row];
+    }
+}
+
+template <class T>
+void unpack_block(const T* packed, Index used, Index rows, Index block, T* array) {
+    if (rows == 1) return void(std::copy_n(packed, used, array));
+    for (Index lane = 0; lane < used; ++lane)
+        for (Index row = 0; row < rows; ++row)
+            array[lane * rows + row] = packed[row * block + lane];
+}
+
+template <class T> void pack_rows(const T* array, Index count, Index rows, T* packed) {
+    const Index block = kernels<T>().block;
+    parallel_for(ceil_divide(count, block), double(rows * block), [&](Range own) {
+        for (Index first = own.begin * block; first < own.end * block; first += block)
+            pack_block(array + first * rows, std::min(block, count - first), rows, block,
+                       packed + first * rows);
+    });
+}
+
+template <class T> void unpack_rows(const T* packed, Index count, Index rows, T* array) {
+    const Index block = kernels<T>().block;
+    parallel_for(ceil_divide(count, block), double(rows * block), [&](Range own) {
+        for (Index first = own.begin * block; first < own.end * block; first += block)
+            unpack_block(packed + first * rows, std::min(block, count - first), rows, block,
+                         array + first * rows);
+    });
+}
+
+} // namespace rhoflow

@@ -1,0 +1,57 @@
+// A Gaussian blur of exp(in), in logarithms: the soft c-transform of optimal transport, on one
+// axis.
+#pragma once
+
+#include "simd/grid_kernels.hpp"
+#include "simd/maths.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+// exp(x) for x in [-700, 700], with a relative error of 1e-11 and no division.
+RHOFLOW_INLINE Vector<double> quick_exp(Vector<double> x) {
+    using V = Vector<double>;
+    const V shifter(0x1.8p52 + 1023), shifted = fma(x, V(1.4426950408889634), shifter);
+    const V r = fnma(shifted - shifter, V(0.6931471805599453), x);
+    return xsimd::bitwise_cast<double>(xsimd::bitwise_cast<std::uint64_t>(shifted) << 52) *
+           polynomial<double>(r, {1, 1, 1 / 2.0, 1 / 6.0, 1 / 24.0, 1 / 120.0, 1 / 720.0,
+                                  1 / 5040.0, 1 / 40320.0, 1 / 362880.0});
+}
+
+inline void exponentials(const double* in, Index count, double* out) {
+    for (Index at = 0; at < count; at += lanes<double>) store(out + at, exp(load(in + at)));
+}
+
+// The sources that matter to a target move the same way as the target does. So the middle target
+// narrows the search for those on either side, and the work is near to linear in the length.
+inline void soften_between(const double* in, Range sources, Range targets, double curvature,
+                           double* out) {
+    using V = Vector<double>;
+    constexpr Index L = lanes<double>;
+    constexpr double negligible = 24;
+    if (targets.begin == targets.end) return;
+    const Index middle = (targets.begin + targets.end) / 2;
+    const auto term = [=](Index j) RHOFLOW_INLINE_LAMBDA {
+        return load(in + j * L) - curvature * double((j - middle) * (j - middle));
+    };
+    V top = term(sources.begin), other = top, sum = zero<double>();
+    for (Index j = sources.begin + 1; j < sources.end; j += 2)
+        top = max(top, term(j)), other = max(other, term(lesser(j + 1, sources.end - 1)));
+    top = max(top, other);
+
+    Range felt = sources;
+    while (all(term(felt.begin) < top - negligible)) ++felt.begin;
+    while (all(term(felt.end - 1) < top - negligible)) --felt.end;
+    for (Index j = felt.begin; j < felt.end; ++j) sum += quick_exp(max(term(j) - top, V(-700.0)));
+    store(out + middle * L, top + log(sum));
+
+    soften_between(in, {sources.begin, felt.end}, {targets.begin, middle}, curvature, out);
+    soften_between(in, {felt.begin, sources.end}, {middle + 1, targets.end}, curvature, out);
+}
+
+// out[i] = log sum over the sources j of exp(in[j] - (i - j)^2 / (2 variance)), for i below
+// `count`. Each entry is a vector of neighbouring lines.
+inline void soften(const double* in, Range sources, Index count, double variance, double* out) {
+    soften_between(in, sources, {0, count}, 0.5 / variance, out);
+}
+
+} // namespace rhoflow::RHOFLOW_ISA

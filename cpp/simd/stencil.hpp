@@ -1,0 +1,70 @@
+// The Fokker-Planck operator with Scharfetter and Gummel's fluxes, as jumps between cells.
+#pragma once
+
+#include "simd/grid_kernels.hpp"
+#include "simd/maths.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+// Over a rise r in the potential, jumps have the rate r / (exp(r / tau) - 1). The rates up and down
+// are then in the Gibbs ratio, and at tau = 0 they are the upwind scheme's.
+inline void add_rates(const double* rises, Index count, double temperature, double weight,
+                      double* up, double* down) {
+    using V = Vector<double>;
+    for (Index at = 0; at < count; at += lanes<double>) {
+        const V rise = load(rises + at), size = abs(rise);
+        V uphill = zero<double>();
+        if (temperature > 0) {
+            const V ratio = size * (1 / temperature);
+            uphill = select(ratio < 1e-100, V(temperature), size / expm1(min(ratio, V(700.0))));
+            uphill = select(ratio > 600.0, zero<double>(), uphill);
+        }
+        store(up + at, fma(V(weight), uphill + max(-rise, zero<double>()), load(up + at)));
+        store(down + at, fma(V(weight), uphill + max(rise, zero<double>()), load(down + at)));
+    }
+}
+
+// A face's flux is worked out alike from both of its sides, so mass is kept to rounding.
+template <int Dim, bool Sums> void pass_rows_of(const Stencil s, const Pass p, Range rows) {
+    using V = Vector<double>;
+    const Index length = s.shape[2], apart[2] = {s.shape[1] * s.stride, s.stride};
+    const V keep(p.keep), gain(p.gain), before(p.before), after(p.after);
+    for (Index row = rows.begin; row < rows.end; ++row) {
+        const Index first = row * s.stride,
+                    place[2] = {Dim > 2 ? row / s.shape[1] : 0, Dim > 2 ? row % s.shape[1] : row};
+        Index below[3] = {0, 0, -1}, above[3] = {0, 0, 1};
+        for (int axis = 3 - Dim; axis < 2; ++axis) {
+            below[axis] = (place[axis] == 0 ? s.shape[axis] - 1 : -1) * apart[axis];
+            above[axis] = (place[axis] == s.shape[axis] - 1 ? 1 - s.shape[axis] : 1) * apart[axis];
+        }
+        for (Index at = first; at < first + length; at += lanes<double>) {
+            const V here = load(p.now + at), old = load(p.change + at);
+            V inflow = zero<double>();
+            RHOFLOW_UNROLL
+            for (int axis = 3 - Dim; axis < 3; ++axis) {
+                const Index low = at + below[axis];
+                const V in =
+                    fms(V::load_unaligned(s.up[axis] + low), V::load_unaligned(p.now + low),
+                        V::load_unaligned(s.down[axis] + low) * here);
+                const V out =
+                    fms(load(s.up[axis] + at), here,
+                        load(s.down[axis] + at) * V::load_unaligned(p.now + at + above[axis]));
+                inflow += in - out;
+            }
+            const V change = fma(gain, inflow, keep * old);
+            store(p.change + at, change), store(p.next + at, here + change);
+            if (Sums) store(p.sum + at, load(p.sum + at) + fma(before, old, after * change));
+        }
+        p.next[first - 1] = p.next[first + length - 1], p.next[first + length] = p.next[first];
+    }
+}
+
+inline void pass(const Stencil& s, const Pass& p, Range rows) {
+    constexpr void (*versions[3][2])(Stencil, Pass,
+                                     Range) = {{pass_rows_of<1, false>, pass_rows_of<1, true>},
+                                               {pass_rows_of<2, false>, pass_rows_of<2, true>},
+                                               {pass_rows_of<3, false>, pass_rows_of<3, true>}};
+    versions[s.dim - 1][p.sum != nullptr](s, p, rows);
+}
+
+} // namespace rhoflow::RHOFLOW_ISA

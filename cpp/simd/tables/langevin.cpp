@@ -1,0 +1,18 @@
+#include "simd/langevin.hpp"
+#include "simd/terms.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+template <class T>
+constexpr LangevinKernels<T> langevin_kernels{
+    .add_terms = add_terms<T>,
+    .add_pairs = add_pairs<T>,
+    .add_moments = add_moments<T>,
+    .move = move<T>,
+    .accept = accept<T>,
+};
+
+extern constexpr Precisions<LangevinKernels> langevin{langevin_kernels<float>,
+                                                      langevin_kernels<double>};
+
+} // namespace rhoflow::RHOFLOW_ISA

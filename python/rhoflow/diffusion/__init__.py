@@ -1,0 +1,42 @@
+"""One energy, and three solvers that check each other: particles, a grid, and JKO steps."""
+
+from .builtin import Cosine, DoubleWell, Gaussian, GaussianMixture, Polynomial, Quadratic, Radial
+from .certificate import duality_gap
+from .diagnostics import entropy, free_energy, kl_divergence, relaxation
+from .energy import Energy
+from .fokker_planck import fokker_planck
+from .functions import Force, Function
+from .gap import spectral_gap
+from .grid import Grid
+from .jko import jko
+from .network_energy import NetworkEnergy
+from .simulate import simulate
+from .stationary import stationary
+from .transport import interpolate, wasserstein
+
+__all__ = [
+    "Cosine",
+    "DoubleWell",
+    "Energy",
+    "Force",
+    "Function",
+    "Gaussian",
+    "GaussianMixture",
+    "Grid",
+    "NetworkEnergy",
+    "Polynomial",
+    "Quadratic",
+    "Radial",
+    "duality_gap",
+    "entropy",
+    "fokker_planck",
+    "free_energy",
+    "interpolate",
+    "jko",
+    "kl_divergence",
+    "relaxation",
+    "simulate",
+    "spectral_gap",
+    "stationary",
+    "wasserstein",
+]

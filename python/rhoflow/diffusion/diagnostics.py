@@ -1,0 +1,106 @@
+"""How far a density is from rest, and how fast it gets there."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+from ..run import Run
+from .energy import Energy
+from .fields import entropy_of, field_of, integral, log_gibbs
+from .gap import spectral_gap
+from .grid import DensityLike, Grid
+from .stationary import at_rest
+from .transport import wasserstein
+
+
+def free_energy(energy: Energy, grid: Grid, density: DensityLike, *, t: float = 0.0) -> float:
+    """F(ρ), at time t if the energy changes. Temperatures that differ by axis count by their mean."""
+    field = field_of(energy, grid)
+    return field.free_energy(field.start(density), check.real("t", t))
+
+
+def entropy(grid: Grid, density: DensityLike) -> float:
+    """−∫ ρ log ρ"""
+    return entropy_of(grid, check.instance("grid", grid, Grid)._checked("density", density))
+
+
+def kl_divergence(grid: Grid, density: DensityLike, reference: DensityLike) -> float:
+    """∫ ρ log(ρ/reference), with each scaled to mass 1. It is inf if ρ has mass where that has none."""
+    p, q = (
+        check.instance("grid", grid, Grid).density(grid._checked("density", density)),
+        grid.density(grid._checked("reference", reference)),
+    )
+    return math.inf if p[q == 0].any() else divergence(grid, p, np.log(np.where(q > 0, q, 1)))
+
+
+def divergence(grid: Grid, density: Floats, log_reference: Floats) -> float:
+    return max(integral(grid, density, np.log(np.maximum(density, 1e-300)) - log_reference), 0.0)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Relaxation:
+    """A run's approach to `equilibrium`, with an entry for each of `times`.
+
+    Attributes:
+        rate: The fitted λ in KL ∝ exp(−2λt), late in the run; NaN if too few records show a decay.
+        gap: The spectral gap, which the rate tends to unless the start lacks the slowest mode.
+    """
+
+    times: Floats
+    free_energy: Floats
+    entropy: Floats
+    kl: Floats
+    wasserstein: Floats
+    equilibrium: Floats
+    rate: float
+    gap: float
+
+    def __repr__(self) -> str:
+        return f"Relaxation(KL {self.kl[0]:.3g} → {self.kl[-1]:.3g}, W₂ {self.wasserstein[0]:.3g} → {self.wasserstein[-1]:.3g}, rate={self.rate:.6g}, gap={self.gap:.6g})"
+
+
+def relaxation(energy: Energy, grid: Grid, run: Run[Floats]) -> Relaxation:
+    """For a run of any of the three solvers with `keep=True`. Particles count by their histogram."""
+    field = field_of(energy, grid)
+    if len(check.instance("run", run, Run).states) == 0:
+        raise ValueError("run has no states; make it with keep=True")
+    densities = [
+        grid.density(grid.histogram(state) if run.method == "Langevin" else state)
+        for state in run.states
+    ]
+    end = float(run.times[-1])
+    rest = at_rest(field, densities[-1], "descent", end)
+    # From the potential where there is one, since far out the density itself underflows.
+    logs = (
+        log_gibbs(grid, field.potential(rest, end), field.temperatures(end)[0])
+        if energy._reversible
+        else np.log(np.maximum(rest, 1e-300))
+    )
+    kl = np.array([divergence(grid, density, logs) for density in densities])
+    # A histogram of n particles in m cells is about m/2n from its law.
+    floor = np.count_nonzero(densities[-1]) / len(run.final) / 2 if run.method == "Langevin" else 0
+    return Relaxation(
+        run.times,
+        np.array([field.free_energy(*pair) for pair in zip(densities, run.times, strict=True)]),
+        np.array([entropy_of(grid, density) for density in densities]),
+        kl,
+        np.array([wasserstein(grid, density, rest) for density in densities]),
+        rest,
+        _rate(run.times, kl, floor),
+        spectral_gap(energy, grid, guess=rest, t=end),
+    )
+
+
+def _rate(times: Floats, kl: Floats, floor: float) -> float:
+    """From the later half of the records that stand clear of any floor that the run has reached."""
+    falls = -np.diff(np.log(np.maximum(kl, 1e-300))) / np.diff(times)
+    if len(falls) > 1 and falls[-1] < 0.2 * falls.max() and kl[-1] < 1e-5:
+        floor = max(floor, 10 * kl[-1])
+    clear = np.flatnonzero(kl > max(10 * floor, 1e-12))
+    late = clear[(len(clear) - 1) // 2 :]
+    return (
+        -float(np.polyfit(times[late], np.log(kl[late]), 1)[0]) / 2 if len(late) > 1 else math.nan
+    )

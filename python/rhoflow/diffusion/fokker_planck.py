@@ -1,0 +1,67 @@
+"""The Fokker–Planck equation on a grid."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Floats
+from ..dynamics.driver import Driver
+from ..dynamics.records import Observers, Recorder
+from ..run import Run
+from .energy import Energy
+from .fields import field_of
+from .grid import DensityLike, Grid
+from .propagators import LinearPropagator, MagnusPropagator
+
+
+def fokker_planck(
+    energy: Energy,
+    grid: Grid,
+    density: DensityLike,
+    t: float,
+    *,
+    tol: float = 1e-6,
+    max_step: float | None = None,
+    record: int | ArrayLike = 21,
+    observe: Observers[Floats] | None = None,
+    until: Callable[[Floats], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Floats]:
+    """Solve ∂ρ = ∇·(ρ (∇V + ∇W∗ρ − force)) + ∇·(τ∇ρ) up to time t.
+
+    The density keeps its mass and is never negative. It records "free_energy", "entropy", and each
+    axis's "mean" and "variance".
+
+    Args:
+        energy: V, W, τ and any force; or a `NetworkEnergy`.
+        grid: The cells.
+        density: The start: values of the grid's shape, or a function of `grid.points`.
+        t: The end time.
+        tol: The error in time that is aimed for, in L¹. Without an interaction or a change in time,
+            there is only rounding.
+        max_step: Steps under an energy that changes in time stay below max(t/32, 0.01) at time t, or
+            nearly. Give this to be sure of a shorter pulse.
+        record: A count of records, both ends included, or their times.
+        observe: {name: function of the density}, each giving a number or an array at each record.
+        until: A function of the density. The run ends at the first record where it is true.
+        keep: Store the density at each record, in `run.states`.
+        progress: Show a bar. By default, on long work in a terminal or a notebook.
+    """
+    field, t, tol = field_of(energy, grid), check.non_negative("t", t), check.positive("tol", tol)
+    if not 1e-12 <= tol < 1:
+        raise ValueError(f"tol must be from 1e-12 to below 1, not {tol:g}")
+    start, longest = (
+        field.start(density),
+        math.inf if max_step is None else check.positive("max_step", max_step),
+    )
+    stepper = (
+        MagnusPropagator(field, start, t, tol, longest)
+        if field.interacts or energy._timed
+        else LinearPropagator(field, start, t)
+    )
+    recorder = Recorder(stepper.measure, observe, keep=keep)
+    return Driver(stepper, recorder, start).run(t, record, until, progress)

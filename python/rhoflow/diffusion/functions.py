@@ -1,0 +1,159 @@
+"""A user's own potentials and forces, in vectorised Python or compiled."""
+
+import inspect
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from .potential import Potential, Term
+
+_VALUES = ("double (int, double *)", "double (int, double *, void *)")
+_NUMBER = "double (double)"
+_VECTORS = ("void (int, double *, double *)", "void (int, double *, double *, void *)")
+
+
+class Function(Potential):
+    """A potential of your own. Without `gradient`, particles use central differences.
+
+    Args:
+        value: In Python, x of shape (n, d) → (n,); or (x, t) → (n,). Or compiled, as a
+            `scipy.LowLevelCallable` or a Numba `cfunc`: `double f(int d, double *x)`, perhaps with a last
+            `void *`, or on a line `double f(double x)`. It must be safe to call from many threads.
+        gradient: Of the same kind: → (n, d), or `void g(int d, double *x, double *out)`.
+        timed: Whether they take t, which Python's signature tells by default. A compiled one gets t as
+            one more entry of x, and d counts it.
+    """
+
+    value: Any
+    vector: Any
+
+    def __init__(self, value: Any, gradient: Any = None, *, timed: bool | None = None) -> None:
+        self._take({"value": value, "gradient": gradient}, timed)
+
+    def _take(self, given: dict[str, Any], timed: bool | None) -> None:
+        (_, value), (_, vector) = given.items()
+        named = {name: function for name, function in given.items() if function is not None}
+        kinds = {_capsule(function) is not None for function in named.values()}
+        if len(kinds) != 1:
+            raise TypeError("value and gradient must both be Python functions, or both be compiled")
+        if kinds == {False}:
+            for name, function in named.items():
+                check.function(name, function)
+            timed = any(map(_takes_time, named.values())) if timed is None else timed
+        self._set(
+            value=value, vector=vector, timed=timed is not None and check.flag("timed", timed)
+        )
+        if self._addresses and self._addresses[1]:
+            self._set(dim=1)
+
+    @cached_property
+    def _addresses(self) -> list[int]:
+        """As the core's `Compiled` takes them; none for Python functions."""
+        value, vector = _capsule(self.value), _capsule(self.vector)
+        if not (value or vector):
+            return []
+        for found, known in ((value, (*_VALUES, _NUMBER)[: 3 - self.timed]), (vector, _VECTORS)):
+            if found and found[0] not in known:
+                raise TypeError(
+                    f"a compiled function must be one of {', '.join(known)}, not {found[0]}"
+                )
+        (kind, address, data), (_, other, other_data) = (
+            found or ("", 0, 0) for found in (value, vector)
+        )
+        return [address * (kind != _NUMBER), address * (kind == _NUMBER), other, data, other_data]
+
+    def _term(self, dim: int, spacing: float) -> Term | None:
+        if not self._addresses:
+            return None
+        return Term("compiled", compiled=_core.Compiled(self._addresses, self.timed, spacing))
+
+    def _in_python(
+        self, x: Floats, t: float, spacing: float, *, values: bool, slopes: bool
+    ) -> tuple[Any, Any]:
+        heights = self._values(x, t) if values else 0.0
+        if not slopes:
+            return heights, 0.0
+        if self.vector is not None:
+            return heights, self._call("gradient", self.vector, x, t, x.shape)
+        shifted, gradient = x.astype(float), np.empty(x.shape)
+        for axis, column in enumerate(x.T):
+            reach = spacing + 1e-8 * np.abs(column, dtype=float)
+            shifted[:, axis] = high = column + reach
+            above = self._values(shifted, t).copy()
+            shifted[:, axis] = low = column - reach
+            gradient[:, axis] = (above - self._values(shifted, t)) / (high - low)
+            shifted[:, axis] = column
+        return heights, gradient
+
+    def _values(self, x: Floats, t: float) -> Floats:
+        return self._call("potential", self.value, x, t, (len(x),))
+
+    def _call(
+        self, role: str, function: Any, x: Floats, t: float, shape: tuple[int, ...]
+    ) -> Floats:
+        with np.errstate(all="ignore"):
+            given = function(check.frozen(x.view()), *(t,) * self.timed)
+        array = check.floats(f"what the {role} gives", given)
+        # On a line, a column and a vector mean the same.
+        if array.shape != shape and not (
+            array.size == len(x) == np.prod(shape) and array.ndim and len(array) == len(x)
+        ):
+            raise ValueError(
+                f"the {role} must map shape {x.shape} to {shape}, not to {array.shape}"
+            )
+        return array.reshape(shape)
+
+    def __repr__(self) -> str:
+        function = self.vector if self.value is None else self.value
+        return str(getattr(function, "__name__", function))
+
+
+class Force(Function):
+    """A force that need not be a gradient, given as `Function`'s gradient is.
+
+    As a term of a potential its value is 0, and its gradient is minus the force.
+    """
+
+    def __init__(self, force: Any, *, timed: bool | None = None) -> None:
+        self._take({"value": None, "force": force}, timed)
+
+    def _in_python(
+        self, x: Floats, t: float, spacing: float, *, values: bool, slopes: bool
+    ) -> tuple[Any, Any]:
+        return 0.0, -self._call("force", self.vector, x, t, x.shape) if slopes else 0.0
+
+
+def _capsule(function: Any) -> tuple[str, int, int] | None:
+    """The C signature, the address and the user's data, if it is compiled."""
+    if function is None or inspect.isfunction(function):
+        return None
+    import ctypes
+
+    from scipy import LowLevelCallable
+
+    function = getattr(function, "ctypes", function)  # from a Numba cfunc
+    if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        function = LowLevelCallable(function)
+    return (
+        _core.open_capsule(tuple.__getitem__(function, 0))
+        if isinstance(function, LowLevelCallable)
+        else None
+    )
+
+
+def _takes_time(function: Any) -> bool:
+    """Whether it has a second argument that is required, or is called t."""
+    try:
+        arguments = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return False
+    second = arguments[1] if len(arguments) > 1 else None
+    return (
+        second is not None
+        and second.kind <= second.POSITIONAL_OR_KEYWORD
+        and (second.default is second.empty or second.name == "t")
+    )

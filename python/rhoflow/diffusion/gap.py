@@ -1,0 +1,117 @@
+"""The slowest rate at which a density comes to rest."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+from .energy import Energy
+from .fields import Field, field_of
+from .grid import DensityLike, Grid
+from .stationary import at_rest
+
+if TYPE_CHECKING:
+    from .chain import Chain
+
+_MODES = 6
+_DENSE = 64  # cells
+
+
+def spectral_gap(
+    energy: Energy, grid: Grid, *, guess: DensityLike | None = None, t: float = 0.0
+) -> float:
+    """The least rate of decay of the Fokker–Planck operator, apart from the 0 of its stationary state.
+
+    With an interaction it is that of the flow linearised about `stationary(energy, grid, guess=guess)`,
+    and is negative if that is unstable. With a force it is the least real part among the dozen
+    eigenvalues nearest to 0. An energy that changes is frozen at time t.
+    """
+    from .chain import Chain
+
+    field, t = field_of(energy, grid), check.real("t", t)
+    if field.interacts:
+        energy._require_reversible("spectral_gap with an interaction")
+    density = at_rest(field, guess, "descent", t)
+    chain, masses = Chain(grid, field.part(density, t)), density.ravel() * grid.cell_volume
+    if not energy._reversible:
+        solve = chain.solver(chain.outflow())
+        return _least_rate(lambda v: _without(masses, 1, solve(_without(masses, 1, v))), chain, 12)
+    if field.interacts:
+        return _linearised(field, chain, density, t)
+    return _symmetric(chain, np.sqrt(masses))
+
+
+def _symmetric(chain: "Chain", root: Floats) -> float:
+    """In the variable ρ/√π the operator is BᵀB, and the gap is B's second singular value, squared.
+
+    Rounding blurs the eigenvalues of BᵀB by eps times the largest, which would swamp a metastable
+    gap. So they only pick a few slow modes, on which B itself is then taken.
+    """
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    B, size = chain.faces(np.sqrt(chain.up), np.sqrt(chain.down)), chain.size
+    matrix = (B.T @ B).tocsr()
+    if size <= _DENSE:
+        return float(np.linalg.svd(B.toarray(), compute_uv=False)[-2] ** 2)
+    solve = (
+        chain.solver(matrix) if chain.factorable else lambda v: 2 * v - matrix @ v / chain.fastest
+    )
+    slow = LinearOperator(
+        matrix.shape, lambda v: _without(root, root, solve(_without(root, root, v))), dtype=float
+    )
+    start = np.random.default_rng(0).normal(size=size)
+    modes = eigsh(slow, _MODES if chain.factorable else 1, which="LA", v0=start, ncv=30, tol=1e-12)[
+        1
+    ]
+    modes = np.linalg.qr(np.column_stack([root, modes]))[0][:, 1:]
+    return float(np.linalg.svd(B @ modes, compute_uv=False)[-1] ** 2)
+
+
+def _linearised(field: Field, chain: "Chain", density: Floats, t: float) -> float:
+    """In the same variable the operator is BᵀB (I + √π W √π/τ)."""
+    from scipy.sparse.linalg import LinearOperator, minres
+
+    root, B = (
+        np.sqrt(density.ravel() * field.grid.cell_volume),
+        chain.faces(np.sqrt(chain.up), np.sqrt(chain.down)),
+    )
+    solve, temperature, made = (
+        chain.solver(B.T @ B),
+        field.temperatures(t)[0],
+        field.potential(density, t),
+    )
+
+    def stiffness(v: Floats) -> Floats:
+        size = 1e-3 / (np.abs(v).max() or 1)
+        more = (size * root * v / field.grid.cell_volume).reshape(density.shape)
+        change = (field.potential(density + more, t) - made).ravel()
+        return v + _without(root, root, root * change / (size * temperature))
+
+    operator = LinearOperator((chain.size,) * 2, stiffness, dtype=float)
+
+    def inverse(v: Floats) -> Floats:
+        image = _without(root, root, solve(_without(root, root, v)))
+        return np.asarray(minres(operator, image, rtol=1e-11)[0])
+
+    return _least_rate(inverse, chain, _MODES)
+
+
+def _least_rate(inverse: Any, chain: "Chain", count: int) -> float:
+    from scipy.sparse.linalg import LinearOperator, eigs
+
+    if chain.size <= _DENSE:
+        values = np.linalg.eigvals([inverse(unit) for unit in np.eye(chain.size)])
+        values = values[np.argsort(-np.abs(values))[: min(count, chain.size - 1)]]
+    else:
+        operator, start = (
+            LinearOperator((chain.size,) * 2, inverse, dtype=float),
+            np.random.default_rng(0).normal(size=chain.size),
+        )
+        values = eigs(operator, count, v0=start, tol=1e-9, return_eigenvectors=False)
+    return float((1 / values).real.min() - chain.shift)
+
+
+def _without(mode: Floats, dual: Floats | float, vector: Floats) -> Floats:
+    """Takes out the stationary mode."""
+    return np.asarray(vector - mode * (dual * vector).sum())

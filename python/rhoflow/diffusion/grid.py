@@ -1,0 +1,167 @@
+"""A box of equal cells, on which densities live."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from .._immutable import Immutable
+
+DensityLike: TypeAlias = ArrayLike | Callable[[Floats], ArrayLike]
+
+
+class Grid(Immutable):
+    """`shape` cells in the box `bounds`, [(low, high), ...], in 1 to 3 dimensions.
+
+    No mass crosses a wall, except on a `periodic` axis; that is one flag, or one for each axis.
+
+    Attributes:
+        spacing: The cells' width on each axis.
+    """
+
+    bounds: Floats
+    shape: tuple[int, ...]
+    periodic: tuple[bool, ...]
+    spacing: Floats
+
+    def __init__(
+        self,
+        bounds: ArrayLike,
+        shape: int | Sequence[int],
+        *,
+        periodic: bool | Sequence[bool] = False,
+    ) -> None:
+        box = check.finite("bounds", as_box("bounds", bounds))
+        if len(box) > 3:
+            raise ValueError(f"a grid has 1 to 3 axes, not {len(box)}; simulate takes any number")
+        cells = tuple(
+            check.integer("shape", count, 2) for count in _by_axis("shape", shape, len(box))
+        )
+        wraps = tuple(
+            check.flag("periodic", flag) for flag in _by_axis("periodic", periodic, len(box))
+        )
+        check.fits_in_memory(
+            f"a grid of shape {cells}", 160.0 * math.prod(cells), "use fewer cells"
+        )
+        self._set(bounds=box, shape=cells, periodic=wraps, spacing=(box[:, 1] - box[:, 0]) / cells)
+
+    @property
+    def dim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def cell_volume(self) -> float:
+        return float(self.spacing.prod())
+
+    @property
+    def axes(self) -> list[Floats]:
+        """The cells' centres along each axis."""
+        steps = zip(self.bounds.mean(axis=1), self.shape, self.spacing, strict=True)
+        return [
+            middle + (np.arange(count) - (count - 1) / 2) * width for middle, count, width in steps
+        ]
+
+    @property
+    def points(self) -> Floats:
+        """The cells' centres, (cells, d), in C order."""
+        return self._points
+
+    def density(self, values: DensityLike) -> Floats:
+        """Values at the centres, or a function of `points`, scaled to have mass 1."""
+        density = self._checked("values", values)
+        return np.asarray(density / (density.sum() * self.cell_volume))
+
+    def gaussian(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> Floats:
+        """The density N(mean, diag(std²)) at the centres, scaled to have mass 1 in the box."""
+        means = [check.real("mean", value) for value in _by_axis("mean", mean, self.dim)]
+        stds = [check.positive("std", value) for value in _by_axis("std", std, self.dim)]
+        squares = (
+            np.square(self._nearest(axis, x - means[axis]) / stds[axis])
+            for axis, x in enumerate(self.axes)
+        )
+        factors = np.meshgrid(
+            *(np.exp((square.min() - square) / 2) for square in squares), indexing="ij", sparse=True
+        )
+        return self.density(math.prod(factors))
+
+    def histogram(self, x: ArrayLike) -> Floats:
+        """The density of particles (n, d). Those outside the box count toward its total alone."""
+        points = check.matrix("x", x, f"(particles, {self.dim})")
+        if points.shape[1] != self.dim:
+            raise ValueError(f"x has {points.shape[1]} axes, but the grid has {self.dim}")
+        counts = np.histogramdd(points, self.shape, self.bounds.tolist())[0]
+        return np.asarray(counts / (len(points) * self.cell_volume))
+
+    def sample(self, density: DensityLike, n: int, *, seed: int | None = None) -> Floats:
+        """n particles from a density, (n, d)."""
+        masses, rng = (
+            self._checked("density", density).ravel(),
+            np.random.default_rng(check.seed(seed)),
+        )
+        cells = rng.choice(masses.size, check.integer("n", n), p=masses / masses.sum())
+        return self.points[cells] + self.spacing * rng.uniform(-0.5, 0.5, (n, self.dim))
+
+    def __repr__(self) -> str:
+        periodic = f", periodic={self.periodic}" if any(self.periodic) else ""
+        return f"Grid({list(map(tuple, self.bounds.tolist()))}, {self.shape}{periodic})"
+
+    def _checked(self, name: str, given: DensityLike) -> Floats:
+        values = check.floats(name, given(self.points) if callable(given) else given, np.float64)
+        if values.shape not in (self.shape, (math.prod(self.shape),), (math.prod(self.shape), 1)):
+            raise ValueError(f"{name} must have the grid's shape {self.shape}, not {values.shape}")
+        values = values.reshape(self.shape)
+        if not (values.min() >= 0 and 0 < values.sum() < math.inf):
+            bad = ~(np.isfinite(values) & (values >= 0))
+            where = tuple(map(int, np.unravel_index(bad.argmax(), self.shape)))
+            cause = (
+                f"is {values[where]} at cell {where}" if bad.any() else f"sums to {values.sum()}"
+            )
+            raise ValueError(f"{name} must be finite and 0 or more, with some mass, but {cause}")
+        return values
+
+    def _nearest(self, axis: int, gaps: Floats) -> Floats:
+        """To the nearest image, on a periodic axis."""
+        length = self.spacing[axis] * self.shape[axis]
+        return np.asarray(gaps - self.periodic[axis] * length * np.round(gaps / length))
+
+    def _moments(self, density: Floats) -> dict[str, Floats]:
+        means, variances = np.empty((2, self.dim))
+        for axis, x in enumerate(self.axes):
+            marginal = density.sum(axis=tuple(set(range(self.dim)) - {axis}))
+            means[axis] = (marginal * x).sum() / marginal.sum()
+            variances[axis] = (marginal * np.square(x - means[axis])).sum() / marginal.sum()
+        return {"mean": means, "variance": variances}
+
+    @cached_property
+    def _points(self) -> Floats:
+        return check.frozen(lattice(self.axes))
+
+    @cached_property
+    def _native(self) -> _core.Grid:
+        return _core.Grid(self.shape, self.spacing.tolist(), self.periodic)
+
+
+def lattice(axes: Sequence[Floats]) -> Floats:
+    return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1).reshape(-1, len(axes))
+
+
+def as_box(name: str, bounds: ArrayLike) -> Floats:
+    box = np.array(check.floats(name, bounds, np.float64), ndmin=2)
+    if box.ndim != 2 or box.shape[1] != 2 or len(box) == 0:
+        raise ValueError(f"{name} must list (low, high) for each axis, not have shape {box.shape}")
+    if not (box[:, 0] < box[:, 1]).all():
+        raise ValueError(f"{name} must have low < high on each axis, and {box.tolist()} does not")
+    return box
+
+
+def _by_axis(name: str, value: Any, dim: int) -> list[Any]:
+    values = list(value) if np.ndim(value) else [value] * dim
+    if len(values) != dim:
+        raise ValueError(f"{name} must have an entry for each of the {dim} axes, not {len(values)}")
+    return values

@@ -1,0 +1,136 @@
+"""Jordan, Kinderlehrer and Otto's scheme: ρ ← argmin F(·) + W₂²(·, ρ)/(2h)."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from ..dynamics.driver import Driver
+from ..dynamics.fixed_steps import StepTimes
+from ..dynamics.records import Observers, Recorder
+from ..run import Run
+from .energy import Energy
+from .fields import Field, field_of
+from .grid import DensityLike, Grid
+from .grid_stepper import GridStepper
+
+_MOST_ROUNDS = 300
+
+
+def jko(
+    energy: Energy,
+    grid: Grid,
+    density: DensityLike,
+    t: float,
+    *,
+    step: float,
+    tol: float = 1e-6,
+    record: int | ArrayLike = 21,
+    observe: Observers[Floats] | None = None,
+    until: Callable[[Floats], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Floats]:
+    """Take proximal steps of the free energy in the distance W₂, up to time t.
+
+    The arguments and records are `fokker_planck`'s. The energy must be a gradient's, with one
+    temperature, and is read at the end of each step. `tol` is each step's residual, in L¹.
+
+    Raises:
+        ArithmeticError: A step did not converge. The run so far is in its `.run`.
+    """
+    field, t = field_of(energy, grid), check.non_negative("t", t)
+    energy._require_reversible("jko")
+    if not 1e-9 <= check.positive("tol", tol) < 1:
+        raise ValueError(f"tol must be from 1e-9 to below 1, not {tol:g}")
+    start = field.start(density)
+    stepper = Proximal(field, start, t, check.positive("step", step), tol)
+    recorder = Recorder(stepper.measure, observe, keep=keep)
+    return Driver(stepper, recorder, start).run(t, record, until, progress)
+
+
+class Proximal(GridStepper, StepTimes):
+    """Between walls on a line it works in quantile coordinates, and otherwise by Sinkhorn's method."""
+
+    method = "JKO"
+
+    def __init__(self, field: Field, density: Floats, t: float, step: float, tol: float) -> None:
+        GridStepper.__init__(self, field, density)
+        StepTimes.__init__(self, t, step)
+        grid, self.tol, self.committed, self.sum = field.grid, tol, 0, float(density.sum())
+        on_a_line = grid.periodic == (False,)
+        self.core = (
+            _core.QuantileFlow(density / self.sum) if on_a_line else _core.Sinkhorn(grid._native)
+        )
+
+    def advance(self, t: float, budget: float) -> bool:
+        deadline = time.perf_counter() + budget
+        while self.committed < self._steps_to(t) and time.perf_counter() < deadline:
+            self.density = self._step(
+                self._time(self.committed + 1), self.step * self._share_of(self.committed + 1)
+            )
+            self.committed += 1
+            if isinstance(self.core, _core.QuantileFlow):
+                self.core.commit()
+        return self.committed >= self._steps_to(t)
+
+    def at(self, t: float) -> Floats:
+        self.shown = t
+        return self.density
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        state = {"density": self.density, "step": np.array(self.committed)}
+        if isinstance(self.core, _core.QuantileFlow):
+            state["edges"], state["masses"] = self.core.chain()
+        return state
+
+    def progress(self) -> float:
+        return self.committed / max(self.total, 1)
+
+    def stats(self) -> dict[str, Any]:
+        return {"steps": self.committed, "evaluations": self.core.iterations, "step": self.step}
+
+    def _step(self, t: float, h: float) -> Floats:
+        """An interaction is held fixed and then updated, with Aitken's relaxation, until it agrees."""
+        field, temperature = self.field, float(self.field.temperatures(t)[0])
+        potential, relaxation, last = field.potential(self.density, t), 1.0, None
+        density = self._solve(h * potential, h * temperature)
+        for _ in range(_MOST_ROUNDS if field.interacts else 0):
+            excess = field.potential(density, t) - potential
+            # Only its variation over the mass matters.
+            felt = np.sqrt(density) * (excess - (density * excess).sum() / self.sum)
+            if last is not None and (felt != last).any():
+                relaxation *= -(last * (felt - last)).sum() / np.square(felt - last).sum()
+                relaxation = min(max(relaxation, 1e-3), 3.0) if relaxation > 0 else 1.0
+            potential, last = potential + relaxation * excess, felt
+            density, before = self._solve(h * potential, h * temperature), density
+            if np.abs(density - before).sum() <= self.tol * self.sum * min(relaxation, 1):
+                return density
+        if field.interacts:
+            raise self._failure("the interaction did not settle")
+        return density
+
+    def _solve(self, potential: Floats, temperature: float) -> Floats:
+        if isinstance(self.core, _core.QuantileFlow):
+            cell = float(self.field.grid.spacing[0]) ** 2
+            masses = self.core.attempt(potential / cell, temperature / cell)
+            if masses is None:
+                raise self._failure("Newton's method did not converge")
+            return masses * self.sum
+        masses, residual = self.core.proximal(
+            self.density / self.sum, potential, temperature, self.tol
+        )
+        if not residual <= self.tol:
+            raise self._failure(f"the residual stopped at {residual:.1e}")
+        return masses * self.sum
+
+    def _failure(self, cause: str) -> ArithmeticError:
+        when = self._time(self.committed)
+        return ArithmeticError(
+            f"in the JKO step from t = {when:g}, {cause}; take a step under {self.step:g}"
+        )

@@ -1,0 +1,116 @@
+"""A network's free energy, for the solvers on a grid: its particles are the grid's points."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as check
+from .._checks import Floats
+from ..dynamics.schedules import OfTime
+from ..network import Network, PerPart, checked_network, per_part
+from ..objectives import Data, objective_of
+from .boltzmann import Boltzmann
+from .energy import Energy
+from .fields import Field, integral
+from .grid import DensityLike, Grid
+
+
+class _NetworkField(Field):
+    energy: "NetworkEnergy"
+
+    def __init__(self, energy: "NetworkEnergy", grid: Grid) -> None:
+        super().__init__(energy, grid)
+        self.objective, self.cells = objective_of(energy.net, energy.data), energy._on(grid)
+        self.penalty = (energy._decay * np.square(self.cells.theta)).sum(axis=1).reshape(
+            grid.shape
+        ) / 2
+
+    def potential(self, density: Floats, t: float) -> Floats:
+        """Ψ/α + λ‖θ‖²/2, where Ψ/α = −a·v_a."""
+        net, a = self._network(density), self.cells._columns["a"]
+        return np.asarray(
+            self.penalty
+            - (net.theta[:, a] * self.objective.velocity(net)[:, a])
+            .sum(axis=1)
+            .reshape(density.shape)
+        )
+
+    def internal_energy(self, density: Floats, t: float) -> float:
+        loss = self.objective.score(self._network(density))["loss"]
+        return loss / self.cells.alpha**2 + integral(self.grid, density, self.penalty)
+
+    def measure(self, density: Floats, t: float) -> dict[str, Any]:
+        return self.objective.score(self._network(density)) | super().measure(density, t)
+
+    def check_normalisable(self, density: Floats) -> None:
+        heat = float(self.temperatures(0).mean())
+        Boltzmann(
+            self._network(density).replace(trainable=self.energy.net.trainable),
+            self.objective,
+            heat,
+            self.energy._decay,
+        ).check()
+
+    def _network(self, density: Floats) -> Network:
+        return self.cells._moved_to(self.cells.theta, density.ravel() * self.grid.cell_volume)
+
+
+class NetworkEnergy(Energy):
+    """F = L/α² + (λ/2) E‖θ‖² + τ ∫ ρ log ρ, as `rf.langevin` descends it.
+
+    The grid's axes are the columns of `net.theta` that are trainable, of which there may be up to three.
+    A frozen part must be the same for every particle. Otherwise `net` gives only its kind of unit and α.
+    """
+
+    _field = _NetworkField
+    net: Network
+    data: Data
+    weight_decay: PerPart
+
+    def __init__(
+        self, net: Network, data: Data, *, temperature: OfTime, weight_decay: PerPart = 0.0
+    ) -> None:
+        super().__init__(None, temperature=temperature)
+        objective_of(checked_network("net", net), data)
+        self._set(net=net._in_float64(), data=data, weight_decay=weight_decay)
+        if np.ptp(net.theta[:, ~self._moving], axis=0).any():
+            raise ValueError("on a grid, a frozen part must be the same for every particle")
+        if not 0 < self._moving.sum() <= 3 or not np.isfinite(self._decay).all():
+            raise ValueError(
+                f"a grid takes 1 to 3 trainable numbers for each particle, not {self._moving.sum()}; see rf.langevin"
+            )
+
+    def network(self, grid: Grid, density: DensityLike) -> Network:
+        """The network whose particles are the grid's points, with the density's masses."""
+        self._check_dim("the grid", check.instance("grid", grid, Grid).dim, 1.0)
+        masses = grid._checked("density", density).ravel() * grid.cell_volume
+        return self._on(grid).replace(mass=masses, trainable=self.net.trainable)
+
+    def __repr__(self) -> str:
+        return f"NetworkEnergy({self.net!r}, {self.data!r}, temperature={self.temperature!r}, weight_decay={self.weight_decay!r})"
+
+    @property
+    def _interacts(self) -> bool:
+        return True
+
+    @property
+    def _moving(self) -> Any:
+        return self.net._by_column(self.net._rates()) > 0
+
+    @property
+    def _decay(self) -> Floats:
+        return np.asarray(
+            self.net._by_column(per_part("weight_decay", self.weight_decay, 0.0)) * self._moving
+        )
+
+    def _check_dim(self, name: str, dim: int, size: float) -> None:
+        if dim != self._moving.sum():
+            raise ValueError(
+                f"{name} has {dim} axes, but a particle has {self._moving.sum()} trainable numbers"
+            )
+
+    def _on(self, grid: Grid) -> Network:
+        """Only v_a is needed of it, and that is cheaper with the rest frozen."""
+        theta = np.tile(self.net.theta[0], (len(grid.points), 1))
+        theta[:, self._moving] = grid.points
+        return self.net.replace(theta=theta, mass=None, trainable="a")

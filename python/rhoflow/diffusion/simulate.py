@@ -1,0 +1,136 @@
+"""Langevin particles."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from ..dynamics.driver import Driver
+from ..dynamics.records import DEFAULT_RECORDS, Observers, Recorder
+from ..run import Run
+from .energy import Energy
+from .grid import as_box
+from .walkers import Walkers
+
+
+def simulate(
+    energy: Energy,
+    x0: ArrayLike,
+    t: float,
+    *,
+    step: float,
+    method: str = "euler",
+    reflect: ArrayLike | None = None,
+    periodic: ArrayLike | None = None,
+    absorb: ArrayLike | None = None,
+    seed: int | None = None,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Floats] | None = None,
+    until: Callable[[Floats], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Floats]:
+    """Move particles by dX = (force − ∇V − ∇W∗ρ) dt + √(2τ) dW, where ρ is their own law.
+
+    It records "energy" (the mean of V + ½ W∗ρ), and each axis's "mean" and "variance".
+
+    Args:
+        energy: V, W, τ and any force.
+        x0: The start, (n, d). Work is in float32 if this is.
+        t: The end time. The last step is shortened to end there.
+        step: The step.
+        method: "euler"; "leimkuhler-matthews", whose stationary law has an error of second order;
+            "tamed", for steep potentials; or "mala", whose stationary law is exact.
+        reflect: A box, [(low, high), ...], whose walls mirror particles. A side may be infinite.
+        periodic: A box that wraps round, with (−inf, inf) for each axis that does not.
+        absorb: A box whose walls stop particles. `run.stats["exit_times"]` then has each one's time,
+            or inf if it stayed in, and `run["survival"]` the share that is left.
+        seed: For the noise. Two runs with one seed and step share it, particle by particle.
+        record: A count of records, both ends included, or their times. They snap to steps.
+        observe: {name: function of the particles}, each giving a number or an array at each record.
+        until: A function of the particles. The run ends at the first record where it is true.
+        keep: Store the particles at each record, in `run.states`.
+        progress: Show a bar. By default, on long work in a terminal or a notebook.
+
+    Raises:
+        DivergenceError: The run blew up.
+    """
+    if type(energy) is not Energy:
+        raise TypeError(
+            f"energy must be an Energy, not {type(energy).__name__}; for networks see rf.langevin"
+        )
+    x = check.matrix("x0", x0, "(particles, dim)")
+    check.integer("the number of particles", len(x), most=2**32 - 64)
+    t, step = check.non_negative("t", t), check.positive("step", step)
+    method = check.one_of("method", method, _core.Scheme.__members__)
+    energy._check_dim("x0", x.shape[1], float(np.ptp(x[:1000])) or 1.0)
+    if method == "mala":
+        energy._require_reversible("method='mala'")
+        if energy._interacts:
+            raise ValueError("method='mala' tests each particle alone, so it takes no interaction")
+    if absorb is not None and method not in ("euler", "tamed"):
+        raise ValueError(
+            f"absorb needs Brownian paths, from method 'euler' or 'tamed', not {method!r}"
+        )
+    walls = _walls(x, reflect, periodic, absorb)
+    _check_rounding(energy, x, t, step)
+    walkers = Walkers(energy, x, t, step, method, walls, check.seed(seed))
+    recorder = Recorder(walkers.measure, observe, keep=keep)
+    return Driver(walkers, recorder, walkers.last["x"]).run(t, record, until, progress)
+
+
+def _walls(
+    x: Floats, reflect: ArrayLike | None, periodic: ArrayLike | None, absorb: ArrayLike | None
+) -> Floats:
+    dim = x.shape[1]
+
+    def box(name: str, given: ArrayLike | None) -> Floats:
+        sides = np.array([[-math.inf, math.inf]]) if given is None else as_box(name, given)
+        if len(sides) not in (1, dim):
+            raise ValueError(f"x0 has {dim} axes, but {name} has {len(sides)}")
+        return np.broadcast_to(sides, (dim, 2))
+
+    mirrors, rings, exits = (
+        box("reflect", reflect),
+        box("periodic", periodic),
+        box("absorb", absorb),
+    )
+    wraps = np.isfinite(rings[:, 0]) | np.isfinite(rings[:, 1])
+    if not np.isfinite(rings[wraps]).all() or np.isfinite(mirrors[wraps]).any():
+        raise ValueError("a periodic axis needs two finite ends, and cannot reflect as well")
+    sides = np.where(wraps[:, None], rings, mirrors)
+    if np.isfinite(sides).any():
+        rounded = sides.astype(x.dtype)
+        outside = ((x < rounded[:, 0]) | (x > rounded[:, 1])).any(axis=1)
+        if outside.any():
+            row = outside.argmax()
+            raise ValueError(
+                f"x0 must lie within the walls {sides.tolist()}, but row {row} is {x[row].tolist()}"
+            )
+    return np.column_stack([sides, wraps, exits])
+
+
+def _check_rounding(energy: Energy, x: Floats, t: float, step: float) -> None:
+    """On each axis a step must not vanish when it is added to the particles."""
+    some, eps = x[:256].astype(float), float(np.finfo(x.dtype).eps)
+    sizes = np.abs(some).mean(axis=0)
+    # Noise of a few units in the last place dithers the rounding, which then loses no drift.
+    noise = np.sqrt(2 * step * energy._temperatures(np.zeros(1), x.shape[1])[0])
+    if t < 4 * step or (noise >= 16 * eps * sizes).all():
+        return
+    with np.errstate(all="ignore"):
+        drift = step * np.abs(
+            (energy.potential + energy.force).gradient(some)
+            + energy.interaction.gradient(some - some.mean(axis=0))
+        ).mean(axis=0)
+    moves, travel = np.maximum(noise, drift), noise * math.sqrt(t / step) + drift * t / step
+    if ((moves < 16 * eps * sizes) & (travel > 16 * eps * sizes)).any():
+        raise ValueError(
+            f"step {step:g} moves the particles by less than {x.dtype} keeps in rounding; use "
+            f"{'float64 or ' * (x.itemsize == 4)}a larger step"
+        )

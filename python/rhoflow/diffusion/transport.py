@@ -1,0 +1,121 @@
+"""Optimal transport between two densities on a grid. Each is scaled to mass 1."""
+
+import itertools
+import math
+
+import numpy as np
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from .grid import DensityLike, Grid, lattice
+
+_TOLERANCE, _POINTS_A_CELL = 1e-5, 3
+
+
+def wasserstein(grid: Grid, first: DensityLike, second: DensityLike) -> float:
+    """W₂. On a line it is exact for densities that are constant in each cell."""
+    p, q = _masses(grid, first, second)
+    if grid.periodic != (False,):
+        return math.sqrt(2 * max(_transport(grid, p, q)[0], 0))
+    masses, start, end = _quantiles(grid, p, q)
+    left, right = end - start
+    return math.sqrt((masses * (left**2 + left * right + right**2)).sum() / 3)
+
+
+def interpolate(grid: Grid, first: DensityLike, second: DensityLike, s: float | Floats) -> Floats:
+    """McCann's displacement interpolation: each bit of mass goes the share s of its straight way.
+
+    `s` is from 0 to 1. For a list of them, the result has a density for each.
+    """
+    p, q = _masses(grid, first, second)
+    shares = check.floats("s", s, np.float64)
+    if not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(f"s must be from 0 to 1, not {shares.tolist()}")
+    if grid.periodic == (False,):
+        masses, start, end = _quantiles(grid, p, q)
+        edges, levels = (
+            np.linspace(grid.bounds[0, 0], grid.bounds[0, 1], len(p) + 1),
+            np.cumsum(np.column_stack([0 * masses, masses])),
+        )
+        found = [
+            np.diff(np.interp(edges, ((1 - each) * start + each * end).T.ravel(), levels))
+            for each in shares.flat
+        ]
+    else:
+        # From the nearer end, so that a small patch is never spread thin.
+        ways = [
+            _transport(grid, *pair)[1] if wanted.any() else p
+            for pair, wanted in (((p, q), shares <= 0.5), ((q, p), shares > 0.5))
+        ]
+        found = [
+            _pushed(grid, p, each * ways[0])
+            if each <= 0.5
+            else _pushed(grid, q, (1 - each) * ways[1])
+            for each in shares.flat
+        ]
+    return np.maximum(found, 0).reshape(*shares.shape, *grid.shape) / grid.cell_volume
+
+
+def _masses(grid: Grid, first: DensityLike, second: DensityLike) -> tuple[Floats, Floats]:
+    p, q = (
+        check.instance("grid", grid, Grid)._checked("first", first),
+        grid._checked("second", second),
+    )
+    return p / p.sum(), q / q.sum()
+
+
+def _transport(grid: Grid, p: Floats, q: Floats) -> tuple[float, Floats]:
+    divergence, potential, residual = _core.Sinkhorn(grid._native).transport(p, q, _TOLERANCE)
+    if not residual <= _TOLERANCE:
+        raise ArithmeticError(
+            f"the transport stopped at a residual of {residual:.1e}; use fewer cells"
+        )
+    return divergence, potential
+
+
+def _quantiles(grid: Grid, p: Floats, q: Floats) -> tuple[Floats, Floats, Floats]:
+    """Slices of mass on which both quantile functions are straight, and their two ends under each."""
+    cumulative = [np.r_[0, np.minimum(masses.cumsum(), 1)] for masses in (p, q)]
+    levels = np.unique(np.concatenate(cumulative).clip(max=min(c[-1] for c in cumulative)))
+    ends = []
+    for below in cumulative:
+        cell = np.searchsorted(below, levels[:-1], side="right") - 1
+        within = (np.array([levels[:-1], levels[1:]]) - below[cell]) / np.diff(below)[cell]
+        ends.append(grid.bounds[0, 0] + (cell + within) * grid.spacing[0])
+    return np.diff(levels), ends[0], ends[1]
+
+
+def _pushed(grid: Grid, masses: Floats, potential: Floats) -> Floats:
+    """Along the potential's gradient: a few points in each cell move, and share their mass out."""
+    from scipy import ndimage
+
+    if not potential.any():
+        return masses
+    shape, wraps = np.array(grid.shape), np.array(grid.periodic)
+    for axis in range(grid.dim):  # two more cells on each side
+        widths = [(2 * (axis == other),) * 2 for other in range(grid.dim)]
+        potential = (
+            np.pad(potential, widths, "wrap")
+            if wraps[axis]
+            else np.pad(potential, widths, "reflect", reflect_type="odd")
+        )
+    moves = [
+        np.gradient(potential, axis=axis) / width**2 for axis, width in enumerate(grid.spacing)
+    ]
+    cells, total = np.argwhere(masses > 1e-16), np.zeros(masses.size)
+    weights = masses[*cells.T] / _POINTS_A_CELL**grid.dim
+    for offset in lattice([(np.arange(_POINTS_A_CELL) + 0.5) / _POINTS_A_CELL - 0.5] * grid.dim):
+        start = cells + offset
+        end = start + np.column_stack(
+            [ndimage.map_coordinates(move, start.T + 2, order=1) for move in moves]
+        )
+        below = np.floor(end)
+        for corner in itertools.product((0, 1), repeat=grid.dim):
+            target = (below + corner).astype(int)
+            target = np.where(wraps, target % shape, target.clip(0, shape - 1))
+            share = (1 - np.abs(end - below - corner)).prod(axis=1)
+            total += np.bincount(
+                np.ravel_multi_index(tuple(target.T), grid.shape), weights * share, masses.size
+            )
+    return total.reshape(grid.shape)

@@ -1,0 +1,169 @@
+"""Langevin particles as a stepper: the core takes the steps, and calls back for Python's terms."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._checks import Floats
+from .._native import sized
+from ..activations import FitError
+from ..dynamics.fixed_steps import FixedStepper
+from ..dynamics.step_size import round_down
+from .builtin import Cosine, Quadratic
+from .energy import Energy
+from .host import Host
+from .potential import Potential, Term, spacing_for, with_landscape
+
+T = TypeVar("T")
+
+
+class Walkers(FixedStepper[Floats]):
+    """`walls` has a row for each axis: low, high, whether periodic, and where particles leave."""
+
+    method = "Langevin"
+
+    def __init__(
+        self,
+        energy: Energy,
+        x: Floats,
+        t: float,
+        step: float,
+        scheme: str,
+        walls: Floats,
+        seed: int,
+    ) -> None:
+        self.energy, self.start, self.scheme, self.seed = energy, x, scheme, seed
+        (count, self.dim), self.periods = (
+            x.shape,
+            np.where(walls[:, 2], walls[:, 1] - walls[:, 0], 0),
+        )
+        self.heat = energy._temperatures(np.zeros(1), self.dim)
+        self.spacing = spacing_for(
+            max(float(np.abs(x[:1000]).max()), 100 * math.sqrt(2 * step * self.heat.max()))
+        )
+
+        local, self.in_python = self._split(energy.potential._parts + energy.force._parts)
+        pools = [part for part in energy.interaction._parts if self._pools(part)]
+        paired, self.pairs_in_python = self._split(
+            [p for p in energy.interaction._parts if p not in pools]
+        )
+        self.groups = [local, self._split(pools)[0], paired]
+        hosted = bool(self.in_python or self.pairs_in_python)
+        # The host must not hold this stepper, since the core would hide that cycle from Python.
+        self.host = Host(self.in_python, self.pairs_in_python, self.spacing, self.periods)
+        make: type[_core._Ensemble] = sized("Ensemble", x.itemsize)
+        self.core = make(
+            x,
+            _core.Scheme.__members__[scheme],
+            seed,
+            walls,
+            energy._timed,
+            self.host if hosted else None,
+        )
+        self.least_at_once, self.shown = 1, 0
+        super().__init__(
+            t, step, 1e-7 + 1e-8 * x.size * (count if paired or self.pairs_in_python else 1)
+        )
+        self._try(0)
+        self.last = self.core.arrays(True)
+
+    def measure(self, x: Floats) -> dict[str, Any]:
+        """For the state that was last asked for."""
+        time = self._time(self.shown)
+        energy, alive, mean, variance = self._with_core(lambda core: self.core.summary(core, time))
+        exits = self.last.get("exit_times")
+        if self.in_python or self.pairs_in_python:
+            living = np.ones(len(x)) if exits is None else np.isinf(exits).astype(float)
+            with np.errstate(all="ignore"):
+                energy += float(
+                    self.host.evaluate(x, living, time, values=True, slopes=False)[1].mean()
+                )
+        row = {"energy": energy, "mean": np.array(mean), "variance": np.array(variance)}
+        return row if exits is None else {**row, "survival": alive}
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        arrays = {**self.core.arrays(False, True), "step": self.committed}
+        return {name: np.asarray(value) for name, value in arrays.items()}
+
+    def stats(self) -> dict[str, Any]:
+        stats = {
+            "steps": self.shown,
+            "evaluations": self.shown,
+            "step": self.step,
+            "seed": self.seed,
+        }
+        if self.scheme == "mala":
+            stats["acceptance"] = self.last["accepted"] / max(self.shown * len(self.start), 1)
+        return stats | {name: self.last[name] for name in ("exit_times",) if name in self.last}
+
+    def ran_away(self, first_loss: float, last_loss: float) -> bool:
+        if self.energy._timed or not self.energy._reversible:  # then work is done on the particles
+            return False
+        return last_loss > first_loss + 1e4 * (abs(first_loss) + float(self.heat.sum())) + 1e-12
+
+    def advice(self) -> str:
+        """From the largest curvature at the start, by power iteration on differences."""
+        x, potential = (
+            self.start[np.argsort(np.abs(self.start).max(axis=1))[-256:]].astype(float),
+            self.energy.potential + self.energy.interaction,
+        )
+        size, direction, curvature = (
+            1e-4 * (np.abs(x).max() or 1),
+            np.random.default_rng(0).normal(size=x.shape),
+            0.0,
+        )
+        with np.errstate(all="ignore"):
+            for _ in range(8):
+                direction /= np.linalg.norm(direction, axis=1, keepdims=True) + 1e-300
+                direction = np.nan_to_num(
+                    (potential.gradient(x + size * direction) - potential.gradient(x)) / size,
+                    nan=0,
+                    posinf=0,
+                    neginf=0,
+                )
+                curvature = float(np.linalg.norm(direction, axis=1).max())
+        safe = round_down(self.step / max(4, 2 * self.step * min(curvature, 1e100)))
+        return f"If the potential confines, the step {self.step:g} is too large; try step={safe:g}, or method='tamed'."
+
+    def _split(self, parts: Any) -> tuple[list[Term], list[Potential]]:
+        terms = [(part, part._term(self.dim, self.spacing)) for part in parts]
+        return [term for _, term in terms if term], [part for part, term in terms if not term]
+
+    def _pools(self, part: Potential) -> bool:
+        """Whether this interaction acts through a few sums over the particles."""
+        if isinstance(part, Cosine):
+            waves = self.periods * part.frequency / (2 * math.pi)
+            return bool(np.allclose(waves, np.round(waves), 1e-12, 0))
+        return isinstance(part, Quadratic) and part.k.ndim < 2 and not self.periods.any()
+
+    def _with_core(self, work: Callable[["_core._Landscape"], T]) -> T:
+        return with_landscape(self.start.dtype, self.dim, self.groups, work, self.periods)
+
+    def _try(self, count: int) -> tuple[int, str | None]:
+        heat, last = self.heat, self.step * self._share_of(self.committed + count)
+        if count and self.energy._cools:
+            heat = self.energy._temperatures(
+                (self.committed + np.arange(count)) * self.step, self.dim
+            )
+        if self.scheme == "mala" and not heat.all():
+            raise ValueError("method='mala' needs a temperature above 0")
+        try:
+            sound = self._with_core(
+                lambda core: self.core.attempt(core, count, self.step, last, heat)
+            )
+        except FitError as error:
+            return 0, str(error)
+        return (count, None) if sound else (0, "")
+
+    def _commit(self) -> None:
+        self.core.commit()
+
+    def _state(self, *, trial: bool) -> Floats:
+        if not trial:
+            self._try(0)  # the summary is of the trial state
+        self.last, self.shown = self.core.arrays(True), self.reached if trial else self.committed
+        return np.asarray(self.last["x"])
