@@ -34,6 +34,7 @@ limits: $(VENV)/.rhoflow
 	$(BIN)/python -m bench.limits
 	$(BIN)/python -m bench.populations
 	$(BIN)/python -m bench.kernels
+	$(BIN)/python -m bench.diffusion
 
 peak: | $(BIN)/python
 	$(CXX) -O2 -march=native -fopenmp bench/peak.cpp -o $(VENV)/peak && $(VENV)/peak

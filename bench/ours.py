@@ -5,7 +5,18 @@ from collections.abc import Callable
 import numpy as np
 import rhoflow as rf
 
-from .cases import Array, Case, Curvature, Descent, Flow, Kernel, KernelFlow, Pairs
+from .cases import (
+    Array,
+    Case,
+    Curvature,
+    Descent,
+    Flow,
+    FokkerPlanck,
+    Kernel,
+    KernelFlow,
+    Langevin,
+    Pairs,
+)
 
 
 def descent(case: Descent, dtype: str) -> Callable[[], Array]:
@@ -55,10 +66,25 @@ def kernel_flow(case: KernelFlow, dtype: str) -> Callable[[], Array]:
     return lambda: rf.kernel_flow(model, data, case.t, ridge=case.ridge, record=2).predict(Z)
 
 
+def langevin(case: Langevin, dtype: str) -> Callable[[], Array]:
+    (x,), df = case.arrays(dtype), rf.diffusion
+    energy = df.Energy(df.DoubleWell(), df.Gaussian() if case.pairs else None, temperature=0.5)
+    t = case.rounds * case.step
+    return lambda: np.square(df.simulate(energy, x, t, step=case.step, record=2).final).mean()
+
+
+def fokker_planck(case: FokkerPlanck, dtype: str) -> Callable[[], Array]:
+    df, start = rf.diffusion, case.density(0)
+    energy, grid = df.Energy(df.Quadratic()), df.Grid([(-6, 6)] * case.dim, case.cells)
+    return lambda: df.fokker_planck(energy, grid, start, 1, record=2).final
+
+
 def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
     if isinstance(case, Flow):
         return [flow(case, dtype, tol) for tol in (1e-3, 3e-4, 1e-4)]
     sides = {
+        Langevin: langevin,
+        FokkerPlanck: fokker_planck,
         Descent: descent,
         Pairs: pairs,
         Kernel: kernel,

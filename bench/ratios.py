@@ -1,6 +1,7 @@
 """Print rhoflow's time beside the fastest peer's, on the same work: `make bench`."""
 
 import argparse
+import math
 import os
 import re
 from statistics import median
@@ -8,7 +9,18 @@ from statistics import median
 import rhoflow as rf
 
 from . import ours
-from .cases import ODD_SHAPES, TARGETS, Array, Case, Descent, Flow, KernelFlow, Pairs
+from .cases import (
+    ODD_SHAPES,
+    TARGETS,
+    Array,
+    Case,
+    Descent,
+    Flow,
+    FokkerPlanck,
+    KernelFlow,
+    Langevin,
+    Pairs,
+)
 from .peers.ode_solvers import solve_in_scipy
 from .side import Side
 
@@ -22,6 +34,10 @@ def reference(case: Case, dtype: str) -> tuple[Array, float]:
         return ours.pairs(case, "float64")(), 1e-9 if dtype == "float64" else 1e-5
     if isinstance(case, Flow):
         return solve_in_scipy(case, "float64", 1e-9)(), case.error
+    if isinstance(case, FokkerPlanck):
+        return case.density(1), case.error
+    if isinstance(case, Langevin):  # the mean square, to within its noise
+        return ours.langevin(case, dtype)(), 6 / math.sqrt(case.particles * case.dim)
     # The peers' arccos loses half the digits of a small angle.
     answer = ours.variants(case, "float64")[0]()
     return answer, abs(answer).max() * (1e-5 if dtype == "float64" else 1e-2)
@@ -37,20 +53,27 @@ def compare(case: Case, dtype: str, rounds: int) -> str:
     best = min(case.peers, key=seconds.__getitem__)
     ratio = seconds[best] / seconds["rhoflow"]
     rate = f"{case.flops / seconds['rhoflow'] / 1e9:.0f}" if case.flops else ""
-    verdict = f"{case.target:g}×" + ("" if ratio >= case.target else ", missed")
+    others = [name for name in case.peers if name != best and isinstance(case, FokkerPlanck)]
+    also = "".join(f" ({name} {_time(seconds[name])})" for name in others)
+    target = (
+        min(case.target, 4) if isinstance(case, Langevin) and dtype == "float64" else case.target
+    )
+    verdict = f"{target:g}×" + ("" if ratio >= target else ", missed")
     cells = [
         case,
         dtype,
         _time(seconds["rhoflow"]),
         rate,
-        f"{best.split()[0]} {_time(seconds[best])}",
+        f"{best.split()[0]} {_time(seconds[best])}{also}",
     ]
     return "| " + " | ".join(map(str, [*cells, f"{ratio:.1f}×", verdict])) + " |"
 
 
 def _time(seconds: float) -> str:
     unit, name = next(
-        pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")) if seconds >= pair[0]
+        pair
+        for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+        if seconds >= pair[0] or pair[1] == "ns"
     )
     return f"{seconds / unit:.3g} {name}"
 
@@ -84,7 +107,9 @@ def main() -> None:
         "| Work | Type | rhoflow | GFLOP/s | Fastest peer | Ratio | Target |\n" + "|---" * 7 + "|"
     )
     for case in ODD_SHAPES if arguments.odd else TARGETS:
-        dtypes = ("float64",) if isinstance(case, KernelFlow) else ("float32", "float64")
+        dtypes = (
+            ("float64",) if isinstance(case, (KernelFlow, FokkerPlanck)) else ("float32", "float64")
+        )
         for dtype in dtypes if re.search(arguments.only, str(case)) else ():
             print(compare(case, dtype, arguments.rounds), flush=True)
 

@@ -22,6 +22,10 @@ _VARIANTS = {
     "numpy kernel flow": ("peers.kernels", "flow_variants"),
     "numpy curvature": ("peers.curvature", "numpy_variants"),
     "jax curvature": ("peers.curvature", "jax_variants"),
+    "jax langevin": ("peers.diffusion", "jax_variants"),
+    "numba langevin": ("peers.diffusion", "numba_variants"),
+    "py-pde": ("peers.diffusion", "pde_variants"),
+    "scipy grid": ("peers.diffusion", "scipy_variants"),
     "scipy": ("peers.ode_solvers", "scipy_variants"),
     "diffrax": ("peers.ode_solvers", "diffrax_variants"),
 }
@@ -39,7 +43,8 @@ def _serve(
     """Choose the fastest variant that gets the answer, then time it on request."""
     module, function = _VARIANTS[name]
     variants = getattr(importlib.import_module(f"bench.{module}"), function)(case, dtype)
-    errors = [float(np.abs(work() - answer).max()) for work in variants]  # this also compiles
+    distance = getattr(case, "error_of", lambda found: np.abs(found - answer).max())
+    errors = [float(distance(work())) for work in variants]  # this also compiles
     right = [work for work, found in zip(variants, errors, strict=True) if found <= error]
     fastest = min(right, key=_timed, default=None) if len(right) != 1 else right[0]
     pipe.send(min(errors))

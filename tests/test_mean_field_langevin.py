@@ -105,17 +105,9 @@ def test_the_estimate_from_particles_matches_the_certificate():
 
 def test_the_estimate_falls_to_zero_in_many_dimensions():
     net, data = problem(3000, 30, 8)
-    gaps = rf.langevin(
-        net,
-        data,
-        60,
-        step=0.05,
-        seed=0,
-        record=2,
-        observe={"gap": lambda n: df.duality_gap(n, data, **HEAT).value},
-        **HEAT,
-    )["gap"]
-    assert abs(gaps[1]) < 0.01 < gaps[0] / 5
+    run = rf.langevin(net, data, 60, step=0.05, seed=0, record=2, keep=True, **HEAT)
+    first, last = (df.duality_gap(state, data, **HEAT) for state in run.states)
+    assert abs(last.value) < 4 * last.error < first.value / 5
 
 
 @pytest.mark.parametrize(

@@ -63,12 +63,12 @@ Array<double> propagate(Generator& generator, const Array<double>& density, doub
 
 std::pair<Array<double>, double> proximal(Sinkhorn& solver, const Array<double>& masses,
                                           const Array<double>& potential, double temperature,
-                                          double tolerance) {
+                                          double tolerance, bool warm) {
     Array<double> result = grid_array(solver.grid);
     const double *in = cells_of(solver.grid, masses), *heights = cells_of(solver.grid, potential);
     double* out = result.mutable_data();
-    const double residual =
-        without_gil([&] { return solver.proximal(in, heights, temperature, tolerance, out); });
+    const double residual = without_gil(
+        [&] { return solver.proximal(in, heights, temperature, tolerance, warm, out); });
     return {result, residual};
 }
 
@@ -109,7 +109,8 @@ void bind_grids(py::module_& module) {
         .def_readonly("passes", &Generator::passes);
     py::class_<Sinkhorn>(module, "Sinkhorn")
         .def(py::init<const Grid&>(), "grid"_a)
-        .def("proximal", proximal, "masses"_a, "potential"_a, "temperature"_a, "tolerance"_a)
+        .def("proximal", proximal, "masses"_a, "potential"_a, "temperature"_a, "tolerance"_a,
+             "warm"_a)
         .def("transport", transport, "start"_a, "end"_a, "tolerance"_a)
         .def_readonly("iterations", &Sinkhorn::iterations);
     py::class_<QuantileFlow>(module, "QuantileFlow")
@@ -120,7 +121,6 @@ void bind_grids(py::module_& module) {
              "masses"_a)
         .def("attempt", attempt, "potential"_a, "temperature"_a)
         .def("commit", &QuantileFlow::commit)
-        .def("discard", &QuantileFlow::discard)
         .def("chain",
              [](const QuantileFlow& flow) {
                  return std::pair(array_of(flow.committed.edges), array_of(flow.committed.masses));

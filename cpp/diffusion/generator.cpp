@@ -22,8 +22,9 @@ std::vector<double> tails_of(std::vector<double> weights) {
 
 } // namespace
 
+// A row is written in whole vectors, and the next row's ghost cell lies beyond those.
 Generator::Generator(const Grid& grid)
-    : grid(grid), stride_(round_up(grid.shape[2] + 2, margin) | margin),
+    : grid(grid), stride_((round_up(grid.shape[2], margin) + margin) | margin),
       size_(grid.rows() * stride_ + 2 * margin) {
     for (Index axis = grid.first_axis(); axis < 3; ++axis)
         up_[axis] = Buffer<double>(size_, 0), down_[axis] = Buffer<double>(size_, 0);
@@ -165,15 +166,30 @@ bool Generator::apply(const Series& series) {
             end += 2;
         poll_interrupt();
         run_team(threads, work * double(end - done), [&](Team& team) {
-            const Range rows = team.share(grid.rows());
-            for (Index k = done + 1; k <= end; ++k) {
+            const auto pass = [&](Index k, Index first, Index last) {
                 const bool doubled = series.chebyshev && k > 1;
                 grid_kernels().pass(stencil,
                                     {terms[(k + 1) % 2], terms[k % 2], change,
                                      k % 2 ? nullptr : sum, double(doubled),
                                      (1 + doubled) / fastest_, series.tails[k - 1],
                                      series.tails[k]},
-                                    rows);
+                                    {first, last});
+            };
+            // Two passes go together, the second `lag` rows behind the first, while those rows are
+            // in the cache. The rows next to another thread's wait for it.
+            const auto [first, last] = team.share(grid.rows());
+            const Index lag = grid.dim == 3 ? grid.shape[1] : 1, run = ceil_divide(512, length);
+            for (Index k = done + 1; k < end; k += 2) {
+                const Index inner = std::min(first + lag, last);
+                Index behind = inner;
+                for (Index row = first; row < last; row += run) {
+                    const Index reached = std::min(row + run, last);
+                    pass(k, row, reached);
+                    if (reached - lag > behind)
+                        pass(k + 1, behind, reached - lag), behind = reached - lag;
+                }
+                team.barrier();
+                pass(k + 1, first, inner), pass(k + 1, behind, last);
                 team.barrier();
             }
         });

@@ -59,27 +59,19 @@ bool QuantileFlow::solve(const std::vector<double>& slopes, double temperature, 
     for (std::size_t j = 0; j < count; ++j)
         width[j] = std::max(x[j + 1] - x[j], 1e-13), pressure[j] = temperature * m[j] / width[j];
 
-    bool convex = true;
     for (int iteration = 0; iteration < 400; ++iteration, ++iterations) {
         for (std::size_t j = 0; j < count; ++j) spring[j] = pressure[j] / width[j];
         // Elimination, as springs in series, which has no cancellation however stiff one of them
         // is. Edge j is held from the left with stiffness[j], and pushed with force[j].
-        bool positive = true;
         for (std::size_t j = 1; j < count; ++j) {
             const auto at = std::size_t(std::clamp(x[j], 0.0, double(cells_ - 1)));
             const double bend = slopes[at + 1] - slopes[at], mass = (m[j - 1] + m[j]) / 2;
             const double passed = j == 1 ? 1 : spring[j - 1] / (spring[j - 1] + stiffness[j - 1]);
-            stiffness[j] = mass * (convex ? 1 + bend : std::max(1 + bend, 0.05)) +
-                           (j == 1 ? spring[0] : passed * stiffness[j - 1]);
+            stiffness[j] = mass * (1 + bend) + (j == 1 ? spring[0] : passed * stiffness[j - 1]);
             force[j] = temperature * (m[j - 1] / width[j - 1] - m[j] / width[j]) -
                        mass * (x[j] - source_.edges[j] + slopes[at] + bend * (x[j] - double(at))) +
                        passed * force[j - 1];
-            positive &= stiffness[j] + spring[j] > 0;
         }
-        if (!std::exchange(convex, positive))
-            convex = true; // only for this iteration
-        else if (!positive)
-            continue;
 
         double length = 1, farthest = 0, strain = 0;
         for (std::size_t j = count - 1; j > 0; --j) {
@@ -139,13 +131,14 @@ bool QuantileFlow::attempt(std::span<const double> potential, double temperature
     for (Index i = 1; i < cells_; ++i) slopes[i] = potential[i] - potential[i - 1];
     slopes[0] = 2 * slopes[1] - slopes[std::min<Index>(2, cells_ - 1)];
     slopes[cells_] = 2 * slopes[cells_ - 1] - slopes[std::max<Index>(cells_ - 2, 1)];
+    for (Index i = 0; i < cells_; ++i)
+        if (slopes[i + 1] - slopes[i] < -0.9) return false;
     // A little pressure keeps the edges in order, and spreads a point mass over 1e-4 cells.
     temperature = std::max(temperature, 1e-8);
 
-    do {
-        if (!solve(slopes, temperature, 0.1)) return false;
-    } while (split());
-    return solve(slopes, temperature, 1e-6);
+    for (int round = 0; round < 100 && solve(slopes, temperature, 0.1); ++round)
+        if (!split()) return solve(slopes, temperature, 1e-6);
+    return false;
 }
 
 void QuantileFlow::commit() {

@@ -27,8 +27,9 @@ class QuantileFlow {
     explicit QuantileFlow(std::span<const double> masses);
 
     // A trial step from the committed chain, for V at the grid's centres. Both it and the
-    // temperature are times h. A second attempt starts from the first's answer. Returns whether it
-    // converged.
+    // temperature are times h. A second attempt starts from the first's answer. It fails if
+    // Newton's method does, or if h V'' comes near to -1: a minimum in these coordinates need not
+    // then be the lowest.
     bool attempt(std::span<const double> potential, double temperature);
     void commit();
     void discard() { source_ = committed, trial = committed; }

@@ -16,9 +16,9 @@ double epsilon_for(const Grid& grid) {
     return 0.6 * widest * widest;
 }
 
-// Overshooting upward is exponential in the mass, so it is held to what still lowers the objective.
+// Overshooting is exponential in the mass, so it is held to what still lowers the objective.
 double relaxed(double change, double extra) {
-    return change + extra * change / (1 + std::max(change, 0.0) / 2);
+    return change + extra * change / (1 + std::abs(change) / 2);
 }
 
 } // namespace
@@ -83,13 +83,13 @@ void Sinkhorn::soften(const Buffer<double>& in, double eps, Buffer<double>& out)
     }
 }
 
-// Toward d K d = masses. Each round halves the error or better.
+// Toward d K d = masses. Each round halves the error or better. The last one's is left in blurred_.
 void Sinkhorn::balance(const Buffer<double>& log_masses, double eps, Buffer<double>& scaling,
                        int rounds) {
     for (; rounds > 0; --rounds) {
         soften(scaling, eps, blurred_);
         for_each_cell([d = scaling.data(), p = log_masses.data(), Kd = blurred_.data()](Index i) {
-            d[i] = (d[i] + p[i] - Kd[i]) / 2;
+            d[i] += (Kd[i] = p[i] - d[i] - Kd[i]) / 2;
         });
     }
 }
@@ -124,21 +124,37 @@ double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, I
         const double whole = total([=](Index i) { return mass[i]; });
         const double shift =
             problem.given ? 0 : total([=](Index i) { return mass[i] * blurred[i]; }) / whole;
-        const double residual =
+        double residual =
             total([=](Index i) { return mass[i] * std::abs(blurred[i] - shift); }) / whole;
-        if (!(residual > tolerance) || iteration == most) {
-            update_b(0);
-            return residual;
-        }
         for_each_cell([=](Index i) {
             p[i] += blurred[i] - shift, a[i] += relaxed(blurred[i] - shift, extra);
         });
-        if (!problem.given) balance(marginal_, eps, d_, 1);
+        if (!problem.given) {
+            balance(marginal_, eps, d_, 1);
+            residual +=
+                freedom * total([=](Index i) { return mass[i] * std::abs(blurred[i]); }) / whole;
+        }
+        // A step that moves little mass is still wanted to a thousandth of that.
+        const auto moved = [=](Index i) { return std::abs(mass[i] - problem.end[i]); };
+        if (iteration < most &&
+            (residual > tolerance || (!problem.given && residual > 1e-9 + 1e-3 * total(moved))))
+            continue;
+        // That residual is blind where there is no mass yet, or the source's has been lost.
+        exponentiate(marginal_, masses_);
+        residual = std::max(residual, std::abs(total([=](Index i) { return mass[i]; }) - 1));
+        soften(a_, eps, blurred_);
+        for_each_cell([=](Index i) { blurred[i] += b[i]; });
+        exponentiate(blurred_, masses_);
+        residual = std::max(residual,
+                            total([=](Index i) { return std::abs(mass[i] - problem.end[i]); }) / 2);
+        if (iteration < most && residual > tolerance) continue;
+        update_b(0);
+        return residual;
     }
 }
 
 // A cold start comes down from a larger eps, at which mass travels further in an iteration.
-double Sinkhorn::solve(const Problem& problem, double tolerance) {
+double Sinkhorn::solve(const Problem& problem, double tolerance, bool warm) {
     exponentiate(source_, masses_);
     spread_ = 0;
     for (Index axis = grid.first_axis(); axis < 3; ++axis) {
@@ -151,7 +167,7 @@ double Sinkhorn::solve(const Problem& problem, double tolerance) {
                            }));
     }
     spread_ += problem.temperature;
-    if (!std::exchange(warm_, true)) {
+    if (!warm) {
         const double reach = problem.given ? spread_ : problem.temperature;
         double eps = epsilon;
         while (eps * 16 < reach) eps *= 4;
@@ -169,13 +185,13 @@ double Sinkhorn::solve(const Problem& problem, double tolerance) {
                 [a = a_.data(), d = d_.data()](Index i) { a[i] = d[i] + 4 * (a[i] - d[i]); });
         }
     }
-    return iterate(problem, epsilon, tolerance, 20'000);
+    return iterate(problem, epsilon, tolerance, 200'000);
 }
 
 double Sinkhorn::proximal(const double* masses, const double* potential, double temperature,
-                          double tolerance, double* out) {
+                          double tolerance, bool warm, double* out) {
     set_logs(masses, source_);
-    const double residual = solve({nullptr, potential, temperature}, tolerance);
+    const double residual = solve({nullptr, masses, potential, temperature}, tolerance, warm);
     soften(b_, epsilon, blurred_);
     for_each_cell([p = marginal_.data(), a = a_.data(), Kb = blurred_.data()](Index i) {
         p[i] = a[i] + Kb[i];
@@ -189,7 +205,7 @@ double Sinkhorn::transport(const double* from, const double* to, double toleranc
                            double& divergence, double* potential) {
     Buffer<double> given(a_.size(), 0), other(a_.size());
     set_logs(from, given), set_logs(to, source_);
-    const double residual = solve({given.data(), nullptr, 0}, tolerance);
+    const double residual = solve({given.data(), to, nullptr, 0}, tolerance, false);
     for_each_cell([d = d_.data(), e = other.data(), p = given.data(), q = source_.data()](Index i) {
         d[i] = p[i] / 2, e[i] = q[i] / 2;
     });

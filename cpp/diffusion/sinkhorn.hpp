@@ -19,12 +19,13 @@ class Sinkhorn {
   public:
     explicit Sinkhorn(const Grid& grid);
 
-    // Masses are for cells, and sum to 1. Each solution starts from the one before, and each
-    // returns its residual in L1, which is under `tolerance` unless the iterations ran out.
+    // Masses are for cells, and sum to 1. Each solution returns its residual in L1, which is under
+    // `tolerance` unless the iterations ran out.
 
-    // The minimiser p of S(p, masses) + potential . p + temperature p . log p.
+    // The minimiser p of S(p, masses) + potential . p + temperature p . log p. If `warm`, it starts
+    // from the last solution.
     double proximal(const double* masses, const double* potential, double temperature,
-                    double tolerance, double* out);
+                    double tolerance, bool warm, double* out);
 
     // S(from, to); and a potential on `from` whose gradient is the displacement to `to`.
     double transport(const double* from, const double* to, double tolerance, double& divergence,
@@ -35,15 +36,16 @@ class Sinkhorn {
     Index iterations = 0;
 
   private:
-    // The first marginal is either given, or free with this potential and temperature.
+    // The first marginal is either given, in logarithms, or free with this potential and
+    // temperature. The second has the masses `end`.
     struct Problem {
-        const double *given, *potential;
+        const double *given, *end, *potential;
         double temperature;
     };
 
     void soften(const Buffer<double>& in, double eps, Buffer<double>& out);
     double iterate(const Problem& problem, double eps, double tolerance, Index most);
-    double solve(const Problem& problem, double tolerance);
+    double solve(const Problem& problem, double tolerance, bool warm);
     void balance(const Buffer<double>& log_masses, double eps, Buffer<double>& scaling, int rounds);
     void set_logs(const double* masses, Buffer<double>& out) const;
     void exponentiate(const Buffer<double>& in, Buffer<double>& out) const;
@@ -53,7 +55,6 @@ class Sinkhorn {
     Buffer<double> a_, b_, d_, source_, marginal_, blurred_, masses_;
     Tasks<double> tasks_;
     double spread_ = 0; // the source's largest variance along an axis
-    bool warm_ = false;
 };
 
 } // namespace rhoflow

@@ -55,7 +55,9 @@ def jko(
 
 
 class Proximal(GridStepper, StepTimes):
-    """Between walls on a line it works in quantile coordinates, and otherwise by Sinkhorn's method."""
+    """Between walls on a line it works in quantile coordinates, for as long as the step is convex in
+    those. Otherwise it uses Sinkhorn's method.
+    """
 
     method = "JKO"
 
@@ -99,7 +101,7 @@ class Proximal(GridStepper, StepTimes):
         """An interaction is held fixed and then updated, with Aitken's relaxation, until it agrees."""
         field, temperature = self.field, float(self.field.temperatures(t)[0])
         potential, relaxation, last = field.potential(self.density, t), 1.0, None
-        density = self._solve(h * potential, h * temperature)
+        density = self._solve(h * potential, h * temperature, again=False)
         for _ in range(_MOST_ROUNDS if field.interacts else 0):
             excess = field.potential(density, t) - potential
             # Only its variation over the mass matters.
@@ -108,22 +110,22 @@ class Proximal(GridStepper, StepTimes):
                 relaxation *= -(last * (felt - last)).sum() / np.square(felt - last).sum()
                 relaxation = min(max(relaxation, 1e-3), 3.0) if relaxation > 0 else 1.0
             potential, last = potential + relaxation * excess, felt
-            density, before = self._solve(h * potential, h * temperature), density
+            density, before = self._solve(h * potential, h * temperature, again=True), density
             if np.abs(density - before).sum() <= self.tol * self.sum * min(relaxation, 1):
                 return density
         if field.interacts:
             raise self._failure("the interaction did not settle")
         return density
 
-    def _solve(self, potential: Floats, temperature: float) -> Floats:
+    def _solve(self, potential: Floats, temperature: float, *, again: bool) -> Floats:
         if isinstance(self.core, _core.QuantileFlow):
             cell = float(self.field.grid.spacing[0]) ** 2
             masses = self.core.attempt(potential / cell, temperature / cell)
-            if masses is None:
-                raise self._failure("Newton's method did not converge")
-            return masses * self.sum
+            if masses is not None:
+                return masses * self.sum
+            self.core, again = _core.Sinkhorn(self.field.grid._native), False
         masses, residual = self.core.proximal(
-            self.density / self.sum, potential, temperature, self.tol
+            self.density / self.sum, potential, temperature, self.tol, again
         )
         if not residual <= self.tol:
             raise self._failure(f"the residual stopped at {residual:.1e}")

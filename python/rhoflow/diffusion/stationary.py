@@ -97,14 +97,19 @@ class _Search:
             if error <= _TOLERANCE * max(1, np.abs(made).max() / self.temperature / 100):
                 return potential
             potential = self._searched(
-                potential, self._direction(density, made, made - potential, error)
+                potential, *self._direction(density, made, made - potential, error)
             )
         raise ArithmeticError(
             f"the descent stopped {error:.1e} from a stationary density; raise the temperature, or give a guess"
         )
 
-    def _direction(self, density: Floats, made: Floats, excess: Floats, error: float) -> Floats:
-        """Solves (I + W Cov/τ) δ = excess by conjugate gradients, in which Cov is the inner product."""
+    def _direction(
+        self, density: Floats, made: Floats, excess: Floats, error: float
+    ) -> tuple[Floats, bool]:
+        """Solves (I + W Cov/τ) δ = excess by conjugate gradients, with Cov for inner product.
+
+        Also says whether F bends downward along δ.
+        """
 
         def centred(values: Floats) -> Floats:
             return values - integral(self.grid, density, values)
@@ -125,20 +130,24 @@ class _Search:
             image = product(along)
             curvature = integral(self.grid, density, along * image)
             if curvature <= 0:  # F falls that way for as far as its second derivative can tell
-                return step if count else along
+                return (step, False) if count else (along, True)
             step, residual = step + norm / curvature * along, residual - norm / curvature * image
             norm, before = integral(self.grid, density, residual**2), norm
             along = residual + norm / before * along
         # What is left lies where there is no mass, and a plain iteration mends it.
-        return np.asarray(step + residual * (density < 1e-12 * density.max()))
+        return np.asarray(step + residual * (density < 1e-12 * density.max())), False
 
-    def _searched(self, potential: Floats, direction: Floats) -> Floats:
+    def _searched(self, potential: Floats, direction: Floats, concave: bool) -> Floats:
         def free_energy(length: float) -> float:
             return self.field.free_energy(self.response(potential + length * direction), self.t)
 
         first, length = free_energy(0), 1.0
         slack, best = 1e-13 * (abs(first) + self.temperature), free_energy(1)
-        while length < 1e3 and (further := free_energy(2 * length)) < min(best, first) - slack:
+        while (
+            concave
+            and length < 1e3
+            and (further := free_energy(2 * length)) < min(best, first) - slack
+        ):
             length, best = 2 * length, further
         while length > 1e-9 and not best <= first + slack:
             length /= 2

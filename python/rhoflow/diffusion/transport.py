@@ -87,7 +87,7 @@ def _quantiles(grid: Grid, p: Floats, q: Floats) -> tuple[Floats, Floats, Floats
 
 
 def _pushed(grid: Grid, masses: Floats, potential: Floats) -> Floats:
-    """Along the potential's gradient: a few points in each cell move, and share their mass out."""
+    """Along the potential's gradient: each cell moves as a few small boxes."""
     from scipy import ndimage
 
     if not potential.any():
@@ -103,19 +103,29 @@ def _pushed(grid: Grid, masses: Floats, potential: Floats) -> Floats:
     moves = [
         np.gradient(potential, axis=axis) / width**2 for axis, width in enumerate(grid.spacing)
     ]
+    bends = [np.gradient(move, axis=axis) for axis, move in enumerate(moves)]
     cells, total = np.argwhere(masses > 1e-16), np.zeros(masses.size)
-    weights = masses[*cells.T] / _POINTS_A_CELL**grid.dim
-    for offset in lattice([(np.arange(_POINTS_A_CELL) + 0.5) / _POINTS_A_CELL - 0.5] * grid.dim):
+    offsets = lattice([(np.arange(_POINTS_A_CELL) + 0.5) / _POINTS_A_CELL - 0.5] * grid.dim)
+    weights = np.array(
+        [
+            ndimage.map_coordinates(masses, (cells + offset).T, order=1, mode="nearest")
+            for offset in offsets
+        ]
+    )
+    weights *= masses[*cells.T] / weights.sum(axis=0)
+    for offset, weight in zip(offsets, weights, strict=True):
         start = cells + offset
+        stretch = 1 + np.column_stack([bend[*(cells + 2).T] for bend in bends])
         end = start + np.column_stack(
             [ndimage.map_coordinates(move, start.T + 2, order=1) for move in moves]
         )
-        below = np.floor(end)
+        below, sides = np.floor(end), np.clip(stretch / _POINTS_A_CELL, 0.01, 1)
+        above = np.clip(0.5 + (end - below - 0.5) / sides, 0, 1)
         for corner in itertools.product((0, 1), repeat=grid.dim):
             target = (below + corner).astype(int)
             target = np.where(wraps, target % shape, target.clip(0, shape - 1))
-            share = (1 - np.abs(end - below - corner)).prod(axis=1)
+            share = (1 - np.abs(above - corner)).prod(axis=1)
             total += np.bincount(
-                np.ravel_multi_index(tuple(target.T), grid.shape), weights * share, masses.size
+                np.ravel_multi_index(tuple(target.T), grid.shape), weight * share, masses.size
             )
     return total.reshape(grid.shape)
