@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -217,7 +218,10 @@ class Langevin:
         return (np.random.default_rng(0).normal(size=(self.particles, self.dim)).astype(dtype),)
 
     def __str__(self) -> str:
-        return f"Langevin, double well{', Gaussian pairs' * self.pairs}, n={self.particles} d={self.dim}"
+        return (
+            f"Langevin, double well{', Gaussian pairs' * self.pairs}, n={self.particles} "
+            f"d={self.dim}"
+        )
 
 
 @dataclass(frozen=True)
@@ -244,7 +248,100 @@ class FokkerPlanck:
         return f"Fokker–Planck, OU, {'×'.join([str(self.cells)] * self.dim)}"
 
 
-Case = Langevin | FokkerPlanck | Descent | Flow | Pairs | Kernel | Curvature | KernelFlow
+@dataclass(frozen=True)
+class Sources:
+    """ICA of mixed Laplace sources, to the optimum of the likelihood with φ = tanh."""
+
+    channels: int
+    samples: int
+    peers: tuple[str, ...] = ("picard",)
+    target: float = 2.0
+    steps = 1
+    flops = 0.0
+
+    @cached_property
+    def data(self) -> Array:
+        rng = np.random.default_rng(0)
+        return rng.laplace(size=(self.samples, self.channels)) @ rng.normal(
+            size=(self.channels,) * 2
+        )
+
+    @property
+    def error(self) -> float:
+        """FastICA has an optimum of its own, nearby."""
+        return 1e-6 if self.peers == ("picard",) else 1.0
+
+    def error_of(self, unmixing: Array) -> Array:
+        """The largest entry of the relative gradient."""
+        y = (self.data - self.data.mean(axis=0)) @ unmixing.T
+        return np.abs(np.tanh(y).T @ y / len(y) - np.eye(self.channels)).max()
+
+    def __str__(self) -> str:
+        return f"ICA, {self.channels} sources, n={self.samples}"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A tanh student of a narrower tanh teacher, from a random start to a training loss of 10⁻⁶."""
+
+    width: int
+    samples: int
+    dim: int
+    teachers: int
+    target: float = 2.0
+    error = 1e-6
+    steps = 1
+    flops = 0.0
+    peers = ("adam", "l-bfgs", "levenberg-marquardt")
+
+    def arrays(self, dtype: str) -> tuple[Array, Array, Array]:
+        """theta (N, 1 + d), X and y."""
+        a, w, X, _ = Descent(self.width + self.teachers, self.samples, self.dim).arrays(dtype)
+        return np.hstack([a, w])[: self.width], X, np.tanh(X @ w[self.width :].T).mean(axis=1)
+
+    def error_of(self, theta: Array) -> Array:
+        _, X, y = self.arrays("float64")
+        return np.square(np.tanh(X @ theta[:, 1:].T) @ theta[:, 0] / self.width - y).mean() / 2
+
+    def __str__(self) -> str:
+        return (
+            f"natural gradient to L=10⁻⁶, {self.teachers} teachers, N={self.width} "
+            f"n={self.samples} d={self.dim}"
+        )
+
+
+@dataclass(frozen=True)
+class Adaptive:
+    """Online steps with a running inverse of the Fisher matrix, on one row over and over."""
+
+    width: int
+    dim: int
+    target: float = 2.0
+    steps = 4000
+    flops = 0.0
+    step, forgetting, damping = 1e-4, 1e-3, 1e-2
+    peers = ("numpy adaptive",)
+
+    def arrays(self, dtype: str) -> tuple[Array, Array, Array, Array]:
+        return Descent(self.width, 1, self.dim).arrays(dtype)
+
+    def __str__(self) -> str:
+        return f"adaptive natural gradient, P={self.width * (self.dim + 1)}"
+
+
+Case = (
+    Sources
+    | Fit
+    | Adaptive
+    | Langevin
+    | FokkerPlanck
+    | Descent
+    | Flow
+    | Pairs
+    | Kernel
+    | Curvature
+    | KernelFlow
+)
 
 TARGETS: list[Case] = [
     Descent(4096, 4096, 16, target=4),
@@ -267,6 +364,10 @@ TARGETS: list[Case] = [
     ),
     Langevin(200_000, target=6),
     FokkerPlanck(256, 2, 2.3e-4, target=50),
+    Sources(32, 100_000, target=10),
+    Sources(32, 100_000, ("fastica",)),
+    Fit(16, 2000, 20, 4, target=5),
+    Adaptive(25, 19, target=3),
 ]
 
 ODD_SHAPES: list[Case] = [
@@ -300,6 +401,12 @@ ODD_SHAPES: list[Case] = [
     Langevin(1501, 2, pairs=True),
     FokkerPlanck(1001, 1, 2e-5),
     FokkerPlanck(61, 3, 1e-2),
+    Sources(3, 500_000),
+    Sources(101, 20_001),
+    Fit(7, 301, 3, 2),
+    Fit(201, 500, 9, 5),
+    Adaptive(7, 4),
+    Adaptive(50, 29),
     KernelFlow(300, 5, 100),
     KernelFlow(3001, 20, 1000),
     KernelFlow(3001, 20, np.inf, 1e-6),

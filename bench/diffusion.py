@@ -24,7 +24,8 @@ def main() -> None:
                 seconds(partial(run, 10 * h), repeat=3) / 10,
             )
             print(
-                f"| jko, {cells}{'²' * (dim - 1)} cells, step {h}: one; each of ten | {first * 1e3:.3g}; {each * 1e3:.3g} ms |",
+                f"| jko, {cells}{'²' * (dim - 1)} cells, step {h}: one; each of ten | "
+                f"{first * 1e3:.3g}; {each * 1e3:.3g} ms |",
                 flush=True,
             )
 
@@ -45,7 +46,10 @@ def main() -> None:
         ("", "None", 0.2),
         (", with an interaction", "df.Gaussian()", 0.002),
     ):
-        run = f"df.fokker_planck(df.Energy(df.DoubleWell(), {interaction}), g, g.gaussian(1, 0.5), {t})"
+        run = (
+            f"df.fokker_planck(df.Energy(df.DoubleWell(), {interaction}), g, g.gaussian(1, 0.5), "
+            f"{t})"
+        )
         peak = peak_megabytes(f"from bench.diffusion import *; g = box(128, 3); {run}")
         print(f"| fokker_planck, 128³ cells{name}: peak memory | {peak:.0f} MB |")
 

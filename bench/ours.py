@@ -1,21 +1,25 @@
 """rhoflow's side, through its public calls."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import rhoflow as rf
 
 from .cases import (
+    Adaptive,
     Array,
     Case,
     Curvature,
     Descent,
+    Fit,
     Flow,
     FokkerPlanck,
     Kernel,
     KernelFlow,
     Langevin,
     Pairs,
+    Sources,
 )
 
 
@@ -79,10 +83,37 @@ def fokker_planck(case: FokkerPlanck, dtype: str) -> Callable[[], Array]:
     return lambda: df.fokker_planck(energy, grid, start, 1, record=2).final
 
 
+def sources(case: Sources, dtype: str) -> Callable[[], Array]:
+    return lambda: rf.ica.unmix(case.data, seed=0).unmixing
+
+
+def fit(case: Fit, dtype: str) -> Callable[[], Array]:
+    theta, X, y = case.arrays(dtype)
+    net, data = rf.Network(theta[:, 0], theta[:, 1:], activation="tanh"), rf.Dataset(X, y)
+    return lambda: (
+        rf.natural_gradient(net, data, until=lambda n: rf.loss(n, data) <= case.error).final.theta
+    )
+
+
+def adaptive(case: Adaptive, dtype: str) -> Callable[[], Array]:
+    a, w, X, y = case.arrays(dtype)
+    net, options = (
+        rf.Network(a, w, activation="tanh"),
+        {name: getattr(case, name) for name in ("step", "forgetting", "damping")},
+    )
+    run = partial(
+        rf.natural_gradient, net, rf.Dataset(X, y), case.steps * case.step, method="adaptive"
+    )
+    return lambda: run(record=2, **options).final.theta
+
+
 def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
     if isinstance(case, Flow):
         return [flow(case, dtype, tol) for tol in (1e-3, 3e-4, 1e-4)]
     sides = {
+        Sources: sources,
+        Fit: fit,
+        Adaptive: adaptive,
         Langevin: langevin,
         FokkerPlanck: fokker_planck,
         Descent: descent,

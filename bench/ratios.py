@@ -6,23 +6,29 @@ import os
 import re
 from statistics import median
 
+import numpy as np
 import rhoflow as rf
 
 from . import ours
 from .cases import (
     ODD_SHAPES,
     TARGETS,
+    Adaptive,
     Array,
     Case,
     Descent,
+    Fit,
     Flow,
     FokkerPlanck,
     KernelFlow,
     Langevin,
     Pairs,
+    Sources,
 )
 from .peers.ode_solvers import solve_in_scipy
 from .side import Side
+
+_ONLY_FLOAT64 = (KernelFlow, FokkerPlanck, Sources, Fit, Adaptive)
 
 
 def reference(case: Case, dtype: str) -> tuple[Array, float]:
@@ -34,8 +40,8 @@ def reference(case: Case, dtype: str) -> tuple[Array, float]:
         return ours.pairs(case, "float64")(), 1e-9 if dtype == "float64" else 1e-5
     if isinstance(case, Flow):
         return solve_in_scipy(case, "float64", 1e-9)(), case.error
-    if isinstance(case, FokkerPlanck):
-        return case.density(1), case.error
+    if isinstance(case, (FokkerPlanck, Sources, Fit)):  # these judge an answer themselves
+        return np.empty(0), case.error
     if isinstance(case, Langevin):  # the mean square, to within its noise
         return ours.langevin(case, dtype)(), 6 / math.sqrt(case.particles * case.dim)
     # The peers' arccos loses half the digits of a small angle.
@@ -53,7 +59,7 @@ def compare(case: Case, dtype: str, rounds: int) -> str:
     best = min(case.peers, key=seconds.__getitem__)
     ratio = seconds[best] / seconds["rhoflow"]
     rate = f"{case.flops / seconds['rhoflow'] / 1e9:.0f}" if case.flops else ""
-    others = [name for name in case.peers if name != best and isinstance(case, FokkerPlanck)]
+    others = [name for name in case.peers if name != best and isinstance(case, (FokkerPlanck, Fit))]
     also = "".join(f" ({name} {_time(seconds[name])})" for name in others)
     target = (
         min(case.target, 4) if isinstance(case, Langevin) and dtype == "float64" else case.target
@@ -107,9 +113,7 @@ def main() -> None:
         "| Work | Type | rhoflow | GFLOP/s | Fastest peer | Ratio | Target |\n" + "|---" * 7 + "|"
     )
     for case in ODD_SHAPES if arguments.odd else TARGETS:
-        dtypes = (
-            ("float64",) if isinstance(case, (KernelFlow, FokkerPlanck)) else ("float32", "float64")
-        )
+        dtypes = ("float64",) if isinstance(case, _ONLY_FLOAT64) else ("float32", "float64")
         for dtype in dtypes if re.search(arguments.only, str(case)) else ():
             print(compare(case, dtype, arguments.rounds), flush=True)
 

@@ -26,6 +26,12 @@ _VARIANTS = {
     "numba langevin": ("peers.diffusion", "numba_variants"),
     "py-pde": ("peers.diffusion", "pde_variants"),
     "scipy grid": ("peers.diffusion", "scipy_variants"),
+    "picard": ("peers.sources", "picard_variants"),
+    "fastica": ("peers.sources", "fastica_variants"),
+    "adam": ("peers.optimisers", "adam_variants"),
+    "l-bfgs": ("peers.optimisers", "lbfgs_variants"),
+    "levenberg-marquardt": ("peers.optimisers", "marquardt_variants"),
+    "numpy adaptive": ("peers.optimisers", "adaptive_variants"),
     "scipy": ("peers.ode_solvers", "scipy_variants"),
     "diffrax": ("peers.ode_solvers", "diffrax_variants"),
 }

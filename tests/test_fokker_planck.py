@@ -225,12 +225,39 @@ def test_diagnostics_of_gaussians_are_known():
     )
 
 
+def test_a_state_that_slides_round_a_ring_has_the_gap_of_its_shape():
+    ring, energy = (
+        df.Grid([(-np.pi, np.pi)], 128, periodic=True),
+        df.Energy(None, df.Cosine(), temperature=0.3),
+    )
+    found = df.relaxation(
+        energy, ring, df.fokker_planck(energy, ring, ring.gaussian(), 20, keep=True)
+    )
+    assert found.gap == pytest.approx(found.rate, rel=0.01)
+
+
+def test_a_force_may_be_infinite_at_a_wall():
+    grid = df.Grid([(0, 1)], 400)
+    rest = df.stationary(df.Energy(None, force=lambda x: 1 / x - 1 / (1 - x)), grid)
+    assert l1(grid, rest, grid.density(lambda x: x * (1 - x))) < 1e-3
+
+
 FREE = df.Energy(None)
 
 
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
+        (
+            lambda: df.stationary(df.Energy(None, lambda x: 1 / abs(x)), LINE),
+            ValueError,
+            "too singular",
+        ),
+        (
+            lambda: df.spectral_gap(df.Energy(df.DoubleWell(), temperature=1e-3), LINE),
+            ArithmeticError,
+            "lost in rounding",
+        ),
         (lambda: df.Grid([(0, 1)] * 4, 8), ValueError, "1 to 3 axes"),
         (lambda: df.Grid([(0, 1)] * 2, (8,)), ValueError, "shape must have an entry for each"),
         (lambda: df.Grid([(0, 1)] * 3, 10**5), MemoryError, "fewer cells"),

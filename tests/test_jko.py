@@ -124,6 +124,15 @@ def test_a_convex_potential_is_displacement_convex_and_a_double_well_is_not():
         assert (np.diff(energies, 2).min() > 0) == convex
 
 
+def test_oblong_cells_are_right_or_refused():
+    oblong = df.Grid([(-4, 4), (-2, 2)], (48, 96))
+    assert df.wasserstein(
+        oblong, oblong.gaussian(0, 0.3), oblong.gaussian(0, [0.3, 0.4])
+    ) == pytest.approx(0.1, rel=0.01)
+    with pytest.raises(ValueError, match=r"shape \(192, 96\)"):
+        df.jko(df.Energy(None), oblong, oblong.gaussian(0, [0.5, 0.08]), 0.01, step=0.01)
+
+
 def test_on_a_ring_mass_takes_the_short_way():
     first, second = RING.gaussian(2.8, 0.2), RING.gaussian(-2.8, 0.2)
     assert df.wasserstein(RING, first, second) == pytest.approx(2 * np.pi - 5.6, abs=1e-4)

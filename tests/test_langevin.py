@@ -58,6 +58,38 @@ def test_a_steep_start_blows_up_with_a_step_that_would_do():
         df.simulate(OU, x, 50, step=2.5, seed=0)
 
 
+@pytest.mark.parametrize(
+    ("options", "walls"),
+    [
+        ({"temperature": lambda t: 1 / (1 + t)}, {}),
+        ({"force": np.zeros_like}, {}),
+        ({}, {"absorb": [(-np.inf, 6)]}),
+        ({}, {"reflect": [(-6, 6)]}),
+    ],
+)
+def test_nothing_hides_an_unstable_step(options, walls):
+    with pytest.raises(rf.DivergenceError, match=r"try step=0\.5"):
+        df.simulate(
+            df.Energy(df.Quadratic(), **options), MANY[:50] + 1, 100, step=2.5, seed=0, **walls
+        )
+
+
+def test_time_and_scale_reach_a_python_potential():
+    def end(potential, x0=0.0, t=1.0):
+        return df.simulate(df.Energy(potential, temperature=0), [[x0]], t, step=t / 1000).final[
+            0, 0
+        ]
+
+    assert end(lambda x, *, t=0: (x - t) ** 2 / 2) == pytest.approx(np.exp(-1), abs=1e-3)
+    assert end(df.Function(lambda x, t: x * x / 2 + t, lambda x: x), 1) == pytest.approx(
+        np.exp(-1), abs=1e-3
+    )
+    assert end(lambda x: (x - 1) ** 2 / 2, 1e-12) == pytest.approx(1 - np.exp(-1), abs=1e-3)
+    assert end(lambda x: -np.cos(1e9 * x), 1e-9, 1e-18) / 1e-9 == pytest.approx(
+        end(df.Cosine(), 1.0), rel=1e-6
+    )
+
+
 def test_the_last_step_is_short_and_ends_at_t():
     cold = df.Energy(df.Quadratic(), temperature=0)
     for t, factor, steps in ((1, 0.9**10, 10), (0.3, 0.9**3, 3), (0, 1, 0), (0.25, 0.81 * 0.95, 3)):
@@ -224,6 +256,19 @@ def test_energies_and_runs_pickle():
             ValueError,
             "use float64",
         ),
+        (
+            lambda: df.Energy(df.Polynomial([0, 1])),
+            {"periodic": [(0, 2)]},
+            ValueError,
+            "tilt as force=",
+        ),
+        (
+            lambda: df.Energy(None),
+            {"periodic": [(0, 2)], "absorb": [(0, np.inf)]},
+            ValueError,
+            "both sides",
+        ),
+        (lambda: df.Energy(lambda x: np.sqrt(1.2 - x)), {}, ValueError, "nan at row 1"),
         (lambda: df.Energy(df.DoubleWell), {}, TypeError, r"call it, as in DoubleWell\(\)"),
         (lambda: df.Energy(df.Quadratic([1, 2])), {}, ValueError, "x0 has 1 axes"),
         (lambda: df.Energy(None, temperature=[1, 2]), {}, ValueError, "temperature has 2"),

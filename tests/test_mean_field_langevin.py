@@ -103,6 +103,24 @@ def test_the_estimate_from_particles_matches_the_certificate():
     assert found.value == pytest.approx(exact.value, abs=max(4 * found.error, 0.05 * exact.value))
 
 
+@pytest.mark.parametrize("decay", [1e-2, 1e-3])
+def test_the_estimate_finds_a_gibbs_law_far_from_the_particles(decay):
+    net, w = start(4000), np.linspace(-60, 60, 120_001)
+    pull = (DATA.y - net(X)) @ np.tanh(X * w) / 12  # Ψ = −a·pull(w), so a integrates in closed form
+    log_z = special.logsumexp(
+        (pull**2 / decay - decay * w * w) / 0.02, b=1e-3 * np.sqrt(0.02 * np.pi / decay)
+    )
+    mean = rf.first_variation(net, DATA).mean() + decay * np.square(net.theta).sum(1).mean() / 2
+    exact = mean + 0.01 * (log_z - np.log(2 * np.pi * np.e * 0.25))
+    found = df.duality_gap(net, DATA, temperature=0.01, weight_decay=decay)
+    assert found.value == pytest.approx(exact, abs=0.005)
+
+
+def test_the_default_step_keeps_the_stationary_variance():
+    run = rf.langevin(start(), DATA, 3, temperature=1.0, weight_decay=5.0, seed=0, record=2)
+    np.testing.assert_allclose(run.final.theta.var(axis=0), 0.2, rtol=0.04)
+
+
 def test_the_estimate_falls_to_zero_in_many_dimensions():
     net, data = problem(3000, 30, 8)
     run = rf.langevin(net, data, 60, step=0.05, seed=0, record=2, keep=True, **HEAT)

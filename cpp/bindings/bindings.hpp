@@ -9,6 +9,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "parallel/matrix.hpp"
 #include "particles/samples.hpp"
 
 namespace rhoflow {
@@ -45,6 +46,11 @@ template <class T> std::span<const T> span_of(const Array<T>& array) {
     return {array.data(), std::size_t(array.size())};
 }
 
+template <class T> Matrix<T> matrix_of(const Array<T>& array) {
+    require(array.ndim() == 2 && array.size() > 0, "a matrix with entries is needed");
+    return {array.data(), array.shape(0), array.shape(1)};
+}
+
 template <class Work> auto without_gil(Work work) {
     const py::gil_scoped_release released;
     return work();
@@ -70,6 +76,7 @@ void bind_gaussian(py::module_&);
 void bind_gram(py::module_&);
 void bind_ensembles(py::module_&);
 void bind_grids(py::module_&);
+void bind_natural(py::module_&);
 void bind_runtime(py::module_&);
 void bind_activations(py::module_&);
 void bind_data(py::module_&);

@@ -7,11 +7,6 @@ namespace rhoflow {
 
 namespace {
 
-template <class T> Matrix<T> matrix_of(const Array<T>& array) {
-    require(array.ndim() == 2 && array.size() > 0, "a matrix with entries is needed");
-    return {array.data(), array.shape(0), array.shape(1)};
-}
-
 // Unlike NumPy's own, it starts on a cache line, which spares each patch a line in every row.
 template <class T> Array<T> fresh_matrix(Index rows, Index columns) {
     auto buffer = std::make_unique<Buffer<T>>(rows * columns);

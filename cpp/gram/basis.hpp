@@ -1,22 +1,16 @@
 // Products with a few long rows, for Krylov methods. BLAS would do, but for its idle threads.
 #pragma once
 
-#include "gram/patches.hpp"
+#include "parallel/matrix.hpp"
+#include "parallel/team.hpp"
 
 namespace rhoflow {
 
 // out[k] = rows[k] . vector
 inline void row_dots(Matrix<double> rows, const double* vector, double* out) {
     parallel_for(rows.rows, double(rows.columns), [&](Range own) {
-        for (Index k = own.begin; k < own.end; ++k) {
-            const double* row = rows.data + k * rows.columns;
-            double sums[16] = {};
-            Index at = 0;
-            for (; at + 16 <= rows.columns; at += 16)
-                for (int i = 0; i < 16; ++i) sums[i] += row[at + i] * vector[at + i];
-            for (; at < rows.columns; ++at) sums[0] += row[at] * vector[at];
-            out[k] = std::accumulate(sums, sums + 16, 0.0);
-        }
+        for (Index k = own.begin; k < own.end; ++k)
+            out[k] = dot(rows.data + k * rows.columns, vector, rows.columns);
     });
 }
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "parallel/matrix.hpp"
 #include "parallel/tasks.hpp"
 #include "simd/dispatch.hpp"
 #include "simd/gram_kernels.hpp"
@@ -13,11 +14,6 @@ namespace rhoflow {
 template <class T> const GramKernels<T>& gram_kernels() {
     return in_precision<T>(instruction_set().gram);
 }
-
-template <class T> struct Matrix {
-    const T* data; // by rows
-    Index rows, columns;
-};
 
 // A panel of `count` samples, whose row k is entry(sample, k). Spare lanes are 0.
 template <class T, class Entry> Buffer<T> panel_of(Index count, Index depth, Entry entry) {

@@ -183,6 +183,7 @@ template <class T> struct TangentKernels {
 template <class T> struct GramKernels;
 template <class T> struct LangevinKernels;
 struct GridKernels;
+struct NaturalKernels;
 
 template <template <class> class Table> struct Precisions {
     Table<float> float32;
@@ -197,6 +198,7 @@ struct InstructionSet {
     const Precisions<GramKernels>* gram;
     const Precisions<LangevinKernels>* langevin;
     const GridKernels* grid;
+    const NaturalKernels* natural;
     // Words draw * words_per_draw and on of a stream; the same on every instruction set.
     void (*random_words)(std::uint64_t seed, Stream, std::uint64_t draw, std::uint64_t* words);
 };

@@ -1,6 +1,6 @@
 """How wide two-layer networks learn: SGD and the mean-field flow, on one model and one clock."""
 
-from . import _core, datasets, diffusion, plot, reduced
+from . import _core, datasets, diffusion, families, ica, plot, policy, reduced
 from .activations import PiecewiseLinear, Polynomial, Radial, Unit, activation
 from .bound import measure_bound
 from .curvature import fisher, hessian, hessian_blocks, sharpness
@@ -19,6 +19,8 @@ from .kernels.matrices import nngp, ntk, ntk_operator
 from .kernels.observers import kernel_alignment, kernel_drift
 from .kernels.predictor import KernelPredictor
 from .kernels.spectrum import ntk_spectrum
+from .natural.gradient import natural_gradient
+from .natural.step import natural_step
 from .network import Network
 from .optimality import lowest_particle, optimality_gap
 from .populations import GaussianTeacher, MultiIndex, Sampler, TwoGaussians
@@ -51,12 +53,14 @@ __all__ = [
     "build_info",
     "datasets",
     "diffusion",
+    "families",
     "first_variation",
     "fisher",
     "gradient_flow",
     "hermite_coefficients",
     "hessian",
     "hessian_blocks",
+    "ica",
     "interaction",
     "kernel_alignment",
     "kernel_drift",
@@ -67,12 +71,15 @@ __all__ = [
     "lowest_particle",
     "mean_field",
     "measure_bound",
+    "natural_gradient",
+    "natural_step",
     "nngp",
     "ntk",
     "ntk_operator",
     "ntk_spectrum",
     "optimality_gap",
     "plot",
+    "policy",
     "potential",
     "read_table",
     "reduced",

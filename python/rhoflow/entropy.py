@@ -15,8 +15,8 @@ def entropy_estimate(points: Floats) -> tuple[float, float]:
     """−∫ ρ log ρ and its standard error; −inf for points that coincide, or lie in a plane.
 
     It is the entropy of the Gaussian with the sample's covariance, and what Kozachenko and
-    Leonenko's nearest neighbours find beyond that. Their large bias in many dimensions is taken out by
-    comparing with a Gaussian sample of the same size. So it is best for laws near to a Gaussian.
+    Leonenko's nearest neighbours find beyond that. Their large bias in many dimensions is taken out
+    by comparing with a Gaussian sample of the same size. So it is best for laws near to a Gaussian.
     """
     from scipy.special import digamma
 

@@ -1,10 +1,10 @@
-"""Products with a network's Jacobian, which is never formed."""
+"""Products with a network's Jacobian, which is never formed whole."""
 
 import numpy as np
 
 from . import _core
 from ._checks import Floats
-from .activations import Unit
+from .activations import Radial, Unit
 from .gaussian.units import as_sources
 from .network import Network
 
@@ -15,6 +15,23 @@ def pull_back(net: Network, X: Floats, u: Floats, *, inner: bool = True) -> Floa
         pulled = net.activation._pull(X, net.w, net.theta[:, net._columns["a"]], u, inner=inner)
         return (pulled / (net.alpha * len(X))).astype(net.dtype)
     return net._apply(lambda sigma: net._cloud.velocity(sigma, as_sources(X, u), inner))
+
+
+def inner_gradients(net: Network, X: Floats) -> Floats:
+    """∂φᵢ/∂(wᵢ, bᵢ) for a few rows: (n, N, D − c)."""
+    if isinstance(net.activation, Unit):
+        return net.activation._gradients(X, net.w)
+    if isinstance(net.activation, Radial):
+        return np.asarray(
+            net._unit_values(X)[:, :, None] * (X[:, None] - net.w) / net.activation.scale**2
+        )
+    inputs = with_ones(net, X)
+    slopes = net.activation(inputs @ net.theta[:, net.outputs or 1 :].T, 1)
+    return np.asarray(np.einsum("ni,nk->nik", slopes, inputs))
+
+
+def with_ones(net: Network, X: Floats) -> Floats:
+    return np.column_stack([X, np.ones(len(X), X.dtype)]) if net.has_bias else X
 
 
 def push_forward(net: Network, X: Floats, direction: Floats) -> Floats:

@@ -1,20 +1,18 @@
 """Symmetric matrices that are known by their products. This module imports SciPy."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
-from threadpoolctl import ThreadpoolController
 
 from . import _checks as check
 from ._checks import Floats
+from .runtime import one_blas_thread
 
 _DENSE = 48  # up to this size, Lanczos would take as many products as the whole matrix does
-_pools = cache(ThreadpoolController)
 
 
 class SymmetricOperator(LinearOperator):  # type: ignore[misc]
@@ -67,7 +65,7 @@ class SymmetricOperator(LinearOperator):  # type: ignore[misc]
         if size <= max(_DENSE, 3 * k):
             return sign * np.linalg.eigvalsh(sign * self.toarray().astype(float))[: -k - 1 : -1]
 
-        with _pools().limit(limits=1, user_api="blas"):  # idle BLAS threads would spin
+        with one_blas_thread():
             return sign * self._largest(sign, k, tol)
 
     def _largest(self, sign: float, k: int, tol: float) -> Floats:

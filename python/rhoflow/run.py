@@ -85,9 +85,10 @@ class Run(Generic[State]):
     def __repr__(self) -> str:
         name, losses = next(iter(self.series.items()))
         change = f", {name} {losses[0]:.4g} → {losses[-1]:.4g}" if len(losses) else ""
+        verdict = "" if self.stats.get("converged", True) else ", not converged"
         return (
             f"Run({self.method} to t={self.stats['time']:g}, {len(self.times)} records{change}, "
-            f"{self.stats['steps']:,} steps in {self.stats['seconds']:.3g} s)"
+            f"{self.stats['steps']:,} steps in {self.stats['seconds']:.3g} s{verdict})"
         )
 
 

@@ -1,7 +1,8 @@
 """Threads, and what this build of the core runs on."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any
 
 from . import _checks as check
@@ -19,6 +20,20 @@ def threads(n: int) -> Iterator[None]:
         yield
     finally:
         _core.set_thread_limit(before)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For small products between calls into the core, which idle BLAS threads would slow down."""
+    limit: AbstractContextManager[Any] = _pools().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _pools() -> Any:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def build_info() -> dict[str, Any]:

@@ -3,6 +3,7 @@
 #include "simd/gram_kernels.hpp"
 #include "simd/grid_kernels.hpp"
 #include "simd/langevin_kernels.hpp"
+#include "simd/natural_kernels.hpp"
 #include "simd/online.hpp"
 #include "simd/series.hpp"
 #include "simd/tile.hpp"
@@ -35,8 +36,15 @@ extern const Precisions<TangentKernels> tangent;
 extern const Precisions<GramKernels> gram;
 extern const Precisions<LangevinKernels> langevin;
 extern const GridKernels grid;
+extern const NaturalKernels natural;
 
-extern constexpr InstructionSet table{
-    RHOFLOW_NAME(RHOFLOW_ISA), &particles, &tangent, &gram, &langevin, &grid, random_words};
+extern constexpr InstructionSet table{RHOFLOW_NAME(RHOFLOW_ISA),
+                                      &particles,
+                                      &tangent,
+                                      &gram,
+                                      &langevin,
+                                      &grid,
+                                      &natural,
+                                      random_words};
 
 } // namespace rhoflow::RHOFLOW_ISA

@@ -7,6 +7,7 @@ import click
 from .compare import compare
 from .diffuse import diffuse
 from .train import train
+from .unmix import unmix
 
 
 class _Commands(click.Group):
@@ -33,3 +34,4 @@ def main() -> None:
 main.add_command(train)
 main.add_command(compare)
 main.add_command(diffuse)
+main.add_command(unmix)

@@ -11,12 +11,14 @@ from .. import plot
 from ..dataset import Dataset
 from ..dynamics.flow import gradient_flow
 from ..dynamics.kernel_flow import kernel_flow
+from ..dynamics.records import log_times
 from ..kernels.observers import kernel_drift
+from ..natural.gradient import natural_gradient
 from ..network import Network
 from ..plot import style
 from ..plot.summary import predictions
 from ..run import Run
-from .output import write_curves, write_figure
+from .output import outputs, write_curves, write_figure
 from .sources import load
 from .study import Study, study_options
 
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 Runs = dict[tuple[str, float], Run[Any]]  # by method and α
 _LIMIT = ("kernel limit", math.inf)
-_DRIFT_ROWS = 600  # times the outputs
+_DRIFT_ROWS, _NATURAL_ROWS = 600, 750  # times the outputs
 
 
 @click.command()
@@ -39,14 +41,22 @@ _DRIFT_ROWS = 600  # times the outputs
     help="The scale; several make a sweep.",
 )
 @click.option("--tol", type=float, help="Of the flows; by default it falls as the scale grows.")
-def compare(alpha: tuple[str, ...], tol: float | None, **options: Any) -> None:
-    """Run SGD, the mean-field flow and the kernel limit from one centred start, on one clock.
+@click.option(
+    "--natural-time",
+    default=20.0,
+    type=click.FloatRange(0),
+    help="Where natural gradient stops, if that is sooner; 0 leaves it out.",
+)
+def compare(alpha: tuple[str, ...], tol: float | None, natural_time: float, **options: Any) -> None:
+    """Run SGD, the mean-field flow, natural gradient and the kernel limit from one centred start.
 
     FILE is a table (.csv, .tsv, .xlsx, ...), `penguins`, or a population: `teacher`,
     `two-gaussians` or `staircase`. Writes table.csv, curves.csv and figure.png into DIR.
     """
     study, alphas = Study(**options), _alphas(alpha)
-    table, curves, figure = study.outputs("table.csv", "curves.csv", "figure.png")
+    table, curves, figure = outputs(
+        study.source, study.out, "table.csv", "curves.csv", "figure.png"
+    )
     data, test = load(study)
     start, runs = study.begin(data, centered=True), Runs()
     for scale in alphas:
@@ -57,6 +67,17 @@ def compare(alpha: tuple[str, ...], tol: float | None, **options: Any) -> None:
         runs["SGD", scale] = study.sgd(net, data, test)
         runs["mean field", scale] = gradient_flow(
             net, data, study.t, tol=error, **study.records(test)
+        )
+    if natural_time > 0 and data.loss != "correlation":
+        t, batch = min(study.t, natural_time), max(_NATURAL_ROWS // (data.outputs or 1), 16)
+        runs["natural gradient", alphas[0]] = natural_gradient(
+            start.replace(alpha=alphas[0]),
+            data,
+            t,
+            batch=batch if batch < len(data) else None,
+            seed=study.seed,
+            test=test,
+            record=log_times(t),
         )
     runs[_LIMIT] = kernel_flow(start, data, study.t, tol=min(error, 1e-5), **study.records(test))
 
@@ -97,6 +118,7 @@ def _table(start: Network, runs: Runs, data: Dataset, test: Dataset) -> "DataFra
         {
             "method": method,
             "alpha": alpha,
+            "time": run.times[-1],
             **{
                 name: run[name][-1]
                 for name in ("loss", "test_loss", "test_accuracy")

@@ -52,7 +52,7 @@ def _scene(name: str, dim: int) -> _Scene:
     "--cells", type=click.IntRange(8), help="On each axis; 400 on a line and 96 in a plane."
 )
 @click.option("--step", default=0.002, help="The particles' step.")
-@click.option("--jko-step", default=0.025)
+@click.option("--jko-step", default=0.025, type=click.FloatRange(0, min_open=True))
 @click.option("--seed", default=0)
 @out_option
 def diffuse(
@@ -122,7 +122,8 @@ def diffuse(
             np.abs(films[key][-1] - films["grid"][-1]).sum() * grid.cell_volume,
         )
         click.echo(
-            f"{key + ':':<11}free energy {last.free_energy:.5f}, KL {last.kl:.2e}, L1 from the grid {apart:.1e}; {run.stats['seconds']:.2f} s"
+            f"{key + ':':<11}free energy {last.free_energy:.5f}, KL {last.kl:.2e}, L1 from the "
+            f"grid {apart:.1e}; {run.stats['seconds']:.2f} s"
         )
     click.echo(f"Spectral gap: {gap:.6g}")
     curves.to_csv(out / "curves.csv", index=False)

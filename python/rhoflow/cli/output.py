@@ -23,6 +23,13 @@ def announce_engine() -> None:
     click.echo(f"Engine: {info['simd']}, {info['threads']} threads" + " (OpenMP)" * info["openmp"])
 
 
+def outputs(source: str | Path, folder: Path, *names: str) -> list[Path]:
+    paths = [folder / name for name in names]
+    if Path(source).resolve() in [path.resolve() for path in paths]:
+        raise ValueError(f"{source} would be overwritten by the results; choose another --out")
+    return paths
+
+
 def write_curves(path: Path, runs: Mapping[str, Run[Any]]) -> None:
     import pandas as pd
 

@@ -69,14 +69,6 @@ class Study:
     seed: int
     out: Path
 
-    def outputs(self, *names: str) -> list[Path]:
-        paths = [self.out / name for name in names]
-        if Path(self.source).resolve() in [path.resolve() for path in paths]:
-            raise ValueError(
-                f"{self.source} would be overwritten by the results; choose another --out"
-            )
-        return paths
-
     def begin(self, data: Dataset, *, centered: bool) -> Network:
         net = Network.random(
             self.width,

@@ -8,7 +8,7 @@ from .. import plot
 from ..dynamics.flow import gradient_flow
 from ..network import Network
 from ..run import Run
-from .output import write_curves, write_figure
+from .output import outputs, write_curves, write_figure
 from .sources import load
 from .study import Study, study_options
 
@@ -23,7 +23,7 @@ def train(method: str, **options: Any) -> None:
     curves.csv and figure.png into DIR.
     """
     study, runs = Study(**options), {}
-    curves, figure = study.outputs("curves.csv", "figure.png")
+    curves, figure = outputs(study.source, study.out, "curves.csv", "figure.png")
     data, test = load(study)
     net = study.begin(data, centered=study.width % 2 == 0)
     if method != "flow":

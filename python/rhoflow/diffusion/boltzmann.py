@@ -11,7 +11,7 @@ from ..objectives import Objective
 from ..quantities import probe
 
 _BOUNDED = ("tanh", "erf", "sigmoid", "sin")
-_DIRECTIONS, _DRAWS, _FREEDOM = 512, 2**15, 8.0
+_DIRECTIONS, _WELLS, _DRAWS, _FREEDOM = 512, 8, 2**15, 8.0
 
 
 class Boltzmann:
@@ -55,28 +55,64 @@ class Boltzmann:
             )
 
     def log_partition(self, rng: np.random.Generator) -> tuple[float, float]:
-        """log Z and its standard error, by importance sampling from a Student law like the particles'."""
+        """log Z and its standard error, by importance sampling.
+
+        Half the draws come from a Student law that each round refits, starting from the particles.
+        The rest come from around the potential's minima, which may lie far from any particle.
+        """
         from scipy.special import logsumexp
         from scipy.stats import multivariate_t
 
         points = self.net.theta[:, self.moving]
-        weights = np.full(len(points), 1 / len(points))
-        for _ in range(3):  # each round refits the proposal to the weighted draws
+        weights, freedom = np.full(len(points), 1 / len(points)), _FREEDOM + points.shape[1]
+        wells = [multivariate_t(*well, df=freedom, seed=rng) for well in self._wells(points)]
+        for _ in range(3):
             mean = weights @ points
             spread = (weights * (points - mean).T) @ (points - mean)
-            spread += (
-                np.eye(len(mean))
-                * (np.trace(spread) / len(mean) or self.temperature)
-                * (weights**2).sum()
-                * len(mean)
+            size = np.trace(spread) / len(mean) + 1e-6 * self.temperature
+            spread += np.eye(len(mean)) * size * (weights**2).sum() * len(mean)
+            parts = [multivariate_t(mean, spread, df=freedom, seed=rng), *wells]
+            counts = np.array([len(wells), *[1] * len(wells)]) * (_DRAWS // (2 * len(wells)))
+            points = np.vstack(
+                [part.rvs(n).reshape(n, -1) for part, n in zip(parts, counts, strict=True)]
             )
-            proposal = multivariate_t(mean, spread, df=_FREEDOM + len(mean), seed=rng)
-            points = proposal.rvs(_DRAWS).reshape(_DRAWS, -1)
-            logs = -self.potential(points)[0] / self.temperature - proposal.logpdf(points)
+            proposal = logsumexp([part.logpdf(points) for part in parts], axis=0, b=counts[:, None])
+            logs = -self.potential(points)[0] / self.temperature - proposal
             weights = np.exp(logs - logsumexp(logs))
-        return float(logsumexp(logs)) - math.log(_DRAWS), math.sqrt(
-            max((weights**2).sum() - 1 / _DRAWS, 0)
-        )
+        return float(logsumexp(logs)), math.sqrt(max((weights**2).sum() - 1 / len(weights), 0))
+
+    def _wells(self, particles: Floats) -> list[tuple[Floats, Floats]]:
+        """The lowest minima found from some particles, each with the covariance of its parabola."""
+        points = particles[:: -(-len(particles) // _DIRECTIONS)].copy()
+        (values, slopes), steps = self.potential(points), np.ones(len(points))
+        for _ in range(300):  # descent, with Barzilai and Borwein's step for each point
+            moves = -steps[:, None] * slopes
+            trial, after = self.potential(points + moves)
+            lower, bends = trial < values, (moves * (after - slopes)).sum(axis=1)
+            with np.errstate(all="ignore"):
+                longer = np.where(
+                    bends > 0, np.minimum((moves**2).sum(axis=1) / bends, 30 * steps), 3 * steps
+                )
+            steps = np.where(lower, longer, steps / 4)
+            points[lower], values[lower], slopes[lower] = (
+                (points + moves)[lower],
+                trial[lower],
+                after[lower],
+            )
+
+        wells: list[tuple[Floats, Floats]] = []
+        least = self.decay[self.moving].min() / 4 or self.temperature / np.square(particles).mean()
+        shifts = 0.3 * math.sqrt(self.temperature) * np.eye(points.shape[1])
+        while len(wells) < _WELLS and np.isfinite(values).any():
+            point = points[values.argmin()]
+            hessian = (self.potential(point + shifts)[1] - self.potential(point - shifts)[1]) / (
+                2 * shifts[0, 0]
+            )
+            bends, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+            variances = self.temperature / np.clip(bends, least, 1e8 * least)
+            wells.append((point, axes * variances @ axes.T))
+            values[(np.square((points - point) @ axes) / variances).sum(axis=1) < 4] = np.inf
+        return wells
 
     def _lowest_on_sphere(self, radius: float) -> float:
         points, lowest = (

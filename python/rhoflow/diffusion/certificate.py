@@ -20,10 +20,11 @@ class DualityGap(NamedTuple):
     """τ KL(ρ ‖ p_ρ), which is at least F(ρ) − min F.
 
     Attributes:
-        kind: "certificate" on a grid, where it is exact and the minimum is over that grid's densities;
-            "estimate" from particles.
-        error: Of an estimate, its standard error, without the bias of the entropy. Of a certificate, τ
-            times the mass that p_ρ has in the outermost cells; if that is not small, widen the grid.
+        kind: "certificate" on a grid, where it is exact and the minimum is over that grid's
+            densities; "estimate" from particles.
+        error: Of an estimate, its standard error, without the bias of the entropy. Of a
+            certificate, τ times the mass that p_ρ has in the outermost cells; if that is not small,
+            widen the grid.
     """
 
     value: float
@@ -53,6 +54,8 @@ def duality_gap(
         ValueError: The Gibbs law p_ρ ∝ exp(−(Ψ/α + λ‖θ‖²/2)/τ) cannot be normalised.
     """
     if isinstance(first, NetworkEnergy) and isinstance(second, Grid) and density is not None:
+        if temperature is not None or weight_decay:
+            raise TypeError("a NetworkEnergy has its own temperature and weight_decay")
         return _certificate(first, second, density)
     if isinstance(first, Network) and not isinstance(second, Grid):
         return _estimate(
@@ -92,7 +95,8 @@ def _estimate(
     )
     if np.ptp(net.theta[:, ~law.moving], axis=0).any() or np.ptp(net.mass) or not law.moving.any():
         raise ValueError(
-            "the estimate needs equal masses, a part that moves, and any frozen part the same for every particle"
+            "the estimate needs equal masses, a part that moves, and any frozen part the same for "
+            "every particle"
         )
     law.check()
     points = net.theta[:, law.moving]
@@ -102,7 +106,8 @@ def _estimate(
     )
     if not math.isfinite(entropy):
         raise ValueError(
-            f"the entropy of {net.width} particles in {points.shape[1]} dimensions cannot be estimated; they are too few, or coincide"
+            f"the entropy of {net.width} particles in {points.shape[1]} dimensions cannot be "
+            "estimated; they are too few, or coincide"
         )
     value = law.potential(points)[0].mean() + temperature * (log_z - entropy)
     return DualityGap(float(value), "estimate", temperature * math.hypot(spread, noise))

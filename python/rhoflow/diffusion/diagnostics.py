@@ -17,7 +17,10 @@ from .transport import wasserstein
 
 
 def free_energy(energy: Energy, grid: Grid, density: DensityLike, *, t: float = 0.0) -> float:
-    """F(ρ), at time t if the energy changes. Temperatures that differ by axis count by their mean."""
+    """F(ρ), at time t if the energy changes.
+
+    Temperatures that differ by axis count by their mean.
+    """
     field = field_of(energy, grid)
     return field.free_energy(field.start(density), check.real("t", t))
 
@@ -28,7 +31,10 @@ def entropy(grid: Grid, density: DensityLike) -> float:
 
 
 def kl_divergence(grid: Grid, density: DensityLike, reference: DensityLike) -> float:
-    """∫ ρ log(ρ/reference), with each scaled to mass 1. It is inf if ρ has mass where that has none."""
+    """∫ ρ log(ρ/reference), with each scaled to mass 1.
+
+    It is inf if ρ has mass where that has none.
+    """
     p, q = (
         check.instance("grid", grid, Grid).density(grid._checked("density", density)),
         grid.density(grid._checked("reference", reference)),
@@ -59,14 +65,27 @@ class Relaxation:
     gap: float
 
     def __repr__(self) -> str:
-        return f"Relaxation(KL {self.kl[0]:.3g} → {self.kl[-1]:.3g}, W₂ {self.wasserstein[0]:.3g} → {self.wasserstein[-1]:.3g}, rate={self.rate:.6g}, gap={self.gap:.6g})"
+        return (
+            f"Relaxation(KL {self.kl[0]:.3g} → {self.kl[-1]:.3g}, W₂ {self.wasserstein[0]:.3g} → "
+            f"{self.wasserstein[-1]:.3g}, rate={self.rate:.6g}, gap={self.gap:.6g})"
+        )
 
 
 def relaxation(energy: Energy, grid: Grid, run: Run[Floats]) -> Relaxation:
-    """For a run of any of the three solvers with `keep=True`. Particles count by their histogram."""
+    """For a run of any of the three solvers with `keep=True`.
+
+    Particles count by their histogram.
+    """
     field = field_of(energy, grid)
     if len(check.instance("run", run, Run).states) == 0:
         raise ValueError("run has no states; make it with keep=True")
+    if not isinstance(run.final, np.ndarray):
+        raise TypeError("run must come from simulate, fokker_planck or jko")
+    if (
+        run.method == "Langevin"
+        and min(grid.histogram(x).sum() for x in run.states) * grid.cell_volume < 0.999
+    ):
+        raise ValueError("over a thousandth of the particles lie outside the grid; widen it")
     densities = [
         grid.density(grid.histogram(state) if run.method == "Langevin" else state)
         for state in run.states

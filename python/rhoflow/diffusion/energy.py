@@ -18,7 +18,8 @@ class Energy(Immutable):
     """For dX = (force − ∇V − ∇W∗ρ) dt + √(2τ) dW.
 
     Args:
-        potential: V. A built-in, a `Function`, what that takes as its value, a sum of them, or None.
+        potential: V. A built-in, a `Function`, what that takes as its value, a sum of them, or
+            None.
         interaction: W, of the same kinds. It must be even.
         temperature: τ. A number, a function of t, or a list of those with one for each axis.
         force: One that need not be a gradient: a `Force`, or what that takes.

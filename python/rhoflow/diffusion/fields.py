@@ -76,9 +76,10 @@ class Field:
         works = np.empty((self.grid.dim, len(self.grid.points)))
         for axis, width in enumerate(self.grid.spacing):
             faces = self.grid.points + np.eye(self.grid.dim)[axis] * width / 2
-            works[axis] = -width * _finite(
-                "force", self.energy.force._evaluate(faces, t, slopes=True)[1][:, axis], faces
-            )
+            slopes = self.energy.force._evaluate(faces, t, slopes=True)[1][:, axis]
+            if not self.grid.periodic[axis]:  # nothing crosses the wall
+                slopes[faces[:, axis] > self.grid.bounds[axis, 1] - width / 2] = 0
+            works[axis] = -width * _finite("force", slopes, faces)
         return works
 
     @cached_property
@@ -104,15 +105,28 @@ class Field:
         for first in range(0, len(values), slab):
             gaps = lattice([axes[0][first : first + slab], *axes[1:]])
             found = self.energy.interaction._evaluate(gaps, t, slopes=False)[0]
-            if first == 0 and not np.isfinite(
-                found[0]
-            ):  # a singularity: take its mean over the cell
-                inside = lattice([(np.arange(32) - 15.5) / 32 * width for width in grid.spacing])
-                found[0] = self.energy.interaction._evaluate(inside, t, slopes=False)[0].mean()
+            if first == 0 and not np.isfinite(found[0]):
+                found[0] = self._singular_mean(t)
             values[first : first + slab] = _finite("interaction", found, gaps).reshape(
                 -1, *values.shape[1:]
             )
         return np.asarray(fft.rfftn(values, workers=_core.thread_limit()).real * grid.cell_volume)
+
+    def _singular_mean(self, t: float) -> float:
+        """W's mean over the cell at 0, from finer and finer sums, whose changes must die away."""
+        cells = (
+            lattice([(np.arange(n) + 0.5 - n / 2) / n * h for h in self.grid.spacing])
+            for n in (8, 16, 32)
+        )
+        means = [
+            float(self.energy.interaction._evaluate(x, t, slopes=False)[0].mean()) for x in cells
+        ]
+        first, second = np.diff(means)
+        if not abs(second) <= 0.95 * abs(first):
+            raise ValueError(
+                "the interaction is too singular at 0 to have a mean over a cell; soften it"
+            )
+        return float(means[2] + second**2 / (first - second)) if second else means[2]
 
     def _convolved(self, density: Floats, t: float) -> Floats:
         from scipy import fft

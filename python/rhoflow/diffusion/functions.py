@@ -1,6 +1,7 @@
 """A user's own potentials and forces, in vectorised Python or compiled."""
 
 import inspect
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -21,11 +22,12 @@ class Function(Potential):
 
     Args:
         value: In Python, x of shape (n, d) → (n,); or (x, t) → (n,). Or compiled, as a
-            `scipy.LowLevelCallable` or a Numba `cfunc`: `double f(int d, double *x)`, perhaps with a last
-            `void *`, or on a line `double f(double x)`. It must be safe to call from many threads.
+            `scipy.LowLevelCallable` or a Numba `cfunc`: `double f(int d, double *x)`, perhaps with
+            a last `void *`, or on a line `double f(double x)`. It must be safe to call from many
+            threads.
         gradient: Of the same kind: → (n, d), or `void g(int d, double *x, double *out)`.
-        timed: Whether they take t, which Python's signature tells by default. A compiled one gets t as
-            one more entry of x, and d counts it.
+        timed: Whether they take t, which Python's signature tells by default. A compiled one gets t
+            as one more entry of x, and d counts it.
     """
 
     value: Any
@@ -49,6 +51,14 @@ class Function(Potential):
         )
         if self._addresses and self._addresses[1]:
             self._set(dim=1)
+
+    @property
+    def _is_differenced(self) -> bool:  # type: ignore[override]
+        return self.vector is None
+
+    @cached_property
+    def _callers(self) -> dict[int, Callable[[Floats, float], Any]]:
+        return {id(f): _with_time(f, timed=self.timed) for f in (self.value, self.vector) if f}
 
     @cached_property
     def _addresses(self) -> list[int]:
@@ -96,7 +106,7 @@ class Function(Potential):
         self, role: str, function: Any, x: Floats, t: float, shape: tuple[int, ...]
     ) -> Floats:
         with np.errstate(all="ignore"):
-            given = function(check.frozen(x.view()), *(t,) * self.timed)
+            given = self._callers[id(function)](check.frozen(x.view()), t)
         array = check.floats(f"what the {role} gives", given)
         # On a line, a column and a vector mean the same.
         if array.shape != shape and not (
@@ -145,15 +155,26 @@ def _capsule(function: Any) -> tuple[str, int, int] | None:
     )
 
 
-def _takes_time(function: Any) -> bool:
-    """Whether it has a second argument that is required, or is called t."""
+def _arguments(function: Any) -> list[inspect.Parameter] | None:
     try:
-        arguments = list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
-        return False
-    second = arguments[1] if len(arguments) > 1 else None
-    return (
-        second is not None
-        and second.kind <= second.POSITIONAL_OR_KEYWORD
-        and (second.default is second.empty or second.name == "t")
-    )
+        return None
+
+
+def _takes_time(function: Any) -> bool:
+    """Whether it has an argument called t after the first, or a second one that is required."""
+    later = (_arguments(function) or [])[1:]
+    required = [p for p in later[:1] if p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty]
+    return bool(required) or any(argument.name == "t" for argument in later)
+
+
+def _with_time(function: Any, *, timed: bool) -> Callable[[Floats, float], Any]:
+    arguments = _arguments(function)
+    if not timed or (
+        arguments and len(arguments) == 1 and arguments[0].kind != arguments[0].VAR_POSITIONAL
+    ):
+        return lambda x, _: function(x)
+    if any(p.name == "t" and p.kind != p.POSITIONAL_ONLY for p in (arguments or [])[1:]):
+        return lambda x, t: function(x, t=t)
+    return lambda x, t: function(x, t)

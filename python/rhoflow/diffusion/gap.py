@@ -21,11 +21,12 @@ _DENSE = 64  # cells
 def spectral_gap(
     energy: Energy, grid: Grid, *, guess: DensityLike | None = None, t: float = 0.0
 ) -> float:
-    """The least rate of decay of the Fokker–Planck operator, apart from the 0 of its stationary state.
+    """The Fokker–Planck operator's least rate of decay, apart from its stationary state's 0.
 
-    With an interaction it is that of the flow linearised about `stationary(energy, grid, guess=guess)`,
-    and is negative if that is unstable. With a force it is the least real part among the dozen
-    eigenvalues nearest to 0. An energy that changes is frozen at time t.
+    With an interaction it is that of the flow linearised about `stationary(..., guess=guess)`,
+    apart from sliding round a periodic axis, and is negative if that is unstable. With a force it
+    is the least real part among the dozen eigenvalues nearest to 0. An energy that changes is
+    frozen at time t.
     """
     from .chain import Chain
 
@@ -39,7 +40,13 @@ def spectral_gap(
         return _least_rate(lambda v: _without(masses, 1, solve(_without(masses, 1, v))), chain, 12)
     if field.interacts:
         return _linearised(field, chain, density, t)
-    return _symmetric(chain, np.sqrt(masses))
+    gap = _symmetric(chain, np.sqrt(masses))
+    if gap < 1e-26 * chain.fastest:
+        raise ArithmeticError(
+            f"the gap is below {1e-26 * chain.fastest:.0e}, and is lost in rounding; raise the "
+            "temperature"
+        )
+    return gap
 
 
 def _symmetric(chain: "Chain", root: Floats) -> float:
@@ -94,10 +101,11 @@ def _linearised(field: Field, chain: "Chain", density: Floats, t: float) -> floa
         image = _without(root, root, solve(_without(root, root, v)))
         return np.asarray(minres(operator, image, rtol=1e-11)[0])
 
-    return _least_rate(inverse, chain, _MODES)
+    # A state that can slide round a periodic axis has a neutral mode for each.
+    return _least_rate(inverse, chain, _MODES + field.grid.dim, sum(field.grid.periodic))
 
 
-def _least_rate(inverse: Any, chain: "Chain", count: int) -> float:
+def _least_rate(inverse: Any, chain: "Chain", count: int, symmetries: int = 0) -> float:
     from scipy.sparse.linalg import LinearOperator, eigs
 
     if chain.size <= _DENSE:
@@ -109,7 +117,9 @@ def _least_rate(inverse: Any, chain: "Chain", count: int) -> float:
             np.random.default_rng(0).normal(size=chain.size),
         )
         values = eigs(operator, count, v0=start, tol=1e-9, return_eigenvectors=False)
-    return float((1 / values).real.min() - chain.shift)
+    rates = np.sort((1 / values).real - chain.shift)
+    neutral = np.abs(rates) < 1e-8 * np.abs(rates).max()
+    return float(rates[~neutral if neutral.sum() <= symmetries else slice(None)][0])
 
 
 def _without(mode: Floats, dual: Floats | float, vector: Floats) -> Floats:

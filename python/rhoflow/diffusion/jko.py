@@ -18,6 +18,7 @@ from .energy import Energy
 from .fields import Field, field_of
 from .grid import DensityLike, Grid
 from .grid_stepper import GridStepper
+from .transport import check_cells
 
 _MOST_ROUNDS = 300
 
@@ -55,9 +56,7 @@ def jko(
 
 
 class Proximal(GridStepper, StepTimes):
-    """Between walls on a line it works in quantile coordinates, for as long as the step is convex in
-    those. Otherwise it uses Sinkhorn's method.
-    """
+    """On a line it works in quantile coordinates while it can, and otherwise by Sinkhorn's method."""
 
     method = "JKO"
 
@@ -127,6 +126,7 @@ class Proximal(GridStepper, StepTimes):
         masses, residual = self.core.proximal(
             self.density / self.sum, potential, temperature, self.tol, again
         )
+        check_cells(self.field.grid, self.density, masses)
         if not residual <= self.tol:
             raise self._failure(f"the residual stopped at {residual:.1e}")
         return masses * self.sum

@@ -58,8 +58,9 @@ class _NetworkField(Field):
 class NetworkEnergy(Energy):
     """F = L/α² + (λ/2) E‖θ‖² + τ ∫ ρ log ρ, as `rf.langevin` descends it.
 
-    The grid's axes are the columns of `net.theta` that are trainable, of which there may be up to three.
-    A frozen part must be the same for every particle. Otherwise `net` gives only its kind of unit and α.
+    The grid's axes are the columns of `net.theta` that are trainable, of which there may be up to
+    three. A frozen part must be the same for every particle. Otherwise `net` gives only its kind of
+    unit and α.
     """
 
     _field = _NetworkField
@@ -77,7 +78,8 @@ class NetworkEnergy(Energy):
             raise ValueError("on a grid, a frozen part must be the same for every particle")
         if not 0 < self._moving.sum() <= 3 or not np.isfinite(self._decay).all():
             raise ValueError(
-                f"a grid takes 1 to 3 trainable numbers for each particle, not {self._moving.sum()}; see rf.langevin"
+                "a grid takes 1 to 3 trainable numbers for each particle, not "
+                f"{self._moving.sum()}; see rf.langevin"
             )
 
     def network(self, grid: Grid, density: DensityLike) -> Network:
@@ -87,7 +89,10 @@ class NetworkEnergy(Energy):
         return self._on(grid).replace(mass=masses, trainable=self.net.trainable)
 
     def __repr__(self) -> str:
-        return f"NetworkEnergy({self.net!r}, {self.data!r}, temperature={self.temperature!r}, weight_decay={self.weight_decay!r})"
+        return (
+            f"NetworkEnergy({self.net!r}, {self.data!r}, temperature={self.temperature!r}, "
+            f"weight_decay={self.weight_decay!r})"
+        )
 
     @property
     def _interacts(self) -> bool:

@@ -14,6 +14,7 @@ from .._native import NativeActivation, sized
 from ..activations import Activation
 
 T = TypeVar("T")
+_SPACING = 1e-5
 _NOT_COMPILED = _core.Compiled([0] * 5, False, 0.0)
 
 
@@ -34,6 +35,7 @@ class Potential(Immutable):
     """A function of points (n, d), and perhaps of time. Call it for its values, (n,)."""
 
     timed = False
+    _is_differenced = False
     dim: int | None = None  # if it has one of its own
 
     def __call__(self, x: ArrayLike, t: float = 0.0) -> Floats:
@@ -78,7 +80,28 @@ class Potential(Immutable):
         return points
 
     def _evaluate(self, x: Floats, t: float, *, slopes: bool) -> tuple[Floats, Floats]:
-        dim, spacing = x.shape[1], spacing_for(float(np.abs(x).max())) if slopes else 1e-5
+        return self._differenced(
+            x, t, self._spacing(x[:64], 0.0) if slopes else _SPACING, slopes=slopes
+        )
+
+    def _spacing(self, x: Floats, spread: float) -> float:
+        """For central differences.
+
+        It is less only among tiny points, where the potential needs that.
+        """
+        size = max(float(np.abs(x).max()), spread)
+        if not 0 < size < 0.1 or not any(part._is_differenced for part in self._parts):
+            return _SPACING
+        near = x + size * np.random.default_rng(0).uniform(0, 0.5, x.shape)
+        coarse, fine = (
+            self._differenced(near, 0, h, slopes=True)[1] for h in (_SPACING, _SPACING / 4)
+        )
+        return _SPACING * (1.0 if np.abs(coarse - fine).max() < 1e-7 * np.abs(fine).max() else size)
+
+    def _differenced(
+        self, x: Floats, t: float, spacing: float, *, slopes: bool
+    ) -> tuple[Floats, Floats]:
+        dim = x.shape[1]
         terms = [part._term(dim, spacing) for part in self._parts]
         values, gradients = with_landscape(
             x.dtype,
@@ -108,11 +131,6 @@ class Sum(Potential):
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts)) or "None"
-
-
-def spacing_for(size: float) -> float:
-    """For central differences, among points of about this size."""
-    return 1e-5 * min(size or 1.0, 1.0)
 
 
 def with_landscape(

@@ -78,8 +78,8 @@ class LinearPropagator(_Propagator):
 class MagnusPropagator(_Propagator):
     """For an operator that changes, with time or with the density.
 
-    It is the commutator-free method of order four of Celledoni, Marthinsen and Owren. Each factor is
-    the exponential of a combination of operators that is one itself, and so keeps mass and sign.
+    It is the commutator-free method of order four of Celledoni, Marthinsen and Owren. Each factor
+    is the exponential of a combination of operators that is one itself, and so keeps mass and sign.
     The last stage is a solution of order two, and its distance from the result is held under `tol`.
     """
 

@@ -48,8 +48,8 @@ def simulate(
             "tamed", for steep potentials; or "mala", whose stationary law is exact.
         reflect: A box, [(low, high), ...], whose walls mirror particles. A side may be infinite.
         periodic: A box that wraps round, with (−inf, inf) for each axis that does not.
-        absorb: A box whose walls stop particles. `run.stats["exit_times"]` then has each one's time,
-            or inf if it stayed in, and `run["survival"]` the share that is left.
+        absorb: A box whose walls stop particles. `run.stats["exit_times"]` then has each one's
+            time, or inf if it stayed in, and `run["survival"]` the share that is left.
         seed: For the noise. Two runs with one seed and step share it, particle by particle.
         record: A count of records, both ends included, or their times. They snap to steps.
         observe: {name: function of the particles}, each giving a number or an array at each record.
@@ -78,8 +78,11 @@ def simulate(
             f"absorb needs Brownian paths, from method 'euler' or 'tamed', not {method!r}"
         )
     walls = _walls(x, reflect, periodic, absorb)
+    _check_seams(energy, x, walls)
     _check_rounding(energy, x, t, step)
     walkers = Walkers(energy, x, t, step, method, walls, check.seed(seed))
+    if walkers.in_python or any(term.form == "compiled" for term in walkers.groups[0]):
+        check.finite("the potential at x0", energy.potential(x))
     recorder = Recorder(walkers.measure, observe, keep=keep)
     return Driver(walkers, recorder, walkers.last["x"]).run(t, record, until, progress)
 
@@ -103,6 +106,8 @@ def _walls(
     wraps = np.isfinite(rings[:, 0]) | np.isfinite(rings[:, 1])
     if not np.isfinite(rings[wraps]).all() or np.isfinite(mirrors[wraps]).any():
         raise ValueError("a periodic axis needs two finite ends, and cannot reflect as well")
+    if (np.isfinite(exits[wraps]).sum(axis=1) == 1).any():
+        raise ValueError("on a periodic axis absorb needs both sides, since particles come round")
     sides = np.where(wraps[:, None], rings, mirrors)
     if np.isfinite(sides).any():
         rounded = sides.astype(x.dtype)
@@ -113,6 +118,22 @@ def _walls(
                 f"x0 must lie within the walls {sides.tolist()}, but row {row} is {x[row].tolist()}"
             )
     return np.column_stack([sides, wraps, exits])
+
+
+def _check_seams(energy: Energy, x: Floats, walls: Floats) -> None:
+    """A particle cannot feel a jump in V where a periodic axis wraps round, though a grid would."""
+    for axis in np.flatnonzero(walls[:, 2] * np.isinf(walls[:, 3])):
+        line = np.repeat(x[:8, None], 9, axis=1).astype(float)
+        line[..., axis] = np.linspace(walls[axis, 0], walls[axis, 1], 9)
+        values = energy.potential(line.reshape(-1, x.shape[1])).reshape(-1, 9)
+        if (
+            np.abs(values[:, 0] - values[:, -1])
+            > 1e-3 * np.ptp(values) + 1e-12 * np.abs(values).max()
+        ).any():
+            raise ValueError(
+                f"the potential differs at the two ends of periodic axis {axis}; give a tilt as "
+                "force="
+            )
 
 
 def _check_rounding(energy: Energy, x: Floats, t: float, step: float) -> None:

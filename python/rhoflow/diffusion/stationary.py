@@ -100,7 +100,8 @@ class _Search:
                 potential, *self._direction(density, made, made - potential, error)
             )
         raise ArithmeticError(
-            f"the descent stopped {error:.1e} from a stationary density; raise the temperature, or give a guess"
+            f"the descent stopped {error:.1e} from a stationary density; raise the temperature, or "
+            "give a guess"
         )
 
     def _direction(

@@ -65,7 +65,26 @@ def _masses(grid: Grid, first: DensityLike, second: DensityLike) -> tuple[Floats
     return p / p.sum(), q / q.sum()
 
 
+def check_cells(grid: Grid, *densities: Floats) -> None:
+    """Sinkhorn's method sees no finer than the widest side of a cell, on any axis."""
+    widest = grid.spacing.max()
+    for axis, density in itertools.product(np.flatnonzero(widest > 1.5 * grid.spacing), densities):
+        # A width, from the Fisher information: the std of a Gaussian.
+        change = np.square(np.diff(np.sqrt(density), axis=axis)).sum() / density.sum()
+        if grid.spacing[axis] < 3 * widest * math.sqrt(change):
+            square = tuple(
+                np.ceil(np.array(grid.shape) * grid.spacing / grid.spacing.min() - 1e-9)
+                .astype(int)
+                .tolist()
+            )
+            raise ValueError(
+                f"on axis {axis} a density is finer than the cells' widest side, {widest:g}, which "
+                f"transport cannot follow; use square cells, as the shape {square} has"
+            )
+
+
 def _transport(grid: Grid, p: Floats, q: Floats) -> tuple[float, Floats]:
+    check_cells(grid, p, q)
     divergence, potential, residual = _core.Sinkhorn(grid._native).transport(p, q, _TOLERANCE)
     if not residual <= _TOLERANCE:
         raise ArithmeticError(

@@ -16,7 +16,7 @@ from ..dynamics.step_size import round_down
 from .builtin import Cosine, Quadratic
 from .energy import Energy
 from .host import Host
-from .potential import Potential, Term, spacing_for, with_landscape
+from .potential import Potential, Term, with_landscape
 
 T = TypeVar("T")
 
@@ -42,8 +42,10 @@ class Walkers(FixedStepper[Floats]):
             np.where(walls[:, 2], walls[:, 1] - walls[:, 0], 0),
         )
         self.heat = energy._temperatures(np.zeros(1), self.dim)
-        self.spacing = spacing_for(
-            max(float(np.abs(x[:1000]).max()), 100 * math.sqrt(2 * step * self.heat.max()))
+        self.walled = bool(np.isfinite(walls[:, [0, 1, 3, 4]]).any())
+        thermal = 100 * math.sqrt(2 * step * self.heat.max())
+        self.spacing = min(
+            part._spacing(x[:64], thermal) for part in (energy.potential, energy.interaction)
         )
 
         local, self.in_python = self._split(energy.potential._parts + energy.force._parts)
@@ -101,33 +103,48 @@ class Walkers(FixedStepper[Floats]):
         return stats | {name: self.last[name] for name in ("exit_times",) if name in self.last}
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        if self.energy._timed or not self.energy._reversible:  # then work is done on the particles
+        """Work on the particles may raise their energy, and walls may hide an unstable step."""
+        grew = last_loss > first_loss + 1e4 * (abs(first_loss) + float(self.heat.sum())) + 1e-12
+        if grew and self.energy._reversible and not self.energy._timed:
+            return True
+        if self.scheme in ("tamed", "mala") or not (grew or self.walled) or self.shown == 0:
             return False
-        return last_loss > first_loss + 1e4 * (abs(first_loss) + float(self.heat.sum())) + 1e-12
+        free = self.last["x"][
+            np.isinf(self.last.get("exit_times", np.full(len(self.start), np.inf)))
+        ]
+        states = [(self.start, 0.0)] * self.walled + [(free, self._time(self.shown))] * bool(
+            len(free)
+        )
+        return any((self.step * self._curvatures(*state) > 2).mean() > 0.1 for state in states)
 
     def advice(self) -> str:
-        """From the largest curvature at the start, by power iteration on differences."""
-        x, potential = (
-            self.start[np.argsort(np.abs(self.start).max(axis=1))[-256:]].astype(float),
-            self.energy.potential + self.energy.interaction,
+        farthest = self.start[np.argsort(np.abs(self.start).max(axis=1))[-256:]]
+        safe = round_down(
+            self.step / max(4, 2 * self.step * min(self._curvatures(farthest, 0).max(), 1e100))
         )
-        size, direction, curvature = (
+        return (
+            f"If the potential confines, the step {self.step:g} is too large; try step={safe:g}, "
+            "or method='tamed'."
+        )
+
+    def _curvatures(self, particles: Floats, t: float) -> Floats:
+        """Of the restoring force at some of them, by power iteration on differences."""
+        x, field = (
+            particles[:: -(-len(particles) // 256)].astype(float),
+            self.energy.potential + self.energy.force,
+        )
+        size, direction = (
             1e-4 * (np.abs(x).max() or 1),
             np.random.default_rng(0).normal(size=x.shape),
-            0.0,
         )
         with np.errstate(all="ignore"):
+            here = field.gradient(x, t)
             for _ in range(8):
-                direction /= np.linalg.norm(direction, axis=1, keepdims=True) + 1e-300
+                unit = direction / (np.linalg.norm(direction, axis=1, keepdims=True) + 1e-300)
                 direction = np.nan_to_num(
-                    (potential.gradient(x + size * direction) - potential.gradient(x)) / size,
-                    nan=0,
-                    posinf=0,
-                    neginf=0,
+                    (field.gradient(x + size * unit, t) - here) / size, posinf=0, neginf=0
                 )
-                curvature = float(np.linalg.norm(direction, axis=1).max())
-        safe = round_down(self.step / max(4, 2 * self.step * min(curvature, 1e100)))
-        return f"If the potential confines, the step {self.step:g} is too large; try step={safe:g}, or method='tamed'."
+            return np.asarray((unit * direction).sum(axis=1))
 
     def _split(self, parts: Any) -> tuple[list[Term], list[Potential]]:
         terms = [(part, part._term(self.dim, self.spacing)) for part in parts]

@@ -24,6 +24,13 @@ class BlowUp(Exception):
         self.time, self.state, self.cause = time, state, cause
 
 
+class Finished(Exception):
+    """Raised by a stepper that has nothing more to do, with its last state."""
+
+    def __init__(self, time: float, state: Any) -> None:
+        self.time, self.state = time, state
+
+
 class Stepper(Protocol[State_co]):
     """Follows one path, which the times that it is asked about never change."""
 
@@ -87,6 +94,9 @@ class Driver(Generic[State]):
                     self.state,
                     f"the {next(iter(self.recorder.series()))} grew to {last_loss:.3g}",
                 )
+        except Finished as end:
+            if end.time > self.time:
+                self._record(end.time, end.state)
         except BlowUp as blow_up:
             raise self._divergence(blow_up) from None
         except BaseException as error:  # Ctrl-C too

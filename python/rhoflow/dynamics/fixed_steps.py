@@ -87,8 +87,8 @@ class FixedStepper(StepTimes, Generic[State]):
     def _try(self, count: int) -> tuple[int, str | None]:
         """Take the trial state this many steps past the committed one.
 
-        Returns `count` and None if all is well. Otherwise, with None, the state that many steps on is
-        the first bad one; and with a cause, which may be empty, the place is not known.
+        Returns `count` and None if all is well. Otherwise, with None, the state that many steps on
+        is the first bad one; and with a cause, which may be empty, the place is not known.
         """
         raise NotImplementedError
 

@@ -17,6 +17,7 @@ from .records import Observers, Recorder
 from .schedules import OfTime, TimeFunction
 from .sgd import stepper_for
 from .sgd_settings import SgdSettings
+from .step_size import default_step, round_down
 
 _MOST_KINDS = 16
 
@@ -42,8 +43,8 @@ def langevin(
 ) -> Run[Network]:
     """Run dθ = ξ(v − λθ) dt + √(2τξ) dW by Euler–Maruyama, with v from all the data.
 
-    The arguments are `sgd`'s, and `data` may be a population that has exact formulas. Unless w stays
-    on a sphere, it also records "free_energy", F = L/α² + (λ/2) E‖θ‖² + τ ∫ ρ log ρ, and the
+    The arguments are `sgd`'s, and `data` may be a population that has exact formulas. Unless w
+    stays on a sphere, it also records "free_energy", F = L/α² + (λ/2) E‖θ‖² + τ ∫ ρ log ρ, and the
     "entropy" in it. That is an estimate from the particles, and is −inf while they coincide.
 
     Raises:
@@ -62,6 +63,12 @@ def langevin(
         schedule=TimeFunction("schedule", 1.0 if schedule is None else schedule),
         temperature=TimeFunction("temperature", temperature),
     )
+    # Euler's steps widen the stationary law by about half the step times the weight decay.
+    pull = max(
+        np.multiply(settings.motion.rates, settings.motion.weight_decay)
+    ) * settings.schedule.largest(settings.t)
+    if step is None and pull:
+        step = min(default_step(settings), round_down(0.02 / pull))
     scores, stepper = measurements(net, data, test), stepper_for("Langevin", settings, step)
     moving = net._by_column(settings.motion.rates) > 0
     decay = net._by_column(settings.motion.weight_decay) * moving

@@ -50,8 +50,8 @@ def check_rounding(settings: SgdSettings, step: float) -> None:
         if gain * speed > 1e3 * eps
     }
     fastest = max(changes.values(), default=0.0)
-    # Updates of k units in the last place leave an error near 0.1/k of the targets by t = 20. Slower
-    # modes, of rate 1/t, get updates smaller by √t.
+    # Updates of k units in the last place leave an error near 0.1/k of the targets by t = 20.
+    # Slower modes, of rate 1/t, get updates smaller by √t.
     needed = 4.0 if gain == 1 else min(4 * gain, 64) * math.sqrt(max(steps * clock / 20, 1))
     for part, change in changes.items():
         too_few, travel = change < needed * eps, gain * steps * change

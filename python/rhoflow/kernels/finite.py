@@ -7,8 +7,7 @@ import numpy as np
 
 from .._checks import Floats
 from .._native import sized
-from ..activations import Radial, Unit
-from ..jacobian import pull_back, push_forward
+from ..jacobian import inner_gradients, pull_back, push_forward
 from ..network import Network
 from .base import Kernel, Product
 
@@ -79,22 +78,15 @@ class FiniteKernel(Kernel):
         self, net: Network, X: Floats, Z: Floats
     ) -> Iterator[tuple[tuple[int, int], Floats, Floats]]:
         """Pairs of outputs, each with features of X and of Z whose product adds to its entries."""
-        values = left, right = net._unit_values(X), net._unit_values(Z)
+        left, right = net._unit_values(X), net._unit_values(Z)
         rate = 1.0
         if self.rates is not None:
             rate = self.rates[1]
             for c in range(self.coupled if self.rates[0] else 0):
                 yield (c, c), left * (self.rates[0] * net.mass), right
             if rate:
-                left, right = _gradients(net, X, values[0]), _gradients(net, Z, values[1])
+                left, right = inner_gradients(net, X), inner_gradients(net, Z)
         a = net.a.reshape(net.width, -1)
         for c, other in np.ndindex(self.coupled * bool(rate), self.coupled):
             weights = (rate * net.mass * a[:, c] * a[:, other]).reshape(-1, *[1] * (left.ndim - 2))
             yield (c, other), (left * weights).reshape(len(X), -1), right.reshape(len(Z), -1)
-
-
-def _gradients(net: Network, X: Floats, values: Floats) -> Floats:
-    if isinstance(net.activation, Unit):
-        return net.activation._gradients(X, net.w)
-    assert isinstance(net.activation, Radial)
-    return np.asarray(values[:, :, None] * (X[:, None] - net.w) / net.activation.scale**2)

@@ -99,7 +99,8 @@ class LinearFlow:
         )
         if most > 1e5 * least:
             raise ValueError(
-                f"the inputs reach {most:.1e}, but a feature or the bias spans only {least:.1e}, and "
+                f"the inputs reach {most:.1e}, but a feature or the bias spans only {least:.1e}, "
+                "and "
                 "the kernel loses that in rounding; scale the data"
             )
 

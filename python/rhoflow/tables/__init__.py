@@ -74,7 +74,7 @@ def read_with_notes(
         raise ValueError(
             f"there is no column to predict {labels.name!r} from. {' '.join(notes)}".strip()
         )
-    kept = _complete_rows([labels, *inputs], sheet, notes)
+    kept = complete_rows([labels, *inputs], sheet, notes)
 
     blocks, names = zip(*(column.encoded(kept, notes) for column in inputs), strict=True)
     y = labels.values[kept]
@@ -107,7 +107,7 @@ def _is_usable(column: Column, notes: list[str]) -> bool:
     return False
 
 
-def _complete_rows(columns: list[Column], sheet: Sheet, notes: list[str]) -> np.ndarray:
+def complete_rows(columns: list[Column], sheet: Sheet, notes: list[str]) -> np.ndarray:
     kept = np.ones(len(sheet.rows), bool)
     for column in columns:
         dropped = kept & column.missing

@@ -97,7 +97,8 @@ def _not_a_number(name: str, text: str, row: int, decimal: str) -> str:
         fix = 'if the comma is a decimal mark, say so (--decimal , or decimal=",")'
     else:
         fix = (
-            "mend the cell, leave the column out (--features, or features=), or name it as "
+            "mend the cell, leave the column out (--features or --channels, or features=), or "
+            "name it as "
             "categories (--categorical, or categorical=)"
         )
     return f"column {name!r} looks like numbers, but row {row} has {text[:60]!r}; {fix}"

@@ -64,8 +64,10 @@ def _read_cells(path: Path, decimal: str, encoding: str | None) -> list[list[str
 
 
 class Sheet:
+    """With no target, a table whose rows are all numbers gets names for its columns."""
+
     def __init__(
-        self, path: str | os.PathLike[str], target: str, decimal: str, encoding: str | None
+        self, path: str | os.PathLike[str], target: str | None, decimal: str, encoding: str | None
     ) -> None:
         self.decimal = decimal
         self.path = Path(path)
@@ -79,9 +81,12 @@ class Sheet:
             raise ValueError(f"{self.path} is empty")
 
         top = [[tidy(cell) for cell in row] for _, row in numbered[:_HEADER_WITHIN]]
-        at = _header_position(top, tidy(target))
+        at = _header_position(top, tidy(target)) if target is not None else _above_numbers(top)
+        if at < 0:
+            names = [f"column {k + 1}" for k in range(max(map(len, top)))]
+            top, numbered, at = [names], [(0, names), *numbered], 0
         self.header = top[at]
-        self.target = self.find(target)
+        self.target = -1 if target is None else self.find(target)
         if at > 0:
             self.notes.append(
                 f"Took row {numbered[at][0]} for the header, and skipped those above."
@@ -138,6 +143,27 @@ class Sheet:
         if not kept:
             raise ValueError(f"{self.path} has no row of {named} cells below its header")
         self.numbers, self.rows = np.array([n for n, _ in kept]), [row for _, row in kept]
+
+
+def _above_numbers(rows: list[list[str]]) -> int:
+    """The row above the first that is about full and mostly numbers; −1 if that is the top one."""
+    counts = [
+        sum(bool(re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", cell)) for cell in row)
+        for row in rows
+    ]
+    first = next(
+        at for at, count in enumerate(counts) if 2 * count > max(counts) or count == max(counts)
+    )
+    # Data frames name their columns 0, 1, 2, ...
+    named = [cell for cell in rows[first] if cell]
+    if len(named) > 1 and named in (
+        [str(k + start) for k in range(len(named))] for start in (0, 1)
+    ):
+        return first
+    filled = [sum(map(bool, row)) for row in rows]
+    return next(
+        (at for at in range(first) if filled[at] >= filled[first] - (filled[first] > 2)), first - 1
+    )
 
 
 def _header_position(rows: list[list[str]], target: str) -> int:

@@ -1,0 +1,99 @@
+#include "bindings/bindings.hpp"
+#include "natural/adaptive.hpp"
+#include "natural/sources.hpp"
+
+namespace rhoflow {
+
+namespace {
+
+std::unique_ptr<AdaptiveNatural>
+make_adaptive(const Array<double>& theta, const Array<double>& masses, Index outputs, bool bias,
+              double alpha, std::array<bool, 3> trainable, double damping, double forgetting,
+              double curvature, std::uint64_t seed) {
+    require(theta.ndim() == 2 && masses.size() == theta.shape(0) && outputs > 0 &&
+                theta.shape(1) > outputs + bias && theta.size() > 0 &&
+                (trainable[0] || trainable[1] || (trainable[2] && bias)),
+            "malformed particles");
+    const Shape shape{theta.shape(0), outputs, theta.shape(1) - outputs - bias, bias};
+    return std::make_unique<AdaptiveNatural>(
+        AdaptiveNatural::Settings{shape, alpha, damping, forgetting, trainable, seed}, theta.data(),
+        masses.data(), curvature);
+}
+
+Index attempt(AdaptiveNatural& natural, const ActivationTable<double>& activation,
+              const PythonData& data, const Array<double>& sizes) {
+    const Data& rows = data.checked(natural.settings.shape);
+    const auto steps = span_of(sizes);
+    return without_gil([&] { return natural.attempt(activation, rows, steps); });
+}
+
+Array<double> theta(const AdaptiveNatural& natural, bool trial) {
+    const Buffer<double>& entries = (trial ? natural.trial : natural.committed).theta;
+    require(entries.size() > 0, "there has been no attempt");
+    return Array<double>({natural.settings.shape.width, natural.settings.shape.rows()},
+                         entries.data());
+}
+
+py::dict inverse(const AdaptiveNatural& natural) {
+    const auto rows = [&](Index count, const Buffer<double>& entries) {
+        return py::array_t<double>({count, natural.size}, {natural.stride * 8, Index(8)},
+                                   entries.data());
+    };
+    return py::dict("inverse"_a = rows(natural.size, natural.committed.inverse),
+                    "pending"_a = rows(2, natural.committed.pending));
+}
+
+template <class T>
+Array<double> moments(const Array<T>& x, const Array<double>& mean, const Array<double>& scale,
+                      const Array<double>& unmixing, bool linear) {
+    const Matrix<T> samples = matrix_of(x);
+    const Matrix<double> weights = matrix_of(unmixing);
+    require(weights.columns == samples.columns && weights.rows <= weights.columns &&
+                mean.size() == samples.columns && scale.size() == mean.size(),
+            "the shapes do not match");
+    Array<double> result({weights.rows, weights.columns + 2});
+    const double *centre = mean.data(), *factor = scale.data();
+    double* out = result.mutable_data();
+    without_gil([&] { source_moments(samples, centre, factor, weights, linear, out); });
+    return result;
+}
+
+Array<double> learn(const Array<double>& x, Array<double>& unmixing, Array<double>& mean,
+                    Array<double>& moments, Index seen, double rate, bool centres, int kind) {
+    const Matrix<double> samples = matrix_of(x);
+    const Index size = samples.columns;
+    require(unmixing.size() == size * size && mean.size() == size && moments.size() == 3 * size,
+            "the shapes do not match");
+    OnlineIca state{size,
+                    unmixing.mutable_data(),
+                    mean.mutable_data(),
+                    moments.mutable_data(),
+                    seen,
+                    rate,
+                    centres,
+                    kind};
+    Array<double> sources({samples.rows, size});
+    double* out = sources.mutable_data();
+    without_gil([&] { learn_online(state, samples, out); });
+    return sources;
+}
+
+} // namespace
+
+void bind_natural(py::module_& module) {
+    py::class_<AdaptiveNatural>(module, "AdaptiveNatural")
+        .def(py::init(&make_adaptive), "theta"_a, "masses"_a, "outputs"_a, "bias"_a, "alpha"_a,
+             "trainable"_a, "damping"_a, "forgetting"_a, "curvature"_a, "seed"_a)
+        .def("attempt", attempt, "activation"_a, "data"_a, "sizes"_a)
+        .def("commit", &AdaptiveNatural::commit)
+        .def("theta", theta, "trial"_a)
+        .def("inverse", inverse);
+    module.def("source_moments", moments<float>, "x"_a.noconvert(), "mean"_a, "scale"_a,
+               "unmixing"_a, "linear"_a);
+    module.def("source_moments", moments<double>, "x"_a, "mean"_a, "scale"_a, "unmixing"_a,
+               "linear"_a);
+    module.def("learn_sources", learn, "x"_a, "unmixing"_a.noconvert(), "mean"_a.noconvert(),
+               "moments"_a.noconvert(), "seen"_a, "rate"_a, "centres"_a, "kind"_a);
+}
+
+} // namespace rhoflow

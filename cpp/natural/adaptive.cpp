@@ -1,0 +1,150 @@
+#include "natural/adaptive.hpp"
+
+#include "parallel/matrix.hpp"
+#include "simd/natural_kernels.hpp"
+
+namespace rhoflow {
+
+namespace {
+
+std::vector<Index> moving_columns(const AdaptiveNatural::Settings& settings) {
+    std::vector<Index> columns;
+    for (Index row = 0; row < settings.shape.rows(); ++row)
+        if (settings.trainable[settings.shape.part_of(row)]) columns.push_back(row);
+    return columns;
+}
+
+const Index lanes_of_a_sample = TileReader<double>::stride_for(1);
+
+} // namespace
+
+AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
+                                 const double* masses, double curvature)
+    : settings(settings), columns(moving_columns(settings)),
+      size(settings.shape.width * Index(columns.size())), stride(round_up(size, 8) | 8),
+      roots_(settings.shape.width), z_(roots_), values_(roots_), slopes_(roots_),
+      f_(settings.shape.outputs * lanes_of_a_sample, 0), u_(f_.size()),
+      probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0) {
+    std::transform(masses, masses + settings.shape.width, roots_.begin(),
+                   [](double mass) { return std::sqrt(mass); });
+    committed = {0, Buffer<double>(settings.shape.width * settings.shape.rows()),
+                 Buffer<double>(size * stride, 0), Buffer<double>(2 * stride, 0)};
+    std::copy_n(theta, committed.theta.size(), committed.theta.data());
+    for (Index i = 0; i < size; ++i) committed.inverse[i * stride + i] = 1 / curvature;
+}
+
+// In the coordinates sqrt(mass) theta: g = J' R xi, with R R' the loss's curvature and xi random
+// signs, so that its mean square is the Fisher matrix; and the velocity J' u / alpha.
+bool AdaptiveNatural::prepare(const Activation<double>& activation, const Tile<double>& sample,
+                              Loss loss, std::uint64_t step) {
+    const Shape shape = settings.shape;
+    const Index outputs = shape.outputs, rows = shape.rows();
+    const double* theta = trial.theta.data();
+    for (Index i = 0; i < shape.width; ++i)
+        z_[i] = dot(theta + i * rows + outputs, sample.x, shape.inputs());
+    kernels<double>().evaluate(activation, 0, z_.data(), shape.width, values_.data());
+    kernels<double>().evaluate(activation, 1, z_.data(), shape.width, slopes_.data());
+    for (Index c = 0; c < outputs; ++c) {
+        double sum = 0;
+        for (Index i = 0; i < shape.width; ++i)
+            sum += roots_[i] * roots_[i] * theta[i * rows + c] * values_[i];
+        if (!(std::abs(f_[c * sample.stride] = settings.alpha * sum) < 1e100)) return false;
+    }
+    kernels<double>().residual(loss, sample, outputs, f_.data(), 1, u_.data(), nullptr, false);
+
+    std::uint64_t words[words_per_draw] = {};
+    if (outputs > 1) instruction_set().random_words(settings.seed, Stream::chance, step, words);
+    const auto chance = [&](Index c) {
+        return std::max(sample.y[c * sample.stride] - u_[c * sample.stride], 0.0);
+    };
+    double total = 0;
+    for (Index c = 0; c < outputs; ++c) {
+        const double sign = words[c % words_per_draw] >> (c / words_per_draw % 64) & 1 ? -1 : 1,
+                     miss = std::abs(u_[0]);
+        total += probe_[c] = sign * std::sqrt(loss == Loss::softmax    ? chance(c)
+                                              : loss == Loss::logistic ? miss * (1 - miss)
+                                                                       : 1);
+    }
+    for (Index c = 0; loss == Loss::softmax && c < outputs; ++c) probe_[c] -= chance(c) * total;
+
+    double *g = vectors_.data(), *v = g + stride;
+    for (Index i = 0; i < shape.width; ++i) {
+        double probed = 0, pulled = 0;
+        for (Index c = 0; c < outputs; ++c)
+            probed += theta[i * rows + c] * probe_[c],
+                pulled += theta[i * rows + c] * u_[c * sample.stride];
+        const double value = roots_[i] * values_[i], slope = roots_[i] * slopes_[i];
+        for (const Index column : columns) {
+            *g++ = column < outputs ? value * probe_[column]
+                                    : slope * probed * sample.x[column - outputs];
+            *v++ = column < outputs ? value * u_[column * sample.stride]
+                                    : slope * pulled * sample.x[column - outputs];
+        }
+    }
+    return true;
+}
+
+// The matrix in memory is A / (1 - e) by now, and `products_` has it times g and v.
+void AdaptiveNatural::move(double length, std::uint64_t step) {
+    const double e = settings.forgetting, extra = e * settings.damping * double(size);
+    const double *g = vectors_.data(), *v = g + stride, *Ag = products_.data(), *Av = Ag + stride;
+    const auto axis = Index(step % size);
+    double *first = trial.pending.data(), *second = first + stride;
+    const double gain = std::sqrt(e / (1 + e * std::max(dot(g, Ag, size), 0.0))),
+                 corner = gain * Ag[axis];
+    for (Index j = 0; j < size; ++j)
+        first[j] = gain * Ag[j], second[j] = trial.inverse[axis * stride + j] - first[j] * corner;
+    const double other_gain = std::sqrt(extra / (1 + extra * std::max(second[axis], 0.0)));
+    for (Index j = 0; j < size; ++j) second[j] *= other_gain;
+
+    const double along_first = dot(first, v, size), along_second = dot(second, v, size);
+    for (Index i = 0, j = 0; i < settings.shape.width; ++i) {
+        const double scale = length / (settings.alpha * roots_[i]);
+        for (const Index column : columns)
+            trial.theta[i * settings.shape.rows() + column] +=
+                scale * (Av[j] - along_first * first[j] - along_second * second[j]),
+                ++j;
+    }
+    // They go with the next step's factor on A.
+    for (Index j = 0, end = 2 * stride; j < end; ++j) first[j] *= 1 / std::sqrt(1 - e);
+}
+
+Index AdaptiveNatural::attempt(const ActivationTable<double>& activation, const Data& data,
+                               std::span<const double> sizes) {
+    trial.theta.assign(committed.theta), trial.inverse.assign(committed.inverse),
+        trial.pending.assign(committed.pending);
+    const auto count = Index(sizes.size());
+    trial.step = committed.step + count;
+    TileReader<double> reader({data}, settings.shape, 1);
+    const InverseUpdate update{trial.inverse.data(),
+                               stride,
+                               1 / (1 - settings.forgetting),
+                               trial.pending.data(),
+                               trial.pending.data() + stride,
+                               {vectors_.data(), vectors_.data() + stride},
+                               {products_.data(), products_.data() + stride}};
+    double escaped = 0;
+    Index sound = count;
+    const double work = double(size * stride);
+    run_team(threads_for(work / 2, size / 8), work * double(count), [&](Team& team) {
+        const Range own = team.share(stride / 8),
+                    rows{std::min(8 * own.begin, size), std::min(8 * own.end, size)};
+        for (Index k = 0; k < count; ++k) {
+            const std::uint64_t step = committed.step + k;
+            if (team.rank() == 0 &&
+                !prepare(activation.view(&escaped), reader.read(step, 1), data.loss, step))
+                sound = k;
+            team.barrier();
+            if (sound < count) return;
+            instruction_set().natural->update_inverse(update, rows);
+            team.barrier();
+            if (team.rank() == 0) move(sizes[k], step);
+        }
+    });
+    check_reach(escaped);
+    const bool finite = std::all_of(trial.theta.data(), trial.theta.data() + trial.theta.size(),
+                                    [](double x) { return std::isfinite(x); });
+    return sound == count && !finite ? count - 1 : sound;
+}
+
+} // namespace rhoflow

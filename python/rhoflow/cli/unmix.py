@@ -1,0 +1,122 @@
+"""`rhoflow unmix`."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import numpy as np
+
+from .. import ica
+from .._checks import Floats
+from ..plot import style
+from ..tables.channels import read_channels
+from ..tables.sheet import listing
+from .output import out_option, outputs, write_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_DRAWN, _MOST_POINTS = 16, 20_000
+
+
+@click.command()
+@click.argument(
+    "source", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option("--channels", metavar="COLUMN", multiple=True, help="Of a table; repeat for each.")
+@click.option("--components", type=int, help="As many as the channels' rank by default.")
+@click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark.")
+@click.option("--encoding", help="Of a text file that is not Unicode or Windows-1252.")
+@click.option("--seed", default=0)
+@out_option
+def unmix(
+    source: Path,
+    channels: tuple[str, ...],
+    components: int | None,
+    decimal: str,
+    encoding: str | None,
+    seed: int,
+    out: Path,
+) -> None:
+    """Separate the columns of a table, or the channels of a WAV file, into independent sources.
+
+    Writes sources.csv or sources.wav, mixing.csv and figure.png into DIR.
+    """
+    import pandas as pd
+    from scipy.io import wavfile
+
+    sound = source.suffix.lower() in (".wav", ".wave")
+    found, mixing, figure = outputs(
+        source, out, "sources.wav" if sound else "sources.csv", "mixing.csv", "figure.png"
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        if sound and channels:
+            raise ValueError("--channels names the columns of a table, and this is a sound")
+        rate, X, names = (
+            _read_sound(source)
+            if sound
+            else (0, *read_channels(source, channels, decimal, encoding))
+        )
+        if X.shape[1] < 2:
+            raise ValueError(f"{source} has one channel, and separating needs two or more")
+        result = ica.unmix(X, components, seed=seed)
+    for warning in caught:
+        click.echo(str(warning.message))
+    sources, labels = result(X), [f"source {k + 1}" for k in range(len(result.unmixing))]
+    click.echo(f"Samples: {len(X):,}\nChannels: {listing(names)}\n{result!r}")
+    if result.gaussian.sum() > 1:
+        click.echo(
+            "Too near to Gaussian to be told apart: "
+            f"{listing(np.array(labels)[result.gaussian].tolist())}"
+        )
+
+    out.mkdir(parents=True, exist_ok=True)
+    if sound:
+        wavfile.write(found, rate, (0.9 * sources / np.abs(sources).max(axis=0)).astype(np.float32))
+    else:
+        pd.DataFrame(sources, columns=labels).to_csv(found, index=False)
+    safe = [
+        "'" + name if name.startswith(("=", "+", "-", "@")) else name for name in names
+    ]  # not a formula
+    pd.DataFrame(result.mixing, pd.Index(safe, name="channel"), labels).to_csv(mixing)
+    write_figure(figure, lambda: _figure({"Channels": (X, names), "Sources": (sources, labels)}))
+    click.echo(f"Wrote {found}, {mixing} and {figure}")
+    if not result.converged:
+        raise click.ClickException(
+            f"the gradient stopped at {result.gradient:.1e}; try fewer --components"
+        )
+
+
+def _read_sound(path: Path) -> tuple[int, Floats, list[str]]:
+    from scipy.io import wavfile
+
+    try:
+        rate, samples = wavfile.read(path)
+    except OSError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{path} is not a WAV file that can be read: {error}") from error
+    X = np.column_stack([samples]).astype(float)
+    return rate, X, [f"channel {k + 1}" for k in range(X.shape[1])]
+
+
+def _figure(panels: dict[str, tuple[Floats, list[str]]]) -> "Figure":
+    from matplotlib import pyplot
+
+    figure, axes = pyplot.subplots(1, 2, figsize=(12, 7), sharex=True, layout="constrained")
+    for ax, (title, (signals, names)) in zip(axes, panels.items(), strict=True):
+        every = -(-len(signals) // _MOST_POINTS)
+        shown = signals[::every, :_MOST_DRAWN] - signals[:, :_MOST_DRAWN].mean(axis=0)
+        levels, sizes = -np.arange(shown.shape[1]), np.abs(shown).max(axis=0)
+        ax.plot(
+            np.arange(0, len(signals), every),
+            levels + 0.48 * shown / np.where(sizes > 0, sizes, 1),
+            color=style.colours(1)[0],
+            linewidth=0.5,
+        )
+        style.axes(ax).set_yticks(levels, names[:_MOST_DRAWN], parse_math=False)
+        ax.set_xlabel("sample")
+        ax.set_title(title, loc="left")
+    return figure

@@ -1,0 +1,183 @@
+"""Gaussian and categorical laws.
+
+Online, each takes its natural steps in its expectation parameters, where they are exact for any
+rate.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .._checks import Floats
+from .family import Family
+
+
+class Gaussian(Family):
+    """N(μ, σ²), with θ = (μ, σ).
+
+    In `dim` dimensions, θ is μ and then the rows of Σ's Cholesky factor.
+    """
+
+    dim: int | None
+
+    def __init__(self, dim: int | None = None) -> None:
+        self._set(dim=None if dim is None else check.integer("dim", dim))
+
+    def parameters(self, mean: ArrayLike, cov: ArrayLike) -> Floats:
+        """θ, for this mean and covariance."""
+        size, centre = self.dim or 1, check.floats("mean", mean, np.float64)
+        matrix = np.atleast_2d(check.floats("cov", cov, np.float64))
+        if centre.size != size or matrix.shape != (size, size):
+            raise ValueError(
+                f"mean and cov must have shapes ({size},) and ({size}, {size}), not {centre.shape} "
+                f"and {matrix.shape}"
+            )
+        if (
+            not np.allclose(check.finite("cov", matrix), matrix.T, 1e-8, 0)
+            or np.linalg.eigvalsh(matrix)[0] <= 0
+        ):
+            raise ValueError("cov must be symmetric and positive definite")
+        return np.append(centre, np.linalg.cholesky(matrix)[self._lower])
+
+    def moments(self, theta: ArrayLike) -> tuple[Floats, Floats]:
+        """The mean and the covariance."""
+        mean, root = self._parts(self._checked("theta", theta))
+        return mean, root @ root.T
+
+    def __repr__(self) -> str:
+        return f"Gaussian({self.dim or ''})"
+
+    @cached_property
+    def _lower(self) -> tuple[Any, Any]:
+        return np.tril_indices(self.dim or 1)
+
+    def _parts(self, theta: Floats) -> tuple[Floats, Floats]:
+        size = self.dim or 1
+        root = np.zeros((size, size))
+        root[self._lower] = theta[size:]
+        return theta[:size], root
+
+    def _domain(self) -> str:
+        return (
+            "(mean, std) with std > 0" if self.dim is None else "as .parameters(mean, cov) gives it"
+        )
+
+    def _valid(self, theta: Floats) -> bool:
+        return len(theta) == (self.dim or 1) + len(self._lower[0]) and bool(
+            (self._parts(theta)[1].diagonal() > 0).all()
+        )
+
+    def _samples(self, x: ArrayLike) -> Floats:
+        samples = np.atleast_1d(check.floats("x", x, np.float64))
+        samples = check.matrix(
+            "x", samples[:, None] if samples.ndim == 1 else samples, "(samples, dim)"
+        )
+        if samples.shape[1] != (self.dim or 1):
+            raise ValueError(
+                f"x has {samples.shape[1]} columns, but {self!r} takes {self.dim or 1}"
+            )
+        return samples
+
+    def _score(self, theta: Floats, x: NDArray[Any]) -> Floats:
+        (mean, root), (rows, columns) = self._parts(theta), self._lower
+        inverse = np.linalg.inv(root)
+        white = (x - mean) @ inverse.T
+        pulled = white @ inverse
+        return np.hstack(
+            [pulled, pulled[:, rows] * white[:, columns] - (rows == columns) / root[rows, rows]]
+        )
+
+    def _sample(self, theta: Floats, rng: np.random.Generator, n: int) -> NDArray[Any]:
+        mean, root = self._parts(theta)
+        x = mean + rng.normal(size=(n, len(mean))) @ root.T
+        return np.asarray(x[:, 0] if self.dim is None else x)
+
+    def _fisher(self, theta: Floats) -> Floats:
+        """Σ⁻¹ for the mean, and for each column of the factor, with 1/L² more on its diagonal."""
+        (mean, root), (rows, columns) = self._parts(theta), self._lower
+        inverse, size = np.linalg.inv(root), len(mean)
+        precision, matrix = inverse.T @ inverse, np.zeros((len(theta),) * 2)
+        matrix[:size, :size] = precision
+        matrix[size:, size:] = precision[np.ix_(rows, rows)] * (columns == columns[:, None])
+        matrix[size:, size:] += np.diag((rows == columns) / root[rows, rows] ** 2)
+        return matrix
+
+    def _learner(self) -> Callable[[Floats, NDArray[Any], float], Floats]:
+        def learn(theta: Floats, x: NDArray[Any], rate: float) -> Floats:
+            # Σ ← (1 − rate)(Σ + rate·d dᵀ), on its factor, which cannot lose its rank that way.
+            mean, root = self._parts(theta)
+            gap = x[0] - mean
+            upper = np.asarray(np.linalg.qr(np.vstack([root.T, rate**0.5 * gap]), "r"))
+            return np.append(
+                mean + rate * gap,
+                (1 - rate) ** 0.5 * (upper.T * np.sign(upper.diagonal()))[self._lower],
+            )
+
+        return learn
+
+
+class Categorical(Family):
+    """Outcomes 0 to k − 1, with θ their k probabilities.
+
+    On the simplex the Fisher matrix is diag(1/p).
+    """
+
+    k: int
+
+    def __init__(self, k: int) -> None:
+        self._set(k=check.integer("k", k, 2))
+
+    def __repr__(self) -> str:
+        return f"Categorical({self.k})"
+
+    def _domain(self) -> str:
+        return f"{self.k} positive probabilities that sum to 1"
+
+    def _valid(self, theta: Floats) -> bool:
+        return len(theta) == self.k and theta.min() > 0 and abs(theta.sum() - 1) < 1e-6
+
+    def _samples(self, x: ArrayLike) -> NDArray[Any]:
+        samples = super()._samples(check.floats("x", x))
+        bad = ~np.isin(samples, np.arange(self.k))
+        if samples.ndim != 1 or bad.any():
+            cause = (
+                f"has {samples[bad][0]} at row {bad.argmax()}"
+                if samples.ndim == 1
+                else f"has shape {samples.shape}"
+            )
+            raise ValueError(f"x must list outcomes from 0 to {self.k - 1}, but {cause}")
+        return samples.astype(int)
+
+    def _score(self, theta: Floats, x: NDArray[Any]) -> Floats:
+        return np.asarray((x[:, None] == np.arange(self.k)) / theta)
+
+    def _sample(self, theta: Floats, rng: np.random.Generator, n: int) -> NDArray[Any]:
+        return rng.choice(self.k, n, p=theta / theta.sum())
+
+    def _fisher(self, theta: Floats) -> Floats:
+        return np.diag(1 / theta)
+
+    def _inverse(self, theta: Floats) -> Floats:
+        """Within the simplex."""
+        return np.asarray(np.diag(theta) - np.outer(theta, theta) / theta.sum())
+
+    def _spans(self, theta: Floats) -> Floats:
+        """The loss is asked only about positive probabilities."""
+        return np.minimum(100 * theta, 1.0) / 4
+
+    def _chart(self) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+        return np.log, lambda logs: np.asarray(
+            np.maximum(np.exp(logs - np.logaddexp.reduce(logs)), 1e-300)
+        )
+
+    def _charted(self, theta: Floats, gradient: Floats) -> Floats:
+        return np.asarray(gradient - theta @ gradient)
+
+    def _learner(self) -> Callable[[Floats, NDArray[Any], float], Floats]:
+        return lambda theta, x, rate: np.asarray(
+            theta + rate * ((np.arange(self.k) == x[0]) - theta)
+        )

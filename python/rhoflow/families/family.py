@@ -1,0 +1,154 @@
+"""A family of laws p(x; θ), with θ a vector."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .._checks import Floats
+from .._immutable import Immutable
+
+
+class Family(Immutable):
+    """A family of your own.
+
+    Args:
+        score: (θ, x) → ∇ log p(x; θ), of shape (n, P), for n samples x.
+        sample: (θ, rng, n) → n samples. The Fisher matrix is then the mean of the score's outer
+            product over `draws` of them, always from the same seed.
+        fisher: θ → the Fisher matrix, if you have it.
+        valid: θ → whether it lies in the family.
+        draws: For the Fisher matrix, whose relative error is about 2/√draws.
+    """
+
+    functions: dict[str, Any]
+    draws: int
+
+    def __init__(
+        self,
+        score: Callable[[Floats, Any], ArrayLike],
+        sample: Callable[[Floats, np.random.Generator, int], ArrayLike] | None = None,
+        *,
+        fisher: Callable[[Floats], ArrayLike] | None = None,
+        valid: Callable[[Floats], Any] | None = None,
+        draws: int = 20_000,
+    ) -> None:
+        if sample is None and fisher is None:
+            raise TypeError("a Family needs sample= or fisher=, for its Fisher matrix")
+        given = {"sample": sample, "fisher": fisher, "valid": valid}
+        functions = {name: check.function(name, f) for name, f in given.items() if f is not None}
+        self._set(
+            functions={"score": check.function("score", score), **functions},
+            draws=check.integer("draws", draws),
+        )
+
+    def score(self, theta: ArrayLike, x: ArrayLike) -> Floats:
+        """∇ log p(x; θ) for each sample: (n, P)."""
+        return self._score(self._checked("theta", theta), self._samples(x))
+
+    def fisher(self, theta: ArrayLike) -> Floats:
+        """E[score scoreᵀ], (P, P)."""
+        return self._fisher(self._checked("theta", theta))
+
+    def sample(self, theta: ArrayLike, n: int, *, seed: int | None = None) -> NDArray[Any]:
+        rng = np.random.default_rng(check.seed(seed))
+        return self._sample(self._checked("theta", theta), rng, check.integer("n", n))
+
+    def natural(self, theta: ArrayLike, gradient: ArrayLike) -> Floats:
+        """G⁻¹ times a gradient; of least norm, where G is singular."""
+        point = self._checked("theta", theta)
+        slope = check.finite(
+            "gradient", np.atleast_1d(check.floats("gradient", gradient, np.float64))
+        )
+        if slope.shape != point.shape:
+            raise ValueError(f"gradient must have shape {point.shape}, not {slope.shape}")
+        return self._inverse(point) @ slope
+
+    def __repr__(self) -> str:
+        return f"Family({getattr(self.functions['score'], '__name__', 'score')})"
+
+    def _checked(self, name: str, theta: ArrayLike) -> Floats:
+        point = check.finite(name, np.atleast_1d(check.floats(name, theta, np.float64)))
+        if point.ndim != 1 or not self._valid(point):
+            raise ValueError(f"{name} must be {self._domain()}, not {point.tolist()}")
+        return point
+
+    def _domain(self) -> str:
+        return "a vector that valid accepts"
+
+    def _valid(self, theta: Floats) -> bool:
+        return "valid" not in self.functions or bool(self.functions["valid"](theta))
+
+    def _samples(self, x: ArrayLike) -> NDArray[Any]:
+        samples = np.atleast_1d(check.rectangular("x", x))
+        if len(samples) == 0:
+            raise ValueError("x has no rows")
+        return check.finite("x", samples) if samples.dtype.kind == "f" else samples
+
+    def _score(self, theta: Floats, x: NDArray[Any]) -> Floats:
+        scores = check.floats("what score gives", self.functions["score"](theta, x), np.float64)
+        if scores.shape != (len(x), len(theta)) and (scores.shape, len(theta)) != ((len(x),), 1):
+            raise ValueError(f"score must give shape {len(x), len(theta)} here, not {scores.shape}")
+        return scores.reshape(len(x), -1)
+
+    def _sample(self, theta: Floats, rng: np.random.Generator, n: int) -> NDArray[Any]:
+        if "sample" not in self.functions:
+            raise TypeError("this Family was given no sample=")
+        return np.asarray(self.functions["sample"](theta, rng, n))
+
+    def _fisher(self, theta: Floats) -> Floats:
+        if "fisher" not in self.functions:
+            scores = self._score(theta, self._sample(theta, np.random.default_rng(0), self.draws))
+            return scores.T @ scores / len(scores)
+        matrix = np.atleast_2d(
+            check.floats("what fisher gives", self.functions["fisher"](theta), np.float64)
+        )
+        if matrix.shape != (len(theta),) * 2:
+            raise ValueError(f"fisher must give shape {(len(theta),) * 2}, not {matrix.shape}")
+        return matrix
+
+    def _inverse(self, theta: Floats) -> Floats:
+        """Scaled first, so that parameters in very different units do not pass for a singularity."""
+        matrix = self._fisher(theta)
+        if not np.isfinite(matrix).all():
+            return matrix * np.nan
+        roots = np.sqrt(matrix.diagonal())
+        scale = np.outer(roots, roots)
+        if roots.all() and np.linalg.eigvalsh(matrix / scale)[0] > 1e-12:
+            return np.asarray(np.linalg.inv(matrix / scale) / scale)
+        return np.linalg.pinv(matrix, 1e-12, hermitian=True)
+
+    def _spans(self, theta: Floats) -> Floats:
+        """How far each parameter can move before the law changes much."""
+        diagonal = self._fisher(theta).diagonal()
+        return np.minimum(np.maximum(diagonal, 1e-300) ** -0.5, np.maximum(np.abs(theta), 1))
+
+    def _chart(self) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+        """To and from the coordinates in which a flow is integrated, which do not change it."""
+        return np.asarray, np.asarray
+
+    def _charted(self, theta: Floats, gradient: Floats) -> Floats:
+        """G⁻¹ times a gradient, in those."""
+        return self._inverse(theta) @ gradient
+
+    def _learner(self) -> Callable[[Floats, NDArray[Any], float], Floats]:
+        """One online step from a sample.
+
+        G⁻¹ is refreshed each time that the rate has fallen by 2%.
+        """
+        kept: dict[str, Any] = {"rate": np.inf}
+
+        def learn(theta: Floats, x: NDArray[Any], rate: float) -> Floats:
+            if rate < 0.98 * kept["rate"]:
+                kept.update(rate=rate, inverse=self._inverse(theta))
+            score = self._score(theta, x)[0]
+            change = rate * kept["inverse"] @ score
+            # An early step is held to a length of 1/2 in the Fisher metric, and to the family.
+            change /= max(1.0, 2 * np.sqrt(abs(rate * score @ change)))
+            while np.isfinite(change).all() and change.any() and not self._valid(theta + change):
+                change /= 2
+            return np.asarray(theta + change)
+
+        return learn

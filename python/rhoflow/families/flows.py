@@ -1,0 +1,105 @@
+"""Natural gradient on a family: down a loss, and online from samples."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Floats
+from .._differences import derivative
+from ..dynamics.driver import Driver
+from ..dynamics.iterations import Iterations
+from ..dynamics.ode import OdeStepper
+from ..dynamics.records import DEFAULT_RECORDS, Observers, Recorder
+from ..run import Run
+from .family import Family
+
+
+def descend(
+    family: Family,
+    loss: Callable[[Floats], float],
+    start: ArrayLike,
+    t: float,
+    *,
+    gradient: Callable[[Floats], ArrayLike] | None = None,
+    tol: float = 1e-8,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Floats] | None = None,
+    until: Callable[[Floats], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Floats]:
+    """Follow dθ/dt = −G(θ)⁻¹ ∇loss(θ) up to time t. It records "loss" and "theta".
+
+    `loss` is any smooth function of θ. Without `gradient` it is differenced, in steps that are
+    small in the Fisher metric. The other arguments are `gradient_flow`'s.
+    """
+    theta = check.instance("family", family, Family)._checked("start", start)
+    t, (into, out_of) = check.non_negative("t", t), family._chart()
+    check.function("loss", loss)
+
+    def slope(point: Floats) -> Floats:
+        here = out_of(point)
+        if not (np.isfinite(here).all() and family._valid(here)):
+            return np.full_like(point, np.nan)
+        found = (
+            _differenced(loss, family, here)
+            if gradient is None
+            else check.floats("what gradient gives", gradient(here), np.float64)
+        )
+        if found.size != here.size:
+            raise ValueError(f"gradient must give shape {here.shape}, not {found.shape}")
+        return -family._charted(here, found.ravel())
+
+    advice = "The flow leaves the family in a finite time."
+    stepper = OdeStepper(
+        "natural gradient", slope, into(theta), t, check.positive("tol", tol), advice, out_of
+    )
+    recorder = Recorder[Floats](
+        lambda here: {"loss": float(loss(here)), "theta": here}, observe, keep=keep
+    )
+    return Driver(stepper, recorder, theta).run(t, record, until, progress)
+
+
+def estimate(
+    family: Family,
+    x: ArrayLike,
+    start: ArrayLike,
+    *,
+    prior: float = 1.0,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Floats] | None = None,
+    until: Callable[[Floats], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Floats]:
+    """Estimate θ in one pass over the samples: θ ← θ + G⁻¹ score/(t + prior) for the t-th.
+
+    That attains the Cramér–Rao bound, t·Cov θ → G⁻¹. `prior` is how many samples the start is
+    worth; to go on with a stream, pass the last estimate and the count so far. Time counts samples.
+    It records "theta", and as "error" the bound's root mean square, √(trace G⁻¹/(t + prior)).
+    """
+    theta = check.instance("family", family, Family)._checked("start", start)
+    samples, prior, learn = family._samples(x), check.positive("prior", prior), family._learner()
+
+    def step(here: Floats, count: int) -> Floats:
+        return learn(here, samples[count : count + 1], 1 / (count + 1 + prior))
+
+    def measure(here: Floats) -> dict[str, Any]:
+        trace = float(np.trace(family._inverse(here))) if np.isfinite(here).all() else math.nan
+        return {"error": math.sqrt(abs(trace) / (stepper.count + prior)), "theta": here}
+
+    stepper = Iterations("online estimate", step, theta, len(samples), {})
+    return Driver(stepper, Recorder(measure, observe, keep=keep), theta).run(
+        float(len(samples)), record, until, progress
+    )
+
+
+def _differenced(loss: Callable[[Floats], float], family: Family, theta: Floats) -> Floats:
+    def along(axis: Floats, span: float) -> float:
+        return float(derivative(lambda h: np.asarray(loss(theta + h * axis), float), span))
+
+    return np.array(list(map(along, np.eye(len(theta)), family._spans(theta))))

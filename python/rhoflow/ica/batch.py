@@ -1,0 +1,211 @@
+"""Maximum-likelihood ICA: L-BFGS on relative steps W ← (I + E) W, after Ablin, Cardoso and
+Gramfort.
+"""
+
+import warnings
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from ..runtime import one_blas_thread
+from .likelihood import Point, Recording
+from .online import KINDS
+
+_MEMORY, _MOST_FLIPS = 10, 8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Unmixing:
+    """sources = (X − mean) @ unmixing.T, and X ≈ sources @ mixing.T + mean.
+
+    Call it for the sources.
+
+    They come in order of the variance that they give the channels, at the likelihood's own scale.
+
+    Attributes:
+        converged: Whether `gradient`, the largest entry of E[φ(y) yᵀ] − I, is under the tolerance.
+        peaked: Which sources were taken as super-Gaussian.
+        gaussian: Which are too near to a Gaussian to be told from one. If two or more are, their
+            mixture is arbitrary.
+        rank: Of the data.
+    """
+
+    unmixing: Floats
+    mixing: Floats
+    mean: Floats
+    converged: bool
+    gradient: float
+    steps: int
+    peaked: NDArray[np.bool_]
+    gaussian: NDArray[np.bool_]
+    rank: int
+
+    def __call__(self, X: ArrayLike) -> Floats:
+        rows = check.matrix("X", X, "(samples, channels)")
+        if rows.shape[1] != len(self.mean):
+            raise ValueError(
+                f"X has {rows.shape[1]} channels, but the unmixing takes {len(self.mean)}"
+            )
+        return _core.product(rows - self.mean, self.unmixing.T).astype(rows.dtype, copy=False)
+
+    def __repr__(self) -> str:
+        verdict = "converged" if self.converged else "not converged"
+        return (
+            "Unmixing({} sources from {} channels, ".format(*self.unmixing.shape)
+            + f"{verdict} in {self.steps} steps)"
+        )
+
+
+def unmix(
+    X: ArrayLike,
+    n_components: int | None = None,
+    *,
+    seed: int | None = None,
+    kind: str = "auto",
+    tol: float = 1e-7,
+    max_steps: int = 1000,
+) -> Unmixing:
+    """Find independent sources in the channels of X, (samples, channels). Work is in float64.
+
+    Args:
+        X: The recording. If its channels are dependent it is reduced to their rank, with a warning.
+        n_components: Keep only so many principal components.
+        seed: For the first rotation.
+        kind: "super"-Gaussian sources, "sub"-Gaussian ones, or "auto" to choose for each.
+        tol: For the relative gradient.
+        max_steps: After so many it returns with `converged` false.
+    """
+    rows = check.matrix("X", X, "(samples, channels)")
+    wanted = (
+        None
+        if n_components is None
+        else check.integer("n_components", n_components, most=rows.shape[1])
+    )
+    kind, tol = check.one_of("kind", kind, KINDS), check.positive("tol", tol)
+    max_steps, rng = (
+        check.integer("max_steps", max_steps, 0),
+        np.random.default_rng(check.seed(seed)),
+    )
+    if len(rows) <= (wanted or rows.shape[1]):
+        raise ValueError(
+            f"X must have more samples (rows) than components, not shape {rows.shape}; is it "
+            "transposed?"
+        )
+    recording = Recording(rows)
+    with one_blas_thread():
+        white, rank = _whitening(recording, wanted)
+        start = 1.4 * np.linalg.qr(rng.normal(size=(len(white),) * 2))[0] @ white
+        point, peaked, steps = _descend(recording, start, kind, tol, max_steps)
+
+        stds = np.divide(
+            1, recording.scale, where=recording.scale > 0, out=np.zeros_like(recording.scale)
+        )
+        mixing = (
+            stds[:, None] * np.linalg.solve(point.covariance, point.W @ recording.correlation).T
+        )
+    order = np.argsort(
+        -np.square(mixing / np.abs(mixing).max()).sum(axis=0) * point.covariance.diagonal()
+    )
+    signs = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
+    gradient = float(np.abs(point.gradient(peaked)).max())
+    # On n Gaussian samples the search itself finds a peakedness of about this much.
+    gaussian = np.abs(point.peakedness()) < (1.5 + 0.75 * np.sqrt(len(order))) / np.sqrt(len(rows))
+    unmixing = signs[:, None] * point.W * recording.scale
+    return Unmixing(
+        unmixing[order],
+        (mixing * signs)[:, order],
+        recording.mean,
+        gradient <= tol,
+        gradient,
+        steps,
+        peaked[order],
+        gaussian[order],
+        rank,
+    )
+
+
+def _whitening(recording: Recording, wanted: int | None) -> tuple[Floats, int]:
+    """The rank is told from correlations, so that channels in different units all count."""
+    values, vectors = np.linalg.eigh(recording.correlation)
+    kept = values > 1e-11 * values[-1] + np.square(recording.noise).sum()
+    rank, channels = int(kept.sum()), len(values)
+    if rank == 0:
+        raise ValueError("every channel of X is constant")
+    if rank < (wanted or channels):
+        warnings.warn(
+            f"the {channels} channels have rank {rank}, so there are {rank} components",
+            stacklevel=3,
+        )
+    white = (vectors[:, kept] / np.sqrt(values[kept])).T
+    if wanted is None or wanted >= rank:
+        return white, rank
+    scale = recording.scale
+    stds = np.divide(scale[scale > 0].min(), scale, where=scale > 0, out=np.zeros_like(scale))
+    principal = np.linalg.svd(
+        stds[:, None] * vectors[:, kept] * np.sqrt(values[kept]), full_matrices=False
+    )[2]
+    return principal[:wanted] @ white, rank
+
+
+def _descend(
+    recording: Recording, W: Floats, kind: str, tol: float, max_steps: int
+) -> tuple[Point, NDArray[Any], int]:
+    point, memory = Point.at(recording, W, 0.0), deque[tuple[Floats, Floats]](maxlen=_MEMORY)
+    peaked, flips = (
+        np.full(len(W), kind != "sub"),
+        np.full(len(W), 0 if kind == "auto" else _MOST_FLIPS),
+    )
+    for steps in range(max_steps + 1):
+        # A source near to a Gaussian could change its kind for ever.
+        flipped = (peaked != (point.peakedness() > 0)) & (flips < _MOST_FLIPS)
+        if flipped.any():
+            peaked, flips = peaked ^ flipped, flips + flipped
+            memory.clear()
+        gradient = point.gradient(peaked)
+        if np.abs(gradient).max() <= tol or steps == max_steps:
+            break
+        found = _search(recording, point, peaked, _direction(point, peaked, gradient, memory))
+        if found is None and not memory:
+            break
+        if found is None:
+            memory.clear()
+            continue
+        point, move = found
+        change = point.gradient(peaked) - gradient
+        if (move * change).sum() > 0:
+            memory.append((move, change))
+    return point, peaked, steps
+
+
+def _direction(
+    point: Point, peaked: NDArray[Any], gradient: Floats, memory: deque[tuple[Floats, Floats]]
+) -> Floats:
+    """L-BFGS's two loops, about the curvature of independent sources."""
+    shares = []
+    for move, change in reversed(memory):
+        shares.append((move * gradient).sum() / (move * change).sum())
+        gradient = gradient - shares[-1] * change
+    direction = point.newton(peaked, gradient)
+    for (move, change), share in zip(memory, reversed(shares), strict=True):
+        direction += (share - (change * direction).sum() / (move * change).sum()) * move
+    return -direction
+
+
+def _search(
+    recording: Recording, point: Point, peaked: NDArray[Any], move: Floats
+) -> tuple[Point, Floats] | None:
+    move = move / max(1.0, np.sqrt(np.square(move).sum(axis=1).max()))
+    for _ in range(12):
+        turn = np.eye(len(move)) + move
+        trial = Point.at(recording, turn @ point.W, point.log_volume + np.linalg.slogdet(turn)[1])
+        # Near the optimum, the loss changes by less than its rounding.
+        if trial.loss(peaked) < point.loss(peaked) + 1e-13 * len(move):
+            return trial, move
+        move = move / 3
+    return None

@@ -1,0 +1,137 @@
+"""Natural gradient descent of a network's loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from ..dynamics.driver import Driver, Stepper
+from ..dynamics.networks import measurements
+from ..dynamics.records import DEFAULT_RECORDS, Observers, Recorder
+from ..dynamics.schedules import OfTime, TimeFunction
+from ..dynamics.step_size import round_down
+from ..network import Network
+from ..objectives import Data, objective_of
+from ..run import Run
+from .optimiser import Optimiser
+from .problem import check_network, kernel_scale
+from .solvers import Solver
+from .step import RESIDUAL, check_method
+from .steppers import AdaptiveSteps, Settings, SolvedSteps
+
+
+def natural_gradient(
+    net: Network,
+    data: Data,
+    t: float | None = None,
+    *,
+    step: float | None = None,
+    damping: float | None = None,
+    method: str = "exact",
+    batch: int | None = None,
+    schedule: OfTime | None = None,
+    seed: int | None = None,
+    forgetting: float | None = None,
+    tol: float = 1e-10,
+    max_steps: int = 500,
+    record: int | ArrayLike | None = None,
+    observe: Observers[Network] | None = None,
+    until: Callable[[Network], Any] | None = None,
+    test: Data | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Network]:
+    """Take Euler steps of dθ/dt = ξ(t) ((N/α²) G + δ)⁻¹ v up to time t, in float64.
+
+    Without t it is an optimiser, timed in iterations, that sets its own damping and never raises
+    the loss. `run.stats["converged"]` says whether it reached `tol`.
+
+    Args:
+        net: The start.
+        data: A data set, or a population. Without batches, that needs exact formulas.
+        t: The end time.
+        step: 0.1 by default; for "adaptive", half of `forgetting`.
+        damping: δ; by default a hundredth of the kernel's mean diagonal. The optimiser starts from
+            it.
+        method: "exact"; "kfac", for when both the data and the network are large; or "adaptive",
+            which takes one sample at a time and keeps a running inverse of the Fisher matrix.
+        batch: Random rows for each step's v and G; by default all of them.
+        schedule: ξ, a function of t, read at the start of each step.
+        seed: For the batches.
+        forgetting: For "adaptive", each sample's share of G; by default 1/2P for P parameters, up
+            to 0.01.
+        tol: The optimiser stops once L, over the targets' mean square, is below this; or once the
+            rate at which the plain flow would lower log L is, over the kernel's mean diagonal.
+        max_steps: The optimiser's limit.
+        record: A count of records, both ends included, or their times. The optimiser's default is
+            all.
+        observe: {name: function of the network}, each giving a number or an array at each record.
+        until: A function of the network. The run ends at the first record where it is true.
+        test: Data on which to record "test_loss" as well.
+        keep: Store the network at each record, in `run.states`.
+        progress: Show a bar. By default, on long work in a terminal or a notebook.
+
+    Raises:
+        DivergenceError: The run blew up.
+    """
+    recorder = Recorder(measurements(net, data, test), observe, keep=keep)
+    method = check.one_of("method", method, ("exact", "kfac", "adaptive"))
+    batch = (
+        None
+        if batch is None
+        else check.integer("batch", batch, most=1 if method == "adaptive" else 2**31)
+    )
+    sampled, size = (
+        batch is not None or method == "adaptive",
+        net.width * int(net._by_column(net._rates()).sum()),
+    )
+    check_network(net, data)
+    check_method(net, None if sampled else data, method)
+    if not sampled:
+        objective_of(net, data)
+    if size == 0 or (forgetting is not None and method != "adaptive"):
+        raise ValueError(
+            "forgetting is for method='adaptive'" if size else "the network has no trainable part"
+        )
+    scale = kernel_scale(net._in_float64(), data)
+    damping = round_down(scale / 100) if damping is None else check.non_negative("damping", damping)
+
+    stepper: Stepper[Network]
+    if t is None:
+        if sampled or step is not None or schedule is not None:
+            raise ValueError("step, schedule, batch and method='adaptive' need an end time t")
+        end = check.integer("max_steps", max_steps, 0, 10**6)
+        # A step that the loss then tests need not be solved to many digits.
+        solver = Solver(method, 1e-3)
+        stepper = Optimiser(
+            net, data, solver, damping or scale / 100, scale, check.positive("tol", tol), end
+        )
+        return Driver(stepper, recorder, net).run(
+            float(end), np.arange(end + 1) if record is None else record, until, progress
+        )
+
+    share = (
+        min(0.5 / size, 0.01) if forgetting is None else check.positive("forgetting", forgetting)
+    )
+    if share >= 1:
+        raise ValueError(f"forgetting must be below 1, not {share:g}")
+    default = round_down(share / 2) if method == "adaptive" else 0.1
+    settings = Settings(
+        net,
+        data,
+        check.non_negative("t", t),
+        default if step is None else check.positive("step", step),
+        damping,
+        TimeFunction("schedule", 1.0 if schedule is None else schedule),
+        check.seed(seed),
+    )
+    stepper = (
+        AdaptiveSteps(settings, size, share, scale)
+        if method == "adaptive"
+        else SolvedSteps(settings, Solver(method, RESIDUAL), batch)
+    )
+    return Driver(stepper, recorder, net).run(
+        settings.t, DEFAULT_RECORDS if record is None else record, until, progress
+    )

@@ -1,0 +1,116 @@
+"""Natural gradient as an optimiser: Levenberg and Marquardt's method, with Nielsen's damping."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..activations import FitError
+from ..dynamics.driver import Finished
+from ..network import Network
+from ..objectives import Data, objective_of
+from .problem import Problem
+from .solvers import Solver
+from .steppers import METHOD
+
+_LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # times the kernel's scale
+
+
+class Optimiser:
+    """Each iteration lowers the loss."""
+
+    method = METHOD
+
+    def __init__(
+        self,
+        net: Network,
+        data: Data,
+        solver: Solver,
+        damping: float,
+        scale: float,
+        tol: float,
+        max_steps: int,
+    ) -> None:
+        self.start, self.net, self.data, self.solver = net, net._in_float64(), data, solver
+        self.damping, self.scale, self.tol, self.max_steps = damping, scale, tol, max_steps
+        self.objective = objective_of(self.net, data)
+        self.loss, self.steps, self.converged = self._loss(self.net), 0, False
+
+    def snap(self, t: float) -> float:
+        return float(round(t))
+
+    def advance(self, t: float, budget: float) -> bool:
+        deadline = time.perf_counter() + budget
+        while self.steps < t and time.perf_counter() < deadline:
+            if not self._step():
+                raise Finished(self.steps, self.at(self.steps))
+        return self.steps >= t
+
+    def at(self, t: float) -> Network:
+        return self.start._moved_to(self.net.theta.astype(self.start.dtype))
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        numbers = {
+            "step": self.steps,
+            "damping": self.damping,
+            "iterating_pays": self.solver.iterating_pays,
+        }
+        return {"theta": self.net.theta} | {
+            name: np.array(value) for name, value in numbers.items()
+        }
+
+    def progress(self) -> float:
+        return self.steps / max(self.max_steps, 1)
+
+    def stats(self) -> dict[str, Any]:
+        converged = self.converged or self._fits()
+        return {
+            "steps": self.steps,
+            "evaluations": self.steps,
+            "damping": self.damping,
+            "converged": converged,
+            "route": self.solver.route,
+            "products": self.solver.products,
+        }
+
+    def ran_away(self, first_loss: float, last_loss: float) -> bool:
+        return False
+
+    def advice(self) -> str:
+        return "The weights overflow; use float64."
+
+    def _fits(self) -> bool:
+        return self.loss <= self.tol * self.objective.scale**2
+
+    def _loss(self, net: Network) -> float:
+        try:
+            return self.objective.score(net)["loss"]
+        except (FitError, OverflowError):
+            return math.inf
+
+    def _step(self) -> bool:
+        """Returns whether it found a lower loss."""
+        problem = Problem(self.net, self.data)
+        v, gain = problem.velocity, self.net.alpha**2
+        # Along the plain flow, the loss falls at the rate α²‖v‖².
+        self.converged = (
+            self._fits() or gain * np.square(v).sum() <= self.tol * self.loss * self.scale
+        )
+        system, damping, growth = self.solver.system(problem), self.damping, 2.0
+        while not self.converged and damping < _MOST_DAMPING * self.scale:
+            with np.errstate(all="ignore"):
+                x = system.solve(damping)
+                trial = self.net._moved_to(self.net.theta + problem.unpacked(x))
+                loss = self._loss(trial) if np.abs(trial.theta).max() < 1e15 else math.inf
+            if loss < self.loss:
+                ratio = (self.loss - loss) / (gain / 2 * float((x * (v + damping * x)).sum()))
+                self.damping = max(
+                    damping * max(1 / 5, 1 - (2 * min(ratio, 1) - 1) ** 3),
+                    _LEAST_DAMPING * self.scale,
+                )
+                self.net, self.loss, self.steps = trial, loss, self.steps + 1
+                return True
+            damping, growth = damping * growth, 2 * growth
+        return False

@@ -1,0 +1,141 @@
+"""Solves for a natural step, by whichever route its sizes make cheapest."""
+
+import contextlib
+import math
+from functools import cached_property
+
+import numpy as np
+
+from .._checks import Floats
+from ..runtime import one_blas_thread
+from .kfac import Kfac
+from .problem import Problem
+
+_LARGEST_DENSE, _MOST_ITERATIONS, _LEAST_ITERATIONS = 8000, 20_000, 60
+_THREADED = 2e9  # operations from which BLAS's threads gain more than their idling costs
+
+
+class Solver:
+    """Keeps, from step to step, what it has learned about the routes."""
+
+    def __init__(self, method: str, tol: float) -> None:
+        self.method, self.tol = method, tol
+        self.route, self.products, self.iterating_pays = "", 0, True
+
+    def system(self, problem: Problem) -> "System":
+        return System(self, problem)
+
+
+class System:
+    """One problem, for any damping."""
+
+    def __init__(self, solver: Solver, problem: Problem) -> None:
+        self.solver, self.problem, net = solver, problem, problem.net
+        size, outputs = problem.size, net.outputs or 1
+        if problem.rows is None:
+            self.product_cost, costs = 1.0, {"parameters": 2.0 * size}
+        else:
+            count, (width, depth) = len(problem.X), net.theta.shape
+            self.product_cost = 10.0 * count * width * (depth + 12) + 2e7
+            kernel = (
+                count**2
+                * (width * (1 + outputs**2) + depth)
+                * (1 if net.activation.ridge else depth)
+            )
+            costs = {
+                "parameters": count * outputs * size * (size + 500) + size**3 / 2,
+                "samples": kernel + (count * outputs) ** 3 / 2
+                if count * outputs <= _LARGEST_DENSE
+                else math.inf,
+            }
+        costs["parameters"] *= 1 if size <= _LARGEST_DENSE else math.inf
+        self.dense, self.dense_cost = min(costs.items(), key=lambda pair: pair[1])
+
+    def solve(self, damping: float) -> Floats:
+        """((N/α²) G + damping)⁻¹ v, packed. With no damping, the solution of least norm."""
+        solver, v = self.solver, self.problem.velocity
+        if not v.any() or not np.isfinite(v).all():
+            return v
+        # As many iterations as would cost half of what the factorisation does.
+        most = int(min(self.dense_cost / 2 / self.product_cost, _MOST_ITERATIONS))
+        no_choice = math.isinf(self.dense_cost)
+        iterates = no_choice or (
+            solver.iterating_pays
+            and damping > 0
+            and most >= (_LEAST_ITERATIONS if self.problem.rows else 20)
+        )
+        if solver.method == "kfac":
+            solver.route = "K-FAC"
+            return self._rescaled(v, damping)
+        if iterates:
+            x, residual = self._iterate(v, damping, most)
+            if residual <= solver.tol:
+                solver.route = "conjugate gradients"
+                return x
+            if no_choice:
+                raise ArithmeticError(
+                    f"after {most:,} iterations the natural step's residual is {residual:.1e}, not "
+                    f"{solver.tol:g}; raise the damping, or take method='kfac'"
+                )
+            solver.iterating_pays = False
+        solver.route = self.dense
+        with one_blas_thread() if self.dense_cost < _THREADED else contextlib.nullcontext():
+            if self.dense == "parameters":
+                return self._factored(v, damping)
+            R, scaled = self.problem.root_of_loss
+            weights = self._factored(scaled.ravel(), damping).reshape(scaled.shape)
+            return self.problem.pulled(weights if R is None else (R @ weights[..., None])[..., 0])
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return (
+            self.problem.in_parameters()
+            if self.dense == "parameters"
+            else self.problem.in_samples()
+        )
+
+    def _factored(self, b: Floats, damping: float) -> Floats:
+        from scipy.linalg import eigh, lapack
+
+        matrix = self._matrix
+        if not np.isfinite(matrix.diagonal()).all():
+            return np.full_like(b, np.nan)
+        # On a population the matrix may come from differences.
+        null = float(np.trace(matrix)) * (max(len(b), 64) * 2.0**-52 if self.problem.rows else 1e-9)
+        if damping > 10 * null:
+            shifted = matrix.copy(order="F")
+            shifted[np.diag_indices(len(b))] += damping
+            _, x, failed = lapack.dposv(shifted, b, lower=True, overwrite_a=True)
+            if not failed:
+                return np.asarray(x)
+        values, vectors = eigh(matrix, check_finite=False, driver="evd")
+        kept = values > null * values[-1] / (np.trace(matrix) or 1)
+        return np.asarray(vectors[:, kept] @ (b @ vectors[:, kept] / (values[kept] + damping)))
+
+    @cached_property
+    def _kfac(self) -> Kfac:
+        return Kfac(self.problem)
+
+    def _product(self, vector: Floats, damping: float) -> Floats:
+        self.solver.products += 1
+        return self.problem.product(vector) + damping * vector
+
+    def _rescaled(self, v: Floats, damping: float) -> Floats:
+        """The best multiple of K-FAC's direction, under the exact matrix."""
+        x = self._kfac.solve(v, damping)
+        return np.asarray(x * (v * x).sum() / (x * self._product(x, damping)).sum())
+
+    def _iterate(self, v: Floats, damping: float, most: int) -> tuple[Floats, float]:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        # Without a preconditioner the iterates stay in the range of S, as the least norm asks.
+        shape, problem = (len(v), len(v)), self.problem
+        kfac = self._kfac if damping > 0 and problem.rows and problem.net.activation.ridge else None
+        operator = LinearOperator(shape, lambda x: self._product(x, damping), dtype=float)
+        inverse = kfac and LinearOperator(shape, lambda x: kfac.solve(x, damping), dtype=float)
+        with one_blas_thread():
+            size = np.abs(v).max()
+            x = cg(operator, v / size, rtol=self.solver.tol / 2, maxiter=most, M=inverse)[0]
+            return x * size, float(
+                np.linalg.norm(operator @ x - v / size) / np.linalg.norm(v / size)
+            )

@@ -1,0 +1,41 @@
+"""One natural step."""
+
+from .. import _checks as check
+from .._checks import Floats
+from ..network import Network
+from ..objectives import Data, dataset_for, objective_of
+from .problem import Problem, check_network
+from .solvers import Solver
+
+RESIDUAL = 1e-8
+
+
+def natural_step(
+    net: Network, data: Data, *, damping: float, method: str = "exact", tol: float = RESIDUAL
+) -> Floats:
+    """((N/α²) G + damping·I)⁻¹ v, laid out as `net.theta`; zero for frozen parts.
+
+    Args:
+        net: The network. The step is worked out in float64.
+        data: A data set, or a population that has exact formulas.
+        damping: δ, in the tangent kernel's units. With 0 it is the step of least norm.
+        method: "exact", or "kfac" for the best multiple of the Kronecker-factored direction.
+        tol: The residual, relative to v, to which an exact step is solved if it is iterated.
+
+    Raises:
+        ArithmeticError: The iteration did not reach `tol`.
+    """
+    objective_of(net, data)
+    check_network(net, data)
+    check_method(net, data, check.one_of("method", method, ("exact", "kfac")))
+    problem, solver = Problem(net._in_float64(), data), Solver(method, check.positive("tol", tol))
+    step = solver.system(problem).solve(check.non_negative("damping", damping))
+    return check.finite("the natural step", problem.unpacked(step).astype(net.dtype))
+
+
+def check_method(net: Network, data: Data | None, method: str) -> None:
+    """`data` is None where steps take batches."""
+    if method != "exact" and not net.activation.ridge:
+        raise ValueError(f"method={method!r} is for units σ(w·x + b), not for {net.activation!r}")
+    if method == "kfac" and data is not None:
+        dataset_for("method='kfac' without batch=", data)

@@ -1,0 +1,109 @@
+"""Episodes in a Gymnasium environment, and the advantages of their actions."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Floats
+from ..network import Network
+
+_FEATURES, _FITS = 128, 4
+
+
+@contextlib.contextmanager
+def opened(env: Any) -> Iterator[Any]:
+    """The caller's environment, or one of this name that is closed afterwards."""
+    try:
+        import gymnasium
+    except ImportError:
+        raise ImportError("environments need Gymnasium: pip install gymnasium") from None
+    if not isinstance(env, (str, gymnasium.Env)):
+        raise TypeError(
+            f"env must be a Gymnasium environment or its name, not {type(env).__name__}"
+        )
+    try:
+        game = gymnasium.make(env) if isinstance(env, str) else env
+    except gymnasium.error.Error as error:
+        raise ValueError(f"env {env!r} cannot be made: {error}") from None
+    with contextlib.closing(game) if game is not env else contextlib.nullcontext():
+        yield game
+
+
+class Episodes(NamedTuple):
+    """A row for each step. An episode that is `cut` by a time limit would have gone on."""
+
+    seen: Floats
+    actions: NDArray[Any]
+    rewards: Floats
+    after: Floats
+    ended: NDArray[np.bool_]
+    cut: NDArray[np.bool_]
+
+    @classmethod
+    def played(
+        cls,
+        game: Any,
+        choose: Callable[[Floats], tuple[Any, Any]],
+        steps: int,
+        horizon: int,
+        seed: int,
+    ) -> "Episodes":
+        """Whole episodes, for at least so many steps.
+
+        `choose` gives a draw, and the action for it.
+        """
+        from gymnasium.spaces import Box, flatten
+
+        space, rows = game.observation_space, list[tuple[Any, ...]]()
+        flat = (
+            np.ravel if isinstance(space, Box) else lambda observation: flatten(space, observation)
+        )
+        while len(rows) < steps:
+            seen = np.array(flat(game.reset(seed=None if rows else seed)[0]), float)
+            for count in range(1, horizon + 1):
+                draw, action = choose(seen)
+                observation, reward, ended, cut, _ = game.step(action)
+                before, seen = seen, np.array(flat(observation), float)
+                rows.append(
+                    (before, draw, float(reward), seen, bool(ended), bool(cut or count == horizon))
+                )
+                if ended or cut:
+                    break
+        episodes = cls(*map(np.array, zip(*rows, strict=True)))
+        if not (np.isfinite(episodes.after).all() and np.isfinite(episodes.rewards).all()):
+            raise ValueError("the environment gave an observation or a reward that is not finite")
+        return episodes
+
+    def mean_return(self) -> float:
+        return float(self.rewards.sum() / (self.ended | self.cut).sum())
+
+    def advantages(
+        self, values: Floats, next_values: Floats, discount: float, trace: float
+    ) -> Floats:
+        """Generalised advantages. After an end there is no more value, but after a cut there is."""
+        errors = (self.rewards + discount * next_values * ~self.ended - values).tolist()
+        carries = (discount * trace * ~(self.ended | self.cut)).tolist()
+        for k in range(len(errors) - 2, -1, -1):
+            errors[k] += carries[k] * errors[k + 1]
+        return np.array(errors)
+
+    def fitted_advantages(self, discount: float, trace: float) -> Floats:
+        """Against values that are linear in fixed random features, fitted to their own returns."""
+        mean, std = self.seen.mean(axis=0), self.seen.std(axis=0) + 1e-8
+        units = Network.random(_FEATURES, len(mean), "tanh", bias=True, seed=0)
+        now, later = (
+            np.c_[units._unit_values((x - mean) / std), np.ones(len(x))]
+            for x in (self.seen, self.after)
+        )
+        inverse, weights = (
+            np.linalg.inv(now.T @ now + 1e-5 * len(now) * np.eye(_FEATURES + 1)),
+            np.zeros(_FEATURES + 1),
+        )
+        for _ in range(_FITS):
+            weights += inverse @ (
+                self.advantages(now @ weights, later @ weights, discount, 1.0) @ now
+            )
+        return self.advantages(now @ weights, later @ weights, discount, trace)

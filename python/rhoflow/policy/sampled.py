@@ -1,0 +1,201 @@
+"""Natural policy gradient from sampled episodes, with each step limited in KL."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as check
+from .._checks import Floats
+from ..dataset import Dataset
+from ..dynamics.driver import Driver
+from ..dynamics.iterations import Iterations
+from ..dynamics.records import Observers, Recorder
+from ..natural.problem import Problem, check_network, kernel_scale
+from ..natural.solvers import Solver
+from ..network import Network, checked_network
+from ..run import Run
+from .episodes import Episodes, opened
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Actions by softmax(net(x)); or if there is a `std`, from N(net(x), std² I), clipped to
+    `space`.
+
+    Call it on a flat observation for its likeliest action, or with a generator for a random one.
+    """
+
+    net: Network
+    std: float | None
+    space: Any
+
+    def __call__(self, observation: ArrayLike, rng: np.random.Generator | None = None) -> Any:
+        return self._choose(
+            self.net._inputs("observation", np.reshape(observation, (1, -1)))[0], rng
+        )[1]
+
+    def _choose(self, seen: Floats, rng: np.random.Generator | None) -> tuple[Any, Any]:
+        f = self.net._predict(seen[None]).ravel()
+        if self.std is None:
+            choice = int((f + rng.gumbel(size=len(f)) if rng else f).argmax())
+            return choice, self.space.start + choice
+        draw = f + self.std * rng.normal(size=len(f)) if rng else f
+        return draw, np.clip(
+            draw.reshape(self.space.shape), self.space.low, self.space.high
+        ).astype(self.space.dtype)
+
+    def _log_chances(self, episodes: Episodes) -> tuple[Floats, Floats]:
+        """Of the actions taken, up to a constant; and the outputs."""
+        f = self.net._predict(episodes.seen).reshape(len(episodes.seen), -1)
+        if self.std is None:
+            logs = f - np.logaddexp.reduce(f, axis=1, keepdims=True)
+            return logs[np.arange(len(f)), episodes.actions], logs
+        return -np.square((episodes.actions - f) / self.std).sum(axis=1) / 2 - f.shape[
+            1
+        ] * math.log(self.std), f
+
+
+def train(
+    env: Any,
+    iterations: int = 50,
+    *,
+    net: Network | None = None,
+    kl: float = 0.02,
+    samples: int = 4000,
+    discount: float = 0.99,
+    trace: float = 0.95,
+    horizon: int = 1000,
+    seed: int | None = None,
+    observe: Observers[Policy] | None = None,
+    until: Callable[[Policy], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+) -> Run[Policy]:
+    """Improve a policy on a Gymnasium environment.
+
+    Each iteration records its "return" and its "kl".
+
+    Args:
+        env: An environment or its name, with `Discrete` or `Box` actions.
+        iterations: How many natural steps to take.
+        net: The first policy's network, with an output for each action or each number in one. By
+            default 64 tanh units, centred.
+        kl: The most that a step may change the policy, in mean KL over the states seen.
+        samples: The least steps of the environment for each iteration.
+        discount: For the advantages. The return that is recorded has none.
+        trace: λ, of generalised advantage estimation.
+        horizon: Episodes are cut at this length.
+        seed: For the network, the actions and the environment.
+        observe: {name: function of the policy}, each giving a number or an array at each iteration.
+        until: A function of the policy. The run ends at the first iteration where it is true.
+        keep: Store the policy at each iteration, in `run.states`.
+        progress: Show a bar. By default, on long work in a terminal or a notebook.
+    """
+    iterations, kl, seed = (
+        check.integer("iterations", iterations, 0, 10**6),
+        check.positive("kl", kl),
+        check.seed(seed),
+    )
+    samples, horizon = check.integer("samples", samples, 2), check.integer("horizon", horizon)
+    for name, value in (("discount", discount), ("trace", trace)):
+        if not check.non_negative(name, value) <= 1:
+            raise ValueError(f"{name} must be from 0 to 1, not {value}")
+    stats: dict[str, Any] = {"seed": seed, "samples": 0}
+    latest: dict[str, Any] = {"kl": 0.0}
+
+    with opened(env) as game:
+
+        def measure(policy: Policy) -> dict[str, float]:
+            """The episodes that score a policy are the ones that then improve it."""
+            rng = np.random.default_rng([seed, stepper.count])
+            latest["episodes"] = played = Episodes.played(
+                game,
+                lambda seen: policy._choose(seen, rng),
+                samples,
+                horizon,
+                int(rng.integers(2**31)),
+            )
+            stats["samples"] += len(played.seen)
+            return {"return": played.mean_return(), "kl": latest["kl"]}
+
+        def step(policy: Policy, _: int) -> Policy:
+            played = latest["episodes"]
+            policy, latest["kl"] = _improved(
+                policy, played, played.fitted_advantages(discount, trace), kl
+            )
+            return policy
+
+        start = _first_policy(game, net, seed)
+        stepper = Iterations("natural policy gradient", step, start, iterations, stats)
+        driver = Driver(stepper, Recorder(measure, observe, keep=keep), start)
+        return driver.run(float(iterations), np.arange(iterations + 1), until, progress)
+
+
+def _first_policy(game: Any, net: Network | None, seed: int) -> Policy:
+    from gymnasium.spaces import Box, Discrete, flatdim
+
+    space, dim = game.action_space, flatdim(game.observation_space)
+    if not isinstance(space, (Box, Discrete)):
+        raise TypeError(f"env must have Discrete or Box actions, not {space}")
+    outputs, std = flatdim(space), None
+    if net is None:
+        net = Network.random(64, dim, "tanh", outputs=outputs, bias=True, centered=True, seed=seed)
+    if (checked_network("net", net).dim, net.outputs or 1) != (dim, outputs):
+        raise ValueError(
+            f"net must have dim={dim} and outputs={outputs}, not {net.dim} and {net.outputs}"
+        )
+    if isinstance(space, Box):
+        span = float((space.high.astype(float) - space.low).mean())
+        std = span / 4 if span < 1e6 else 1.0
+    return Policy(net._in_float64(), std, space)
+
+
+def _improved(
+    policy: Policy, episodes: Episodes, advantages: Floats, most_kl: float
+) -> tuple[Policy, float]:
+    """The natural step at the length where its KL is the limit, shortened until it keeps that and
+    gains.
+    """
+    net, std, (logs, f) = policy.net, policy.std, policy._log_chances(episodes)
+    advantages = (advantages - advantages.mean())[:, None]
+    if std is None:
+        data = Dataset(
+            episodes.seen, episodes.actions, loss="softmax", classes=np.arange(f.shape[1])
+        )
+        scores, widening, variance = np.eye(f.shape[1])[episodes.actions] - np.exp(f), 0.0, 1.0
+    else:
+        # The Fisher matrix is the square loss's over std², and 2 for each number in log std.
+        data, scores, variance = (
+            Dataset(episodes.seen, episodes.actions),
+            episodes.actions - f,
+            std**2,
+        )
+        widening = float((advantages * (np.square(scores) / variance - 1)).mean()) / 2
+    check_network(net, data)
+    problem = Problem(net, data, advantages * scores)
+    x = Solver("exact", 1e-3).system(problem).solve(1e-4 * kernel_scale(net, data))
+    curvature = (
+        net.alpha**2 * float((x * problem.product(x)).sum()) / variance
+        + 2 * f.shape[1] * widening**2
+    )
+
+    length = math.sqrt(2 * most_kl / curvature) if curvature > 0 else 0.0
+    for _ in range(12 * bool(length)):
+        moved = net._moved_to(net.theta + length * problem.unpacked(x))
+        trial = replace(policy, net=moved, std=std and std * math.exp(length * widening))
+        new_logs, new_f = trial._log_chances(episodes)
+        if trial.std is None:
+            kl = (np.exp(f) * (f - new_f)).sum(axis=1).mean()
+        else:
+            ratio = variance / trial.std**2
+            kl = (np.square(new_f - f) / trial.std**2 + ratio - 1 - math.log(ratio)).sum(
+                axis=1
+            ).mean() / 2
+        if kl <= most_kl and (np.exp(new_logs - logs) * advantages[:, 0]).mean() > 0:
+            return trial, float(kl)
+        length *= 0.8
+    return policy, 0.0
