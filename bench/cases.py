@@ -288,6 +288,7 @@ class Fit:
     samples: int
     dim: int
     teachers: int
+    gain: float = 1.0  # on the teachers' weights
     target: float = 2.0
     error = 1e-6
     steps = 1
@@ -297,7 +298,11 @@ class Fit:
     def arrays(self, dtype: str) -> tuple[Array, Array, Array]:
         """theta (N, 1 + d), X and y."""
         a, w, X, _ = Descent(self.width + self.teachers, self.samples, self.dim).arrays(dtype)
-        return np.hstack([a, w])[: self.width], X, np.tanh(X @ w[self.width :].T).mean(axis=1)
+        return (
+            np.hstack([a, w])[: self.width],
+            X,
+            np.tanh(self.gain * X @ w[self.width :].T).mean(axis=1),
+        )
 
     def error_of(self, theta: Array) -> Array:
         _, X, y = self.arrays("float64")
@@ -305,7 +310,8 @@ class Fit:
 
     def __str__(self) -> str:
         return (
-            f"natural gradient to L=10⁻⁶, {self.teachers} teachers, N={self.width} "
+            f"natural gradient to L=10⁻⁶, {self.teachers} teachers of gain {self.gain:g}, "
+            f"N={self.width} "
             f"n={self.samples} d={self.dim}"
         )
 
@@ -367,6 +373,7 @@ TARGETS: list[Case] = [
     Sources(32, 100_000, target=10),
     Sources(32, 100_000, ("fastica",)),
     Fit(16, 2000, 20, 4, target=5),
+    Fit(16, 2000, 20, 8, 3, target=5),
     Adaptive(25, 19, target=3),
 ]
 

@@ -110,9 +110,7 @@ def test_the_flow_does_not_depend_on_the_coordinates(mean, std, unit):
 )
 def test_online_estimates_attain_the_cramer_rao_bound(family, truth, start, bound):
     samples = (GAMMA if type(family) is Family else family).sample(truth, 300 * 300, seed=0)
-    ends = np.array(
-        [estimate(family, x, start, prior=3, record=2).final for x in np.split(samples, 300)]
-    )
+    ends = np.array([estimate(family, x, start, record=2).final for x in np.split(samples, 300)])
     np.testing.assert_allclose(300 * np.square(ends - truth).mean(axis=0), bound, rtol=0.3)
 
 

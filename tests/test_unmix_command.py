@@ -64,6 +64,16 @@ def test_a_mistake_is_one_line(tmp_path):
         assert (result.exit_code, message in result.output) == (1, True)
 
 
+@pytest.mark.parametrize(("flat", "peaked"), [(20, 20), (40, 0), (3, 60)])
+def test_many_sources_find_their_own_kinds(flat, peaked, rng):
+    A = rng.normal(size=(flat + peaked,) * 2)
+    found = rf.ica.unmix(
+        np.c_[rng.uniform(-1, 1, (10_000, flat)), rng.laplace(size=(10_000, peaked))] @ A.T, seed=0
+    )
+    assert (found.converged, found.peaked.sum()) == (True, peaked)
+    assert rf.ica.amari_index(found.unmixing @ A) < 0.02
+
+
 def test_two_hundred_channels_do_not_overflow(rng):
     A = rng.normal(size=(200, 200))
     found = rf.ica.unmix(1e12 * rng.laplace(size=(12_000, 200)) @ A.T, seed=0)

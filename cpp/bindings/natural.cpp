@@ -1,5 +1,6 @@
 #include "bindings/bindings.hpp"
 #include "natural/adaptive.hpp"
+#include "natural/fisher.hpp"
 #include "natural/sources.hpp"
 
 namespace rhoflow {
@@ -41,6 +42,21 @@ py::dict inverse(const AdaptiveNatural& natural) {
     };
     return py::dict("inverse"_a = rows(natural.size, natural.committed.inverse),
                     "pending"_a = rows(2, natural.committed.pending));
+}
+
+Array<double> fisher_matrix(const Array<double>& left, const Array<double>& right,
+                            const Array<Index>& pairs) {
+    const Matrix<double> one = matrix_of(left), other = matrix_of(right);
+    const Matrix<Index> columns = matrix_of(pairs);
+    require(one.rows == other.rows && columns.columns == 2, "the shapes do not match");
+    for (Index at = 0; at < pairs.size(); ++at)
+        require(columns.data[at] >= 0 && columns.data[at] < (at % 2 ? other : one).columns,
+                "no such column");
+    Array<double> matrix =
+        py::module_::import("numpy").attr("zeros")(py::make_tuple(columns.rows, columns.rows));
+    double* out = matrix.mutable_data();
+    without_gil([&] { fill_fisher(one, other, columns, out); });
+    return matrix;
 }
 
 template <class T>
@@ -92,6 +108,7 @@ void bind_natural(py::module_& module) {
                "unmixing"_a, "linear"_a);
     module.def("source_moments", moments<double>, "x"_a, "mean"_a, "scale"_a, "unmixing"_a,
                "linear"_a);
+    module.def("fisher_matrix", fisher_matrix, "left"_a, "right"_a, "pairs"_a);
     module.def("learn_sources", learn, "x"_a, "unmixing"_a.noconvert(), "mean"_a.noconvert(),
                "moments"_a.noconvert(), "seen"_a, "rate"_a, "centres"_a, "kind"_a);
 }

@@ -73,21 +73,6 @@ template <class T> class FiniteSum {
     }
 
   private:
-    template <class Body>
-    static void multiply_panels(const Patches<T>& patches, const T* rows, const T* columns,
-                                Index panel_rows, Index depth, Tasks<T>& tasks, Body body) {
-        const Index step = panel_rows * patches.block;
-        tasks.run(patches.count(), double(2 * patches.entries() / patches.block * (depth + 8)),
-                  [&](Index number, T* values) {
-                      const Patch patch = patches[number];
-                      gram_kernels<T>().panel_product(
-                          rows + patch.rows.begin * step, patch.row_blocks(),
-                          columns + patch.columns.begin * step, patch.column_blocks(), panel_rows,
-                          depth, values);
-                      body(patch, values);
-                  });
-    }
-
     // Calls body(patch, its sum over a run of particles, whether that is the first run).
     template <class Body>
     void for_each_product(const Sides<T>& sides, Range particles, bool slopes, bool weighted,
@@ -151,26 +136,9 @@ void fill_finite(const FiniteKernel<T>& kernel, Matrix<T> x, Matrix<T> z, T* out
     T escaped = 0;
     const FiniteSum<T> sum(kernel, x, z, &escaped);
     const Patches<T>& patches = sum.patches();
-    const Index size = patches.rows * patches.columns, width = kernel.shape.width;
 
-    // A small matrix has too few patches to share out, so pieces of the network each fill their
-    // own.
-    const Index pieces =
-        patches.count() > 16 ? 1 : std::min({width / 1024, (1 << 20) / size, Index(256)});
-    if (pieces < 2) {
-        map_pages(out, size);
-        sum.fill({0, width}, out, false);
-    } else {
-        const Buffer<T> shares(pieces * size, T(0));
-        Tasks<T>(0).run(pieces, double(size * width / pieces), [&](Index piece, T*) {
-            sum.fill(piece_of(width, pieces, piece), &shares[piece * size], true);
-        });
-        parallel_for(size, double(pieces), [&](Range own) {
-            std::copy(&shares[own.begin], shares.data() + own.end, out + own.begin);
-            for (Index piece = 1; piece < pieces; ++piece)
-                for (Index at = own.begin; at < own.end; ++at) out[at] += shares[piece * size + at];
-        });
-    }
+    sum_into(patches, kernel.shape.width, out,
+             [&](Range particles, T* share, bool nested) { sum.fill(particles, share, nested); });
     check_reach(escaped);
 
     if (patches.symmetric)

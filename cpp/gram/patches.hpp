@@ -2,6 +2,7 @@
 // count.
 #pragma once
 
+#include <bit>
 #include <cmath>
 
 #include "parallel/matrix.hpp"
@@ -108,6 +109,43 @@ template <class T> void map_pages(T* matrix, Index size) {
     Tasks<T>(0).run(ceil_divide(size, run), 1e6, [&](Index task, T*) {
         for (Index at = task * run; at < std::min(size, (task + 1) * run); at += page)
             matrix[at] = 0;
+    });
+}
+
+// Calls body(patch, the dot products of the two panels' samples in it).
+template <class T, class Body>
+void multiply_panels(const Patches<T>& patches, const T* rows, const T* columns, Index panel_rows,
+                     Index depth, Tasks<T>& tasks, Body body) {
+    const Index step = panel_rows * patches.block;
+    tasks.run(patches.count(), double(2 * patches.entries() / patches.block * (depth + 8)),
+              [&](Index number, T* values) {
+                  const Patch patch = patches[number];
+                  gram_kernels<T>().panel_product(rows + patch.rows.begin * step,
+                                                  patch.row_blocks(),
+                                                  columns + patch.columns.begin * step,
+                                                  patch.column_blocks(), panel_rows, depth, values);
+                  body(patch, values);
+              });
+}
+
+// For a matrix that is a sum of many terms, of which fill(terms, matrix, nested) writes some. A
+// small one has too few patches to share out, so pieces of the sum each fill a matrix of their own.
+template <class T, class Fill>
+void sum_into(const Patches<T>& patches, Index terms, T* out, Fill fill) {
+    const Index size = patches.rows * patches.columns;
+    const Index pieces = patches.count() > 16 ? 1
+                                              : Index(std::bit_floor(std::size_t(std::min(
+                                                    {terms / 512, (1 << 20) / size, Index(256)}))));
+    if (pieces < 2) return map_pages(out, size), fill({0, terms}, out, false);
+
+    const Buffer<T> shares(pieces * size, T(0));
+    Tasks<T>(0).run(pieces, double(size * terms / pieces), [&](Index piece, T*) {
+        fill(piece_of(terms, pieces, piece), &shares[piece * size], true);
+    });
+    parallel_for(size, double(pieces), [&](Range own) {
+        std::copy(&shares[own.begin], shares.data() + own.end, out + own.begin);
+        for (Index piece = 1; piece < pieces; ++piece)
+            for (Index at = own.begin; at < own.end; ++at) out[at] += shares[piece * size + at];
     });
 }
 

@@ -136,7 +136,13 @@ Index AdaptiveNatural::attempt(const ActivationTable<double>& activation, const 
                 sound = k;
             team.barrier();
             if (sound < count) return;
-            instruction_set().natural->update_inverse(update, rows);
+            // Up and down in turn, so that each pass begins with the rows that are still in the
+            // cache.
+            for (Index run = 0, runs = ceil_divide(rows.end - rows.begin, 16); run < runs; ++run) {
+                const Index first = rows.begin + 16 * (k % 2 ? runs - 1 - run : run);
+                instruction_set().natural->update_inverse(update,
+                                                          {first, std::min(first + 16, rows.end)});
+            }
             team.barrier();
             if (team.rank() == 0) move(sizes[k], step);
         }

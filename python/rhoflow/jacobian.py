@@ -18,16 +18,13 @@ def pull_back(net: Network, X: Floats, u: Floats, *, inner: bool = True) -> Floa
 
 
 def inner_gradients(net: Network, X: Floats) -> Floats:
-    """∂φᵢ/∂(wᵢ, bᵢ) for a few rows: (n, N, D − c)."""
+    """∂φᵢ/∂wᵢ for a few rows, (n, N, p), of units that are no ridges."""
     if isinstance(net.activation, Unit):
         return net.activation._gradients(X, net.w)
-    if isinstance(net.activation, Radial):
-        return np.asarray(
-            net._unit_values(X)[:, :, None] * (X[:, None] - net.w) / net.activation.scale**2
-        )
-    inputs = with_ones(net, X)
-    slopes = net.activation(inputs @ net.theta[:, net.outputs or 1 :].T, 1)
-    return np.asarray(np.einsum("ni,nk->nik", slopes, inputs))
+    assert isinstance(net.activation, Radial)
+    return np.asarray(
+        net._unit_values(X)[:, :, None] * (X[:, None] - net.w) / net.activation.scale**2
+    )
 
 
 def with_ones(net: Network, X: Floats) -> Floats:

@@ -165,9 +165,10 @@ class Categorical(Family):
         """Within the simplex."""
         return np.asarray(np.diag(theta) - np.outer(theta, theta) / theta.sum())
 
-    def _spans(self, theta: Floats) -> Floats:
-        """The loss is asked only about positive probabilities."""
-        return np.minimum(100 * theta, 1.0) / 4
+    def _spans(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Probabilities stay positive, and under 10⁻⁶ a difference would be mostly rounding."""
+        at = np.maximum(theta, 1e-6)
+        return at, np.minimum(100 * at, 1.0) / 4
 
     def _chart(self) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
         return np.log, lambda logs: np.asarray(

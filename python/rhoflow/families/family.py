@@ -120,10 +120,12 @@ class Family(Immutable):
             return np.asarray(np.linalg.inv(matrix / scale) / scale)
         return np.linalg.pinv(matrix, 1e-12, hermitian=True)
 
-    def _spans(self, theta: Floats) -> Floats:
-        """How far each parameter can move before the law changes much."""
+    def _spans(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Where to difference a loss, and how far each parameter can move before the law changes
+        much.
+        """
         diagonal = self._fisher(theta).diagonal()
-        return np.minimum(np.maximum(diagonal, 1e-300) ** -0.5, np.maximum(np.abs(theta), 1))
+        return theta, np.minimum(np.maximum(diagonal, 1e-300) ** -0.5, np.maximum(np.abs(theta), 1))
 
     def _chart(self) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
         """To and from the coordinates in which a flow is integrated, which do not change it."""

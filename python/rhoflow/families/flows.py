@@ -99,7 +99,9 @@ def estimate(
 
 
 def _differenced(loss: Callable[[Floats], float], family: Family, theta: Floats) -> Floats:
-    def along(axis: Floats, span: float) -> float:
-        return float(derivative(lambda h: np.asarray(loss(theta + h * axis), float), span))
+    at, spans = family._spans(theta)
 
-    return np.array(list(map(along, np.eye(len(theta)), family._spans(theta))))
+    def along(axis: Floats, span: float) -> float:
+        return float(derivative(lambda h: np.asarray(loss(at + h * axis), float), span))
+
+    return np.array(list(map(along, np.eye(len(theta)), spans)))

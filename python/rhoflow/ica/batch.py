@@ -14,10 +14,11 @@ from .. import _checks as check
 from .. import _core
 from .._checks import Floats
 from ..runtime import one_blas_thread
+from .kinds import Kinds
 from .likelihood import Point, Recording
 from .online import KINDS
 
-_MEMORY, _MOST_FLIPS = 10, 8
+_MEMORY = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -101,7 +102,16 @@ def unmix(
     with one_blas_thread():
         white, rank = _whitening(recording, wanted)
         start = 1.4 * np.linalg.qr(rng.normal(size=(len(white),) * 2))[0] @ white
-        point, peaked, steps = _descend(recording, start, kind, tol, max_steps)
+        peaked, early = np.full(len(white), kind != "sub"), 0
+        # Most of the way can be gone on a part of the samples.
+        every = min(len(rows) // max(12 * len(white) ** 2, 4000), 16)
+        if every > 3:
+            point, peaked, early = _descend(
+                recording.thinned(every), start, peaked, kind, max(tol, 1e-2), min(max_steps, 100)
+            )
+            start = point.W
+        point, peaked, steps = _descend(recording, start, peaked, kind, tol, max_steps - early)
+        steps += early
 
         stds = np.divide(
             1, recording.scale, where=recording.scale > 0, out=np.zeros_like(recording.scale)
@@ -114,8 +124,7 @@ def unmix(
     )
     signs = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
     gradient = float(np.abs(point.gradient(peaked)).max())
-    # On n Gaussian samples the search itself finds a peakedness of about this much.
-    gaussian = np.abs(point.peakedness()) < (1.5 + 0.75 * np.sqrt(len(order))) / np.sqrt(len(rows))
+    gaussian = np.abs(point.peakedness()) < recording.chance(len(order))
     unmixing = signs[:, None] * point.W * recording.scale
     return Unmixing(
         unmixing[order],
@@ -154,18 +163,14 @@ def _whitening(recording: Recording, wanted: int | None) -> tuple[Floats, int]:
 
 
 def _descend(
-    recording: Recording, W: Floats, kind: str, tol: float, max_steps: int
+    recording: Recording, W: Floats, peaked: NDArray[Any], kind: str, tol: float, max_steps: int
 ) -> tuple[Point, NDArray[Any], int]:
     point, memory = Point.at(recording, W, 0.0), deque[tuple[Floats, Floats]](maxlen=_MEMORY)
-    peaked, flips = (
-        np.full(len(W), kind != "sub"),
-        np.full(len(W), 0 if kind == "auto" else _MOST_FLIPS),
-    )
+    kinds = Kinds(recording, len(W), tol)
     for steps in range(max_steps + 1):
-        # A source near to a Gaussian could change its kind for ever.
-        flipped = (peaked != (point.peakedness() > 0)) & (flips < _MOST_FLIPS)
+        flipped = kinds.flips(point, peaked) if kind == "auto" else np.zeros_like(peaked)
         if flipped.any():
-            peaked, flips = peaked ^ flipped, flips + flipped
+            peaked = peaked ^ flipped
             memory.clear()
         gradient = point.gradient(peaked)
         if np.abs(gradient).max() <= tol or steps == max_steps:

@@ -4,6 +4,7 @@ A super-Gaussian source has the density 1/cosh y, so φ = tanh y. A sub-Gaussian
 exp(−y²/2) cosh y, so φ = y − tanh y. Here x is standardised channel by channel.
 """
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,20 @@ class Recording:
         factor = np.divide(1, std, where=varies, out=np.zeros_like(std))
         self.scale, self.noise = self.scale * factor, self.noise * factor
         self.correlation = (covariance + covariance.T) / 2 * np.outer(factor, factor)
+
+    def thinned(self, every: int) -> "Recording":
+        """Some rows at random, standardised as all of them are."""
+        part, rows = (
+            copy.copy(self),
+            np.random.default_rng(0).integers(len(self.X), size=len(self.X) // every),
+        )
+        part.X = self.X[np.sort(rows)]
+        part.correlation = part.means(np.eye(len(self.mean)), linear=True)[:, :-2]
+        return part
+
+    def chance(self, sources: int) -> float:
+        """The most peakedness that the search finds in Gaussian samples, as measured."""
+        return float((0.5 + 1.5 * sources**0.5) / len(self.X) ** 0.5)
 
     def means(self, W: Floats, *, linear: bool = False) -> Floats:
         return _core.source_moments(self.X, self.mean, self.scale, W, linear)

@@ -41,7 +41,7 @@ class Kfac:
         wanted = _ROWS if net.width <= _WHOLE else max(min(512, _MOST_ENTRIES // net.width), 32)
         rng = np.random.default_rng(0)
         rows = rng.choice(count, wanted, replace=False) if count > wanted else np.arange(count)
-        X, R = with_ones(net, problem.X[rows]), problem.root_of_loss[0]
+        X, R = with_ones(net, problem.X[rows]), problem.root_of_loss
         R = np.broadcast_to(np.eye(outputs), (len(X), outputs, outputs)) if R is None else R[rows]
         z, self.width = X @ net.theta[:, outputs:].T, net.width
         self.layers: list[tuple[Factor, Floats, Floats]] = []

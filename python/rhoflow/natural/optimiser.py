@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._checks import Floats
 from ..activations import FitError
 from ..dynamics.driver import Finished
 from ..network import Network
@@ -15,6 +16,7 @@ from .problem import Problem
 from .solvers import Solver
 from .steppers import METHOD
 
+_MOST_CHORDS = 4
 _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # times the kernel's scale
 
 
@@ -90,6 +92,10 @@ class Optimiser:
         except (FitError, OverflowError):
             return math.inf
 
+    def _tried(self, net: Network, step: Floats) -> tuple[Network, float]:
+        moved = net._moved_to(net.theta + step)
+        return moved, self._loss(moved) if np.abs(moved.theta).max() < 1e15 else math.inf
+
     def _step(self) -> bool:
         """Returns whether it found a lower loss."""
         problem = Problem(self.net, self.data)
@@ -102,8 +108,18 @@ class Optimiser:
         while not self.converged and damping < _MOST_DAMPING * self.scale:
             with np.errstate(all="ignore"):
                 x = system.solve(damping)
-                trial = self.net._moved_to(self.net.theta + problem.unpacked(x))
-                loss = self._loss(trial) if np.abs(trial.theta).max() < 1e15 else math.inf
+                trial, loss = self._tried(self.net, problem.unpacked(x))
+                # While a factorisation is at hand, further steps with the same Jacobian cost
+                # little. They bend the step along a curved valley.
+                for _ in range(
+                    _MOST_CHORDS if system.factors and problem.rows and math.isfinite(loss) else 0
+                ):
+                    further = self._tried(
+                        trial, problem.unpacked(system.solve(damping, problem.residuals_of(trial)))
+                    )
+                    if not further[1] < loss:
+                        break
+                    trial, loss = further
             if loss < self.loss:
                 ratio = (self.loss - loss) / (gain / 2 * float((x * (v + damping * x)).sum()))
                 self.damping = max(

@@ -6,16 +6,18 @@ Vectors here hold the trainable entries of theta times √mass, in which S is sy
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .. import _core
 from .._checks import Floats
 from ..dataset import Dataset
-from ..jacobian import inner_gradients, pull_back
+from ..jacobian import inner_gradients, pull_back, with_ones
 from ..kernels.finite import FiniteKernel
 from ..network import Network
 from ..objectives import Data, objective_of
 from ..objectives.base import Linear
 
-_ENTRIES_AT_ONCE = 2**18
+_ENTRIES_AT_ONCE = 2**22
 _LEAST_CHANCE = 1e-200
 
 
@@ -68,42 +70,60 @@ class Problem:
         return self.net._predict(self.X).reshape(len(self.X), -1)
 
     @cached_property
-    def root_of_loss(self) -> tuple[Floats | None, Floats]:
-        """R, (n, c, c), with R Rᵀ = ∂²ℓ/∂f², or None for the identity; and R⁻¹u."""
+    def _chances(self) -> Floats:
+        """The classes' under the model; for the logistic loss, the product of the two."""
         from scipy.special import expit, softmax
 
-        assert self.rows is not None
         f = self.predictions
-        u = self.rows._residuals(self.net, f)[0] if self.given is None else self.given
+        return np.asarray(
+            np.maximum(
+                expit(f) * expit(-f) if self.data.loss == "logistic" else softmax(f, axis=1),
+                _LEAST_CHANCE,
+            )
+        )
+
+    @cached_property
+    def root_of_loss(self) -> Floats | None:
+        """R, (n, c, c), with R Rᵀ = ∂²ℓ/∂f²; None for the identity."""
         if self.data.loss == "square":
-            return None, u
-        if self.data.loss == "logistic":
-            roots = np.sqrt(np.maximum(expit(f) * expit(-f), _LEAST_CHANCE))
-            return roots[:, :, None], u / roots
-        chances = np.maximum(softmax(f, axis=1), _LEAST_CHANCE)
-        roots = np.sqrt(chances)
-        return (np.eye(f.shape[1]) - chances[:, :, None]) * roots[:, None], u / roots
+            return None
+        chances = self._chances[:, :, None]
+        return np.sqrt(chances.mT) * (
+            np.eye(chances.shape[1]) - (self.data.loss == "softmax") * chances
+        )
+
+    def residuals_of(self, net: Network) -> Floats:
+        assert self.rows is not None
+        return self.rows._residuals(
+            net, self.predictions if net is self.net else net._predict(self.X)
+        )[0]
+
+    def over_root(self, residuals: Floats | None) -> Floats:
+        """R⁻¹u, for these residuals or the problem's own."""
+        u = self.given if residuals is None else residuals
+        u = self.residuals_of(self.net) if u is None else u
+        return u if self.data.loss == "square" else u / np.sqrt(self._chances)
 
     def in_parameters(self) -> Floats:
         """S, in its lower triangle at least, in Fortran's order."""
-        from scipy.linalg.blas import dsyrk
-
-        matrix = np.zeros((self.size, self.size), order="F")
         if self.rows is None:
-            for k in range(self.size):
-                matrix[:, k] = self.product(np.eye(1, self.size, k)[0])
-            return matrix
-        count = max(_ENTRIES_AT_ONCE // self.size, 256) // (self.net.outputs or 1) + 1
-        for first in range(0, len(self.X), count):
-            jacobian = self._jacobian(slice(first, first + count))
-            matrix = dsyrk(1 / len(self.X), jacobian.T, 1.0, matrix, lower=True, overwrite_c=True)
-        return matrix
+            return np.array([self.product(unit) for unit in np.eye(self.size)]).T
+        per_row = self.net.theta.size if not self.net.activation.ridge else 2 * self.net.width
+        count = max(_ENTRIES_AT_ONCE // per_row // (self.net.outputs or 1), 256)
+        parts = (
+            self._factors(slice(first, first + count)) for first in range(0, len(self.X), count)
+        )
+        matrix = _core.fisher_matrix(*next(parts))
+        for factors in parts:
+            matrix += _core.fisher_matrix(*factors)
+        matrix /= len(self.X)
+        return matrix.T
 
     def in_samples(self) -> Floats:
         """Rᵀ H R/n, which has the eigenvalues of S apart from zeros."""
         H, R = (
             FiniteKernel(self.net, self.net._rates()).matrix(self.X, self.X),
-            self.root_of_loss[0],
+            self.root_of_loss,
         )
         for _ in range(2 * (R is not None)):
             assert R is not None
@@ -111,21 +131,34 @@ class Problem:
         H /= len(self.X)
         return H if H.flags.f_contiguous else H.T
 
-    def _jacobian(self, rows: slice) -> Floats:
-        """Rᵀ ∇σ*, packed, with a row for each sample and output."""
+    def _factors(self, rows: slice) -> tuple[Floats, Floats, NDArray[np.intp]]:
+        """Rᵀ ∇σ*, with a row for each sample and output, as `_core.fisher_matrix` takes it."""
         net, X, outputs = self.net, self.X[rows], self.net.outputs or 1
-        R = np.eye(outputs)[None] if self.data.loss == "square" else self.root_of_loss[0][rows]  # type: ignore[index]
-        jacobian = np.empty((len(X), outputs, net.width, int(self.moving.sum())))
-        start = outputs * bool(self.moving[0])
-        if start:
-            jacobian[..., :start] = (net._unit_values(X) * self.roots.T)[:, None, :, None] * R.mT[
-                :, :, None
-            ]
-        if self.moving[outputs:].any():
-            inner, weights = inner_gradients(net, X), R.mT @ (self.roots * net.theta[:, :outputs]).T
-            inner = inner if self.moving[outputs:].all() else inner[..., self.moving[outputs:]]
-            np.multiply(weights[..., None], inner[:, None], out=jacobian[..., start:])
-        return jacobian.reshape(-1, self.size)
+        (width, depth), R = net.theta.shape, self.root_of_loss
+        turned = np.broadcast_to(
+            np.eye(outputs) if R is None else R[rows].mT, (len(X), outputs, outputs)
+        )
+        weights = np.einsum("nkc,ic->nki", turned, self.roots * net.theta[:, :outputs])
+        unit, column = np.arange(width)[:, None], np.arange(depth)
+        if net.activation.ridge:  # an inner weight's entry is a unit's slope times an input
+            inputs = with_ones(net, X)
+            z = _core.product(inputs, net.theta[:, outputs:].T)
+            values, inner, places = net.activation(z), weights * net.activation(z, 1)[:, None], unit
+        else:
+            inputs, values = np.ones((len(X), depth - outputs)), net._unit_values(X)
+            inner, places = (
+                weights[..., None] * inner_gradients(net, X)[:, None],
+                unit * (depth - outputs) + column - outputs,
+            )
+        count = len(X) * outputs
+        left = np.hstack(
+            [(values * self.roots.T).repeat(outputs, axis=0), inner.reshape(count, -1)]
+        )
+        right = np.hstack([turned.reshape(count, -1), inputs.repeat(outputs, axis=0)])
+        pairs = np.stack(
+            np.broadcast_arrays(np.where(column < outputs, unit, width + places), column), axis=2
+        )
+        return left, right, pairs[:, self.moving].reshape(-1, 2)
 
 
 def check_network(net: Network, data: Data) -> None:

@@ -12,7 +12,7 @@ from .kfac import Kfac
 from .problem import Problem
 
 _LARGEST_DENSE, _MOST_ITERATIONS, _LEAST_ITERATIONS = 8000, 20_000, 60
-_THREADED = 2e9  # operations from which BLAS's threads gain more than their idling costs
+_THREADED = 2000  # the size from which BLAS's threads gain more than their idling costs
 
 
 class Solver:
@@ -31,19 +31,20 @@ class System:
 
     def __init__(self, solver: Solver, problem: Problem) -> None:
         self.solver, self.problem, net = solver, problem, problem.net
+        self.factors: dict[float, tuple[Floats, int]] = {}
         size, outputs = problem.size, net.outputs or 1
         if problem.rows is None:
             self.product_cost, costs = 1.0, {"parameters": 2.0 * size}
         else:
             count, (width, depth) = len(problem.X), net.theta.shape
-            self.product_cost = 10.0 * count * width * (depth + 12) + 2e7
+            self.product_cost = 10.0 * count * width * (depth + 12) + 8e6
             kernel = (
                 count**2
                 * (width * (1 + outputs**2) + depth)
                 * (1 if net.activation.ridge else depth)
             )
             costs = {
-                "parameters": count * outputs * size * (size + 500) + size**3 / 2,
+                "parameters": count * outputs * size * (size + 100) + size**3 / 2,
                 "samples": kernel + (count * outputs) ** 3 / 2
                 if count * outputs <= _LARGEST_DENSE
                 else math.inf,
@@ -51,9 +52,13 @@ class System:
         costs["parameters"] *= 1 if size <= _LARGEST_DENSE else math.inf
         self.dense, self.dense_cost = min(costs.items(), key=lambda pair: pair[1])
 
-    def solve(self, damping: float) -> Floats:
-        """((N/α²) G + damping)⁻¹ v, packed. With no damping, the solution of least norm."""
-        solver, v = self.solver, self.problem.velocity
+    def solve(self, damping: float, residuals: Floats | None = None) -> Floats:
+        """((N/α²) G + damping)⁻¹ v, packed, where v may be that of other residuals.
+
+        With no damping, it is the solution of least norm.
+        """
+        solver, problem = self.solver, self.problem
+        v = problem.velocity if residuals is None else problem.pulled(residuals)
         if not v.any() or not np.isfinite(v).all():
             return v
         # As many iterations as would cost half of what the factorisation does.
@@ -79,10 +84,10 @@ class System:
                 )
             solver.iterating_pays = False
         solver.route = self.dense
-        with one_blas_thread() if self.dense_cost < _THREADED else contextlib.nullcontext():
+        with one_blas_thread() if len(self._matrix) < _THREADED else contextlib.nullcontext():
             if self.dense == "parameters":
                 return self._factored(v, damping)
-            R, scaled = self.problem.root_of_loss
+            R, scaled = problem.root_of_loss, problem.over_root(residuals)
             weights = self._factored(scaled.ravel(), damping).reshape(scaled.shape)
             return self.problem.pulled(weights if R is None else (R @ weights[..., None])[..., 0])
 
@@ -103,11 +108,15 @@ class System:
         # On a population the matrix may come from differences.
         null = float(np.trace(matrix)) * (max(len(b), 64) * 2.0**-52 if self.problem.rows else 1e-9)
         if damping > 10 * null:
-            shifted = matrix.copy(order="F")
-            shifted[np.diag_indices(len(b))] += damping
-            _, x, failed = lapack.dposv(shifted, b, lower=True, overwrite_a=True)
+            if damping not in self.factors:
+                shifted = matrix.copy(order="F")
+                shifted[np.diag_indices(len(b))] += damping
+                self.factors = {
+                    damping: lapack.dpotrf(shifted, lower=True, clean=False, overwrite_a=True)
+                }
+            factor, failed = self.factors[damping]
             if not failed:
-                return np.asarray(x)
+                return np.asarray(lapack.dpotrs(factor, b, lower=True)[0])
         values, vectors = eigh(matrix, check_finite=False, driver="evd")
         kept = values > null * values[-1] / (np.trace(matrix) or 1)
         return np.asarray(vectors[:, kept] @ (b @ vectors[:, kept] / (values[kept] + damping)))
