@@ -95,8 +95,7 @@ def natural_gradient(
         raise ValueError(
             "forgetting is for method='adaptive'" if size else "the network has no trainable part"
         )
-    scale = kernel_scale(net._in_float64(), data)
-    damping = round_down(scale / 100) if damping is None else check.non_negative("damping", damping)
+    damping = None if damping is None else check.non_negative("damping", damping)
 
     stepper: Stepper[Network]
     if t is None:
@@ -105,13 +104,12 @@ def natural_gradient(
         end = check.integer("max_steps", max_steps, 0, 10**6)
         # A step that the loss then tests need not be solved to many digits.
         solver = Solver(method, 1e-3)
-        stepper = Optimiser(
-            net, data, solver, damping or scale / 100, scale, check.positive("tol", tol), end
-        )
+        stepper = Optimiser(net, data, solver, damping, check.positive("tol", tol), end)
         return Driver(stepper, recorder, net).run(
             float(end), np.arange(end + 1) if record is None else record, until, progress
         )
 
+    scale = kernel_scale(net._in_float64(), data)
     share = (
         min(0.5 / size, 0.01) if forgetting is None else check.positive("forgetting", forgetting)
     )
@@ -123,7 +121,7 @@ def natural_gradient(
         data,
         check.non_negative("t", t),
         default if step is None else check.positive("step", step),
-        damping,
+        round_down(scale / 100) if damping is None else damping,
         TimeFunction("schedule", 1.0 if schedule is None else schedule),
         check.seed(seed),
     )

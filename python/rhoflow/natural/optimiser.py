@@ -12,7 +12,7 @@ from ..activations import FitError
 from ..dynamics.driver import Finished
 from ..network import Network
 from ..objectives import Data, objective_of
-from .problem import Problem
+from .problem import Problem, kernel_scale
 from .solvers import Solver
 from .steppers import METHOD
 
@@ -21,7 +21,11 @@ _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # times the kernel's scale
 
 
 class Optimiser:
-    """Each iteration lowers the loss."""
+    """Each iteration lowers the loss.
+
+    It works with a in units of its own size, or of the size that the targets call for. One damping
+    then suits every part, whatever the targets' units.
+    """
 
     method = METHOD
 
@@ -30,15 +34,15 @@ class Optimiser:
         net: Network,
         data: Data,
         solver: Solver,
-        damping: float,
-        scale: float,
+        damping: float | None,
         tol: float,
         max_steps: int,
     ) -> None:
         self.start, self.net, self.data, self.solver = net, net._in_float64(), data, solver
-        self.damping, self.scale, self.tol, self.max_steps = damping, scale, tol, max_steps
-        self.objective = objective_of(self.net, data)
+        self.objective, self.tol, self.max_steps = objective_of(self.net, data), tol, max_steps
         self.loss, self.steps, self.converged = self._loss(self.net), 0, False
+        self.scale = kernel_scale(self._balanced()[0], data)
+        self.damping = damping or self.scale / 100
 
     def snap(self, t: float) -> float:
         return float(round(t))
@@ -92,14 +96,26 @@ class Optimiser:
         except (FitError, OverflowError):
             return math.inf
 
+    def _balanced(self) -> tuple[Network, Floats]:
+        """The same function with a in other units, and the unit of each column of theta."""
+        net, unit = self.net, 1.0
+        if "a" in net.trainable:
+            size = max(math.sqrt(np.square(net.a).mean()), self.objective.scale / net.alpha)
+            unit = 2.0 ** round(math.log2(size))
+        units = net._by_column((unit, 1.0, 1.0))
+        balanced = net._moved_to(net.theta / units)
+        balanced._set(alpha=net.alpha * unit)
+        return balanced, units
+
     def _tried(self, net: Network, step: Floats) -> tuple[Network, float]:
         moved = net._moved_to(net.theta + step)
         return moved, self._loss(moved) if np.abs(moved.theta).max() < 1e15 else math.inf
 
     def _step(self) -> bool:
         """Returns whether it found a lower loss."""
-        problem = Problem(self.net, self.data)
-        v, gain = problem.velocity, self.net.alpha**2
+        net, units = self._balanced()
+        problem = Problem(net, self.data)
+        v, gain = problem.velocity, net.alpha**2
         # Along the plain flow, the loss falls at the rate α²‖v‖².
         self.converged = (
             self._fits() or gain * np.square(v).sum() <= self.tol * self.loss * self.scale
@@ -108,7 +124,7 @@ class Optimiser:
         while not self.converged and damping < _MOST_DAMPING * self.scale:
             with np.errstate(all="ignore"):
                 x = system.solve(damping)
-                trial, loss = self._tried(self.net, problem.unpacked(x))
+                trial, loss = self._tried(net, problem.unpacked(x))
                 # While a factorisation is at hand, further steps with the same Jacobian cost
                 # little. They bend the step along a curved valley.
                 for _ in range(
@@ -126,7 +142,8 @@ class Optimiser:
                     damping * max(1 / 5, 1 - (2 * min(ratio, 1) - 1) ** 3),
                     _LEAST_DAMPING * self.scale,
                 )
-                self.net, self.loss, self.steps = trial, loss, self.steps + 1
+                self.net = self.net._moved_to(trial.theta * units)
+                self.loss, self.steps = loss, self.steps + 1
                 return True
             damping, growth = damping * growth, 2 * growth
         return False
