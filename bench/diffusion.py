@@ -19,10 +19,8 @@ def main() -> None:
         grid = box(cells, dim)
         for h in (0.01, 0.1, 0.5):
             run = partial(df.jko, WELL, grid, grid.gaussian(1, 0.5), step=h, record=2)
-            first, each = (
-                seconds(partial(run, h), repeat=3),
-                seconds(partial(run, 10 * h), repeat=3) / 10,
-            )
+            first = seconds(partial(run, h), repeat=3)
+            each = seconds(partial(run, 10 * h), repeat=3) / 10
             print(
                 f"| jko, {cells}{'²' * (dim - 1)} cells, step {h}: one; each of ten | "
                 f"{first * 1e3:.3g}; {each * 1e3:.3g} ms |",

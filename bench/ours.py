@@ -97,10 +97,8 @@ def fit(case: Fit, dtype: str) -> Callable[[], Array]:
 
 def adaptive(case: Adaptive, dtype: str) -> Callable[[], Array]:
     a, w, X, y = case.arrays(dtype)
-    net, options = (
-        rf.Network(a, w, activation="tanh"),
-        {name: getattr(case, name) for name in ("step", "forgetting", "damping")},
-    )
+    net = rf.Network(a, w, activation="tanh")
+    options = {name: getattr(case, name) for name in ("step", "forgetting", "damping")}
     run = partial(
         rf.natural_gradient, net, rf.Dataset(X, y), case.steps * case.step, method="adaptive"
     )

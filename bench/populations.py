@@ -11,10 +11,8 @@ from .limits import peak_megabytes
 
 
 def fresh_samples(dim: int, dtype: str) -> None:
-    teacher, net = (
-        rf.Network.random(5, dim, seed=1),
-        rf.Network.random(800, dim, seed=0, dtype=dtype),
-    )
+    teacher = rf.Network.random(5, dim, seed=1)
+    net = rf.Network.random(800, dim, seed=0, dtype=dtype)
     product = partial(np.prod, axis=1)
     sources: dict[str, rf.Dataset | rf.GaussianTeacher | rf.TwoGaussians | rf.MultiIndex] = {
         "stored": rf.GaussianTeacher(teacher).sample(4096, seed=0),

@@ -98,10 +98,8 @@ def test_a_step_in_a_cold_double_well_keeps_sign_mass_and_descent(tau):
 
 
 def test_the_gibbs_state_is_exact_even_with_a_slope_at_the_wall():
-    grid, energy = (
-        df.Grid([(2, 7), (0, 1)], (40, 9)),
-        df.Energy(lambda x: x @ [3, -1], temperature=0.7),
-    )
+    grid = df.Grid([(2, 7), (0, 1)], (40, 9))
+    energy = df.Energy(lambda x: x @ [3, -1], temperature=0.7)
     gibbs = grid.density(lambda x: np.exp(-(x @ [3, -1]) / 0.7))
     np.testing.assert_allclose(df.stationary(energy, grid), gibbs, rtol=1e-13)
     np.testing.assert_allclose(df.fokker_planck(energy, grid, gibbs, 10).final, gibbs, rtol=1e-9)
@@ -132,10 +130,8 @@ def test_a_separable_gap_is_that_of_the_slowest_axis(shape):
 
 
 def test_a_rotation_changes_neither_the_gaussian_nor_the_gap():
-    grid, energy = (
-        df.Grid([(-5, 5)] * 2, 100),
-        df.Energy(df.Quadratic(), force=lambda x: x @ [[0, 1], [-1, 0]]),
-    )
+    grid = df.Grid([(-5, 5)] * 2, 100)
+    energy = df.Energy(df.Quadratic(), force=lambda x: x @ [[0, 1], [-1, 0]])
     assert l1(grid, df.stationary(energy, grid), grid.gaussian()) < 3e-3
     assert df.spectral_gap(energy, grid) == pytest.approx(1, abs=0.01)
 
@@ -187,11 +183,9 @@ def test_a_quadratic_interaction_spares_the_mean_and_stiffens_the_rest():
 
 @pytest.mark.parametrize("solver", ["grid", "jko", "particles"])
 def test_the_fitted_rate_is_the_gap(solver):
-    energy, start, kept = (
-        df.Energy(df.DoubleWell()),
-        LINE.gaussian(1, 0.3),
-        {"keep": True, "record": 31},
-    )
+    energy = df.Energy(df.DoubleWell())
+    start = LINE.gaussian(1, 0.3)
+    kept = {"keep": True, "record": 31}
     if solver == "particles":
         run = df.simulate(
             energy, LINE.sample(start, 400_000, seed=0), 6, step=0.005, seed=0, **kept
@@ -226,10 +220,8 @@ def test_diagnostics_of_gaussians_are_known():
 
 
 def test_a_state_that_slides_round_a_ring_has_the_gap_of_its_shape():
-    ring, energy = (
-        df.Grid([(-np.pi, np.pi)], 128, periodic=True),
-        df.Energy(None, df.Cosine(), temperature=0.3),
-    )
+    ring = df.Grid([(-np.pi, np.pi)], 128, periodic=True)
+    energy = df.Energy(None, df.Cosine(), temperature=0.3)
     found = df.relaxation(
         energy, ring, df.fokker_planck(energy, ring, ring.gaussian(), 20, keep=True)
     )

@@ -78,10 +78,8 @@ def test_rough_starts_in_random_potentials_go_downhill(seed, shape, temperature,
 
 
 def test_a_step_beats_its_neighbours_in_the_proximal_objective():
-    energy, start = (
-        df.Energy(df.DoubleWell(), df.Gaussian(), temperature=0.3),
-        LINE.density(lambda x: abs(x - 1) < 0.5),
-    )
+    energy = df.Energy(df.DoubleWell(), df.Gaussian(), temperature=0.3)
+    start = LINE.density(lambda x: abs(x - 1) < 0.5)
 
     def objective(density):
         return (

@@ -57,11 +57,9 @@ def test_the_flow_solves_its_equation(loss, outputs, ridge, rng):
 @pytest.mark.parametrize("rows", [40, 400])
 @pytest.mark.parametrize(("t", "ridge"), [(30, 0), (1e5, 1e-3), (np.inf, 1e-3), (np.inf, 0)])
 def test_the_infinite_limit_has_the_closed_form_mean_and_variance(rows, t, ridge, rng):
-    model, X, Z = (
-        rf.InfiniteNetwork(6, b_std=0.5, outputs=2),
-        rng.normal(size=(rows, 6)),
-        rng.normal(size=(5, 6)),
-    )
+    model = rf.InfiniteNetwork(6, b_std=0.5, outputs=2)
+    X = rng.normal(size=(rows, 6))
+    Z = rng.normal(size=(5, 6))
     y = rng.normal(size=(rows, 2))
     A = rf.ntk(model, X) / rows + ridge * np.eye(rows)
     gain = linalg.solve(A, np.eye(rows) - (0 if np.isinf(t) else linalg.expm(-t * A))) / rows
@@ -76,11 +74,9 @@ def test_the_infinite_limit_has_the_closed_form_mean_and_variance(rows, t, ridge
 
 
 def test_mean_and_variance_are_those_of_wide_networks(rng):
-    model, X, Z = (
-        rf.InfiniteNetwork(2, "erf", alpha=50.0),
-        rng.normal(size=(5, 2)),
-        rng.normal(size=(3, 2)),
-    )
+    model = rf.InfiniteNetwork(2, "erf", alpha=50.0)
+    X = rng.normal(size=(5, 2))
+    Z = rng.normal(size=(3, 2))
     data = rf.Dataset(X, rng.normal(size=5))
     ends = np.array(
         [
@@ -108,11 +104,9 @@ def route(request, monkeypatch):
     ids=repr,
 )
 def test_a_singular_kernel_gives_the_pseudo_inverse(model, t, route, rng):
-    X, Z, y = (
-        np.tile(rng.normal(size=(30, 4)), (2, 1)),
-        rng.normal(size=(5, 4)),
-        rng.normal(size=60),
-    )
+    X = np.tile(rng.normal(size=(30, 4)), (2, 1))
+    Z = rng.normal(size=(5, 4))
+    y = rng.normal(size=60)
     run = rf.kernel_flow(model, rf.Dataset(X, y), t, tol=1e-10)
     beta = np.linalg.pinv(rf.ntk(model, X), 1e-12, hermitian=True) @ y
     assert run.stats["route"] == route
@@ -170,11 +164,9 @@ def test_newton_reaches_the_rest_of_a_stiff_softmax_flow():
 
 
 def test_a_tiny_ridge_is_still_ridge_regression(rng):
-    x, Z, model = (
-        rng.uniform(-1, 1, (1000, 1)),
-        [[1.5], [2.0]],
-        rf.InfiniteNetwork(1, "erf", b_std=1.0),
-    )
+    x = rng.uniform(-1, 1, (1000, 1))
+    Z = [[1.5], [2.0]]
+    model = rf.InfiniteNetwork(1, "erf", b_std=1.0)
     y = np.sin(3 * x[:, 0]) + 0.1 * rng.normal(size=1000)
     expected = rf.ntk(model, Z, x) @ np.linalg.solve(rf.ntk(model, x) + 1e-7 * np.eye(1000), y)
     for record in (2, [1, np.inf]):
@@ -203,10 +195,8 @@ def test_observers_pickle_and_ignore_scale():
     net, data = problem(activation="relu", bias=False, outputs=2)
     huge = rf.Dataset(1e100 * data.X, 1e-200 * data.y)
     assert rf.kernel_alignment(huge)(net) == pytest.approx(rf.kernel_alignment(data)(net))
-    drift, limit = (
-        pickle.loads(pickle.dumps(rf.kernel_drift(net, data))),
-        rf.InfiniteNetwork(3, outputs=2),
-    )
+    drift = pickle.loads(pickle.dumps(rf.kernel_drift(net, data)))
+    limit = rf.InfiniteNetwork(3, outputs=2)
     H, wide = rf.ntk(net, data.X), np.einsum("nm,cd->ncmd", rf.ntk(limit, data.X), np.eye(2))
     assert drift(limit) == pytest.approx(np.linalg.norm(wide - H) / np.linalg.norm(H))
 
@@ -325,11 +315,9 @@ def test_the_spectrum_is_the_limit_of_a_sample_s(activation, rng):
 
 def test_alignment_is_the_cosine_with_the_label_kernel():
     net, data = problem(loss="softmax", outputs=3)
-    H, Y, C = (
-        np.einsum("ncmc->nm", rf.ntk(net, data.X)),
-        1.0 * (data.y == data.y[:, None]),
-        np.eye(21) - 1 / 21,
-    )
+    H = np.einsum("ncmc->nm", rf.ntk(net, data.X))
+    Y = 1.0 * (data.y == data.y[:, None])
+    C = np.eye(21) - 1 / 21
     for centered, (A, B) in ((False, (H, Y)), (True, (C @ H @ C, C @ Y @ C))):
         expected = (A * B).sum() / np.linalg.norm(A) / np.linalg.norm(B)
         assert rf.kernel_alignment(data, centered=centered)(net) == pytest.approx(expected)

@@ -26,10 +26,8 @@ def test_langevin_is_full_batch_sgd_with_noise():
 
 
 def test_on_a_population_the_cold_limit_is_the_flow():
-    net, data = (
-        rf.Network.random(6, 3, "erf", seed=0),
-        rf.GaussianTeacher(rf.Network.random(2, 3, "erf", seed=1)),
-    )
+    net = rf.Network.random(6, 3, "erf", seed=0)
+    data = rf.GaussianTeacher(rf.Network.random(2, 3, "erf", seed=1))
     found = rf.langevin(net, data, 2, temperature=1e-12, step=0.005, seed=0).final.theta
     np.testing.assert_allclose(found, rf.gradient_flow(net, data, 2).final.theta, atol=5e-4)
     with pytest.raises(TypeError, match=r"\.sample\(n\)"):
@@ -88,10 +86,8 @@ def test_three_numbers_and_frozen_parts_fit_on_a_grid():
     frozen = rf.Network(np.ones(5000), np.zeros((5000, 1)), activation="tanh", trainable="w")
     for net, grid in ((start(5000, bias=True), cube), (frozen, line)):
         energy = df.NetworkEnergy(net, DATA, **HEAT)
-        run, rest = (
-            rf.langevin(net, DATA, 80, step=0.05, seed=0, record=2, **HEAT),
-            df.stationary(energy, grid),
-        )
+        run = rf.langevin(net, DATA, 80, step=0.05, seed=0, record=2, **HEAT)
+        rest = df.stationary(energy, grid)
         assert run.loss[-1] == pytest.approx(rf.loss(energy.network(grid, rest), DATA), abs=5e-3)
         assert run["free_energy"][-1] == pytest.approx(df.free_energy(energy, grid, rest), abs=5e-3)
 
@@ -134,10 +130,8 @@ def test_the_estimate_falls_to_zero_in_many_dimensions():
     ids=repr,
 )
 def test_a_gibbs_law_that_cannot_be_normalised_is_an_error(activation, decay):
-    net, heat = (
-        start(100).replace(activation=activation),
-        {"temperature": 0.05, "weight_decay": decay},
-    )
+    net = start(100).replace(activation=activation)
+    heat = {"temperature": 0.05, "weight_decay": decay}
     with pytest.raises(ValueError, match="cannot be normalised"):
         df.duality_gap(net, DATA, **heat)
     with pytest.raises(ValueError, match="cannot be normalised"):

@@ -57,10 +57,8 @@ def test_values_and_gradients_match_their_definitions(discount, rng):
 def test_several_closed_sets_have_their_own_gains():
     moves = np.zeros((3, 2, 3))
     moves[0], moves[1, :, 1], moves[2, :, 2] = np.eye(3)[1:], 1, 1
-    mdp, logits = (
-        MDP(moves, [[9, 0], [1, 0], [2, 3]], start=[1, 0, 0]),
-        np.array([[0.3, 0], [0, 1], [1, 0]]),
-    )
+    mdp = MDP(moves, [[9, 0], [1, 0], [2, 3]], start=[1, 0, 0])
+    logits = np.array([[0.3, 0], [0, 1], [1, 0]])
     np.testing.assert_allclose(mdp.gradient(logits), differenced(mdp, logits), atol=1e-8)
     assert policy_gradient(mdp, logits, 60)["value"][-1] == pytest.approx(3)
 
@@ -123,10 +121,8 @@ def test_cartpole_is_solved_with_limited_steps():
 
 
 class Aim(gymnasium.Env):
-    observation_space, action_space = (
-        gymnasium.spaces.Box(-1, 1, (1,)),
-        gymnasium.spaces.Box(-3, 3, (2,)),
-    )
+    observation_space = gymnasium.spaces.Box(-1, 1, (1,))
+    action_space = gymnasium.spaces.Box(-3, 3, (2,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

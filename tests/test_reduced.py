@@ -33,10 +33,8 @@ def test_well_separated_gaussians_need_more_than_one_sphere():
 def test_the_radial_pde_follows_sgd():
     model, data = radial_law(40, STEP_UP, 0.8), rf.TwoGaussians(40, 0.8)
     net = model.sample(800, seed=0)
-    run, limit = (
-        rf.sgd(net, data, 2, step=2e-6, seed=0, record=5),
-        two_gaussians(net, data, 2, record=5),
-    )
+    run = rf.sgd(net, data, 2, step=2e-6, seed=0, record=5)
+    limit = two_gaussians(net, data, 2, record=5)
     assert run.loss == pytest.approx(limit.loss, abs=0.03)
     assert rf.wasserstein(np.linalg.norm(run.final.w, axis=1), limit.final.w) < 0.04
 
@@ -64,10 +62,8 @@ def test_a_predicted_failure():
 
 def test_the_hidden_subspace_pde_follows_sgd():
     model = rf.InfiniteNetwork(320, "relu", law={"a": 1, "b": 1})
-    data, options = (
-        rf.TwoGaussians(320, 0.4, informative=60),
-        {"schedule": lambda t: (t + 4e-4) ** -0.25, "record": 6},
-    )
+    data = rf.TwoGaussians(320, 0.4, informative=60)
+    options = {"schedule": lambda t: (t + 4e-4) ** -0.25, "record": 6}
     limit = two_gaussians(model, data, 60, **options)
     assert limit.loss[-1] < 0.7 * limit.loss[1]
     errors = []
@@ -86,10 +82,8 @@ def test_two_radii_are_exact_for_particles_spread_over_their_circles():
     w = [np.r_[r1 * u, r2 * v] for r1, r2 in state.w for u in circle for v in circle]
     net = rf.Network(state.a.repeat(576), w, state.b.repeat(576), activation="tanh")
     data = rf.TwoGaussians(4, 0.5, informative=2)
-    full, reduced = (
-        rf.gradient_flow(net, data, 1, tol=1e-5, record=3),
-        two_gaussians(state, data, 1, tol=1e-5, record=3),
-    )
+    full = rf.gradient_flow(net, data, 1, tol=1e-5, record=3)
+    reduced = two_gaussians(state, data, 1, tol=1e-5, record=3)
     assert reduced.loss == pytest.approx(full.loss, abs=1e-6)
 
 
@@ -150,10 +144,8 @@ def test_the_staircase_is_learned_in_stages_and_a_leap_is_not():
 def test_the_multi_index_flow_follows_sgd(activation, inputs):
     data = rf.MultiIndex(400, staircase, 2, inputs=inputs, noise=0.1)
     net = rf.Network.random(200, 400, activation, bias=True, seed=0)
-    run, limit = (
-        rf.sgd(net, data, 10, step=5e-5, seed=0, record=6),
-        multi_index(net, data, 10, record=6),
-    )
+    run = rf.sgd(net, data, 10, step=5e-5, seed=0, record=6)
+    limit = multi_index(net, data, 10, record=6)
     assert limit.loss[-1] < limit.loss[0] / 2
     assert (np.abs(run.loss - limit.loss) < 0.02 + 3 * run["loss_error"]).all()
     assert np.abs(run.final.w[:, :2] - limit.final.w[:, :2]).mean() < 0.04
@@ -162,17 +154,13 @@ def test_the_multi_index_flow_follows_sgd(activation, inputs):
 
 @pytest.mark.parametrize(("activation", "trainable"), [("erf", "w"), ("erf", "aw"), ("relu", "w")])
 def test_the_overlap_odes_follow_sgd_with_their_finite_step_term(activation, trainable):
-    dim, eta, options = (
-        4000,
-        0.6,
-        {"activation": activation, "alpha": 2.0, "trainable": tuple(trainable)},
-    )
+    dim = 4000
+    eta = 0.6
+    options = {"activation": activation, "alpha": 2.0, "trainable": tuple(trainable)}
     data = rf.GaussianTeacher(rf.Network([1.0, 1], np.eye(2, dim), **options), noise=1.0)
     w = rf.Network.random(2, dim, seed=0).w + 0.4 * np.eye(2, dim)
-    net, overlaps = (
-        rf.Network([1.0, 0.7], w, **options),
-        {"Q": lambda n: n.w @ n.w.T, "R": lambda n: n.w[:, :2]},
-    )
+    net = rf.Network([1.0, 0.7], w, **options)
+    overlaps = {"Q": lambda n: n.w @ n.w.T, "R": lambda n: n.w[:, :2]}
     run = rf.sgd(net, data, 20, step=eta / dim, seed=0, record=5, observe=overlaps)
     limit, flow = (saad_solla(net, data, 20, eta=value, record=5) for value in (eta, 0))
     for name in ("Q", "R", "loss"):

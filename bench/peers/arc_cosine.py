@@ -52,10 +52,8 @@ def jax_variants(case: Pairs, dtype: str) -> list[Callable[[], Array]]:
     def velocity(a: Any, *rest: Any) -> Any:
         lengths, e, weights = _sources(jnp, a, *rest)
         cosine = jnp.clip(-e[: len(a)] @ e.T, -1, 1)
-        sines, pulled = (
-            jnp.sqrt(1 - cosine**2) @ weights,
-            jnp.arccos(cosine) @ (weights[:, None] * e),
-        )
+        sines = jnp.sqrt(1 - cosine**2) @ weights
+        pulled = jnp.arccos(cosine) @ (weights[:, None] * e)
         return _velocity(jnp, a, lengths, e, sines, pulled)
 
     return [lambda: np.asarray(velocity(*arrays))]

@@ -71,10 +71,8 @@ def pde_variants(case: FokkerPlanck, dtype: str) -> list[Callable[[], Array]]:
 
     grid, names = pde.CartesianGrid([(-6, 6)] * case.dim, case.cells), "xyz"[: case.dim]
     drift = " + ".join(f"d_d{name}({name} * p)" for name in names)
-    equation, start = (
-        pde.PDE({"p": f"laplace(p) + {drift}"}),
-        pde.ScalarField(grid, case.density(0)),
-    )
+    equation = pde.PDE({"p": f"laplace(p) + {drift}"})
+    start = pde.ScalarField(grid, case.density(0))
     edge = (12 / case.cells) ** 2 / (2 * case.dim)
 
     def variant(steps: int) -> Callable[[], Array]:

@@ -65,10 +65,8 @@ def lowest_particle(net: Network, data: Data, *, starts: int = 256, seed: int = 
         trial_psi, trial_velocities = probe(net, objective, trial)
         lower = trial_psi < psi[moving] - 1e-9 * np.abs(psi).max()
         gained = moving[lower]
-        theta[gained], psi[gained], velocities[gained] = (
-            trial[lower],
-            trial_psi[lower],
-            trial_velocities[lower],
-        )
+        theta[gained] = trial[lower]
+        psi[gained] = trial_psi[lower]
+        velocities[gained] = trial_velocities[lower]
         strides[moving] = np.minimum(strides[moving] * np.where(lower, 1.5, 0.3), 4 * radius)
     return net.replace(theta=theta[[psi.argmin()]].astype(net.dtype), mass=None)

@@ -153,10 +153,8 @@ def test_several_outputs(name):
 @pytest.mark.parametrize("name", UNITS)
 @pytest.mark.parametrize("population", ["relu teacher", "two gaussians", "polynomial link"])
 def test_velocity_is_the_scaled_gradient_of_the_loss(population, name, bias, rng):
-    net, data = (
-        rf.Network.random(37, 3, UNITS[name], bias=bias, alpha=2.0, seed=0),
-        POPULATIONS[population],
-    )
+    net = rf.Network.random(37, 3, UNITS[name], bias=bias, alpha=2.0, seed=0)
+    data = POPULATIONS[population]
     direction = rng.normal(size=net.theta.shape)
     above, below = (
         rf.loss(net.replace(theta=net.theta + h * direction), data) for h in (1e-6, -1e-6)

@@ -42,18 +42,14 @@ def generator(grid, V, temperatures, force):
 @pytest.mark.parametrize("temperature", [(1.0, 1.0, 1.0), (0.02, 0.3, 0.0)])
 @pytest.mark.parametrize("t", [0.003, 8.0])
 def test_the_linear_flow_is_the_exponential_of_the_scheme(shape, periodic, temperature, t, rng):
-    grid, potential = (
-        df.Grid([(-2, 1.5)] * len(shape), shape, periodic=periodic),
-        df.DoubleWell(0.3),
-    )
+    grid = df.Grid([(-2, 1.5)] * len(shape), shape, periodic=periodic)
+    potential = df.DoubleWell(0.3)
 
     def force(x):
         return np.cos(np.roll(x, 1, axis=1))
 
-    energy, start = (
-        df.Energy(potential, temperature=temperature[: grid.dim], force=force),
-        rng.random(shape),
-    )
+    energy = df.Energy(potential, temperature=temperature[: grid.dim], force=force)
+    start = rng.random(shape)
     A = generator(grid, potential(grid.points), energy.temperature, force)
     found = df.fokker_planck(energy, grid, start, t).final
     np.testing.assert_allclose(found.ravel(), linalg.expm(t * A) @ start.ravel(), atol=1e-11)
@@ -69,10 +65,8 @@ def test_the_linear_flow_is_the_exponential_of_the_scheme(shape, periodic, tempe
 def test_mass_sign_and_free_energy_hold_on_random_potentials(
     seed, shape, temperature, periodic, interaction
 ):
-    rng, grid = (
-        np.random.default_rng(seed),
-        df.Grid([(2, 7)] * len(shape), shape, periodic=periodic),
-    )
+    rng = np.random.default_rng(seed)
+    grid = df.Grid([(2, 7)] * len(shape), shape, periodic=periodic)
     waves, heights = rng.normal(size=(grid.dim, 5)) * 2, rng.normal(size=5)
     energy = df.Energy(
         lambda x: np.sin(x @ waves) @ heights + x[:, 0], interaction, temperature=temperature

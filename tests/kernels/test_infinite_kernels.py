@@ -83,10 +83,8 @@ def test_finite_width_approaches_the_limit_as_one_over_root_n(activation, rng):
 
 def test_the_radial_kernel_matches_gauss_hermite_quadrature(rng, dtype):
     nodes, weights = np.polynomial.hermite_e.hermegauss(60)
-    w, mass = (
-        0.7 * np.array(list(itertools.product(nodes, nodes))),
-        np.outer(weights, weights).ravel(),
-    )
+    w = 0.7 * np.array(list(itertools.product(nodes, nodes)))
+    mass = np.outer(weights, weights).ravel()
     net = rf.Network(np.ones(3600), w, activation=rf.Radial(reference.BUMP), mass=mass / mass.sum())
     X = rng.normal(size=(9, 2)).astype(dtype)
     assert_close(
@@ -138,10 +136,8 @@ def test_a_zero_row_has_the_slope_on_the_left(dtype):
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 @pytest.mark.parametrize(("rows", "dim"), [(1, 1), (101, 37), (300, 1), (400, 3)])
 def test_the_operator_is_the_matrix(activation, rows, dim, dtype, rng):
-    model, X = (
-        rf.InfiniteNetwork(dim, activation, b_std=0.3),
-        rng.normal(size=(rows, dim)).astype(dtype),
-    )
+    model = rf.InfiniteNetwork(dim, activation, b_std=0.3)
+    X = rng.normal(size=(rows, dim)).astype(dtype)
     H, operator, v = rf.ntk(model, X), rf.ntk_operator(model, X), rng.normal(size=(rows, 11))
     assert_close(rf.ntk(model, X[:7], X[::-1]), H[:7, ::-1], dtype, 1000)
     assert_close(operator @ v, H @ v, dtype, 1000)

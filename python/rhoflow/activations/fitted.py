@@ -99,10 +99,8 @@ class Fitted(Activation):
             )
             while edges[-1] < needed:
                 inner, outer = edges[-1], max(_FIRST_REACH, _GROWTH * edges[-1])
-                (lower, below), (upper, above) = (
-                    fitter.cover(-outer, -inner),
-                    fitter.cover(inner, outer),
-                )
+                lower, below = fitter.cover(-outer, -inner)
+                upper, above = fitter.cover(inner, outer)
                 edges = np.r_[lower[:-1], edges, upper[1:]]
                 coefficients = np.vstack([below, coefficients, above])
         except FitError as error:

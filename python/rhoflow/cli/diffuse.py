@@ -117,10 +117,8 @@ def diffuse(
     )
     gap = df.spectral_gap(energy, grid, guess=rest)
     for key, run in runs.items():
-        last, apart = (
-            curves[curves.method == key].iloc[-1],
-            np.abs(films[key][-1] - films["grid"][-1]).sum() * grid.cell_volume,
-        )
+        last = curves[curves.method == key].iloc[-1]
+        apart = np.abs(films[key][-1] - films["grid"][-1]).sum() * grid.cell_volume
         click.echo(
             f"{key + ':':<11}free energy {last.free_energy:.5f}, KL {last.kl:.2e}, L1 from the "
             f"grid {apart:.1e}; {run.stats['seconds']:.2f} s"

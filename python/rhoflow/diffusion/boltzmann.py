@@ -94,11 +94,9 @@ class Boltzmann:
                     bends > 0, np.minimum((moves**2).sum(axis=1) / bends, 30 * steps), 3 * steps
                 )
             steps = np.where(lower, longer, steps / 4)
-            points[lower], values[lower], slopes[lower] = (
-                (points + moves)[lower],
-                trial[lower],
-                after[lower],
-            )
+            points[lower] = (points + moves)[lower]
+            values[lower] = trial[lower]
+            slopes[lower] = after[lower]
 
         wells: list[tuple[Floats, Floats]] = []
         least = self.decay[self.moving].min() / 4 or self.temperature / np.square(particles).mean()
@@ -115,10 +113,8 @@ class Boltzmann:
         return wells
 
     def _lowest_on_sphere(self, radius: float) -> float:
-        points, lowest = (
-            np.random.default_rng(0).normal(size=(_DIRECTIONS, self.moving.sum())),
-            math.inf,
-        )
+        points = np.random.default_rng(0).normal(size=(_DIRECTIONS, self.moving.sum()))
+        lowest = math.inf
         for turn in np.geomspace(0.5, 0.01, 40):
             points /= np.linalg.norm(points, axis=1, keepdims=True)
             values, slopes = self.potential(radius * points)

@@ -100,10 +100,8 @@ def _estimate(
         )
     law.check()
     points = net.theta[:, law.moving]
-    (entropy, spread), (log_z, noise) = (
-        entropy_estimate(points),
-        law.log_partition(np.random.default_rng(seed)),
-    )
+    entropy, spread = entropy_estimate(points)
+    log_z, noise = law.log_partition(np.random.default_rng(seed))
     if not math.isfinite(entropy):
         raise ValueError(
             f"the entropy of {net.width} particles in {points.shape[1]} dimensions cannot be "

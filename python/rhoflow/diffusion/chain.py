@@ -19,10 +19,8 @@ class Chain:
     """Jumps between neighbouring cells: face k leads from `lower[k]` to `upper[k]` and back."""
 
     def __init__(self, grid: Grid, part: Part) -> None:
-        core, cells = (
-            _core.Generator(grid._native),
-            np.arange(math.prod(grid.shape)).reshape(grid.shape),
-        )
+        core = _core.Generator(grid._native)
+        cells = np.arange(math.prod(grid.shape)).reshape(grid.shape)
         core.set([(1.0, *part)])
         self.grid, self.size, self.fastest = grid, cells.size, core.fastest
         self.shift = 1e-13 * (self.fastest or 1)

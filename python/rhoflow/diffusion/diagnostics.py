@@ -35,10 +35,8 @@ def kl_divergence(grid: Grid, density: DensityLike, reference: DensityLike) -> f
 
     It is inf if ρ has mass where that has none.
     """
-    p, q = (
-        check.instance("grid", grid, Grid).density(grid._checked("density", density)),
-        grid.density(grid._checked("reference", reference)),
-    )
+    p = check.instance("grid", grid, Grid).density(grid._checked("density", density))
+    q = grid.density(grid._checked("reference", reference))
     return math.inf if p[q == 0].any() else divergence(grid, p, np.log(np.where(q > 0, q, 1)))
 
 

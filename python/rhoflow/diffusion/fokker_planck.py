@@ -54,10 +54,8 @@ def fokker_planck(
     field, t, tol = field_of(energy, grid), check.non_negative("t", t), check.positive("tol", tol)
     if not 1e-12 <= tol < 1:
         raise ValueError(f"tol must be from 1e-12 to below 1, not {tol:g}")
-    start, longest = (
-        field.start(density),
-        math.inf if max_step is None else check.positive("max_step", max_step),
-    )
+    start = field.start(density)
+    longest = math.inf if max_step is None else check.positive("max_step", max_step)
     stepper = (
         MagnusPropagator(field, start, t, tol, longest)
         if field.interacts or energy._timed

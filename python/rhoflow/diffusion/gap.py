@@ -79,15 +79,11 @@ def _linearised(field: Field, chain: "Chain", density: Floats, t: float) -> floa
     """In the same variable the operator is BᵀB (I + √π W √π/τ)."""
     from scipy.sparse.linalg import LinearOperator, minres
 
-    root, B = (
-        np.sqrt(density.ravel() * field.grid.cell_volume),
-        chain.faces(np.sqrt(chain.up), np.sqrt(chain.down)),
-    )
-    solve, temperature, made = (
-        chain.solver(B.T @ B),
-        field.temperatures(t)[0],
-        field.potential(density, t),
-    )
+    root = np.sqrt(density.ravel() * field.grid.cell_volume)
+    B = chain.faces(np.sqrt(chain.up), np.sqrt(chain.down))
+    solve = chain.solver(B.T @ B)
+    temperature = field.temperatures(t)[0]
+    made = field.potential(density, t)
 
     def stiffness(v: Floats) -> Floats:
         size = 1e-3 / (np.abs(v).max() or 1)
@@ -112,10 +108,8 @@ def _least_rate(inverse: Any, chain: "Chain", count: int, symmetries: int = 0) -
         values = np.linalg.eigvals([inverse(unit) for unit in np.eye(chain.size)])
         values = values[np.argsort(-np.abs(values))[: min(count, chain.size - 1)]]
     else:
-        operator, start = (
-            LinearOperator((chain.size,) * 2, inverse, dtype=float),
-            np.random.default_rng(0).normal(size=chain.size),
-        )
+        operator = LinearOperator((chain.size,) * 2, inverse, dtype=float)
+        start = np.random.default_rng(0).normal(size=chain.size)
         values = eigs(operator, count, v0=start, tol=1e-9, return_eigenvectors=False)
     rates = np.sort((1 / values).real - chain.shift)
     neutral = np.abs(rates) < 1e-8 * np.abs(rates).max()

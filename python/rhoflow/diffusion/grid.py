@@ -100,10 +100,8 @@ class Grid(Immutable):
 
     def sample(self, density: DensityLike, n: int, *, seed: int | None = None) -> Floats:
         """n particles from a density, (n, d)."""
-        masses, rng = (
-            self._checked("density", density).ravel(),
-            np.random.default_rng(check.seed(seed)),
-        )
+        masses = self._checked("density", density).ravel()
+        rng = np.random.default_rng(check.seed(seed))
         cells = rng.choice(masses.size, check.integer("n", n), p=masses / masses.sum())
         return self.points[cells] + self.spacing * rng.uniform(-0.5, 0.5, (n, self.dim))
 

@@ -98,11 +98,9 @@ def _walls(
             raise ValueError(f"x0 has {dim} axes, but {name} has {len(sides)}")
         return np.broadcast_to(sides, (dim, 2))
 
-    mirrors, rings, exits = (
-        box("reflect", reflect),
-        box("periodic", periodic),
-        box("absorb", absorb),
-    )
+    mirrors = box("reflect", reflect)
+    rings = box("periodic", periodic)
+    exits = box("absorb", absorb)
     wraps = np.isfinite(rings[:, 0]) | np.isfinite(rings[:, 1])
     if not np.isfinite(rings[wraps]).all() or np.isfinite(mirrors[wraps]).any():
         raise ValueError("a periodic axis needs two finite ends, and cannot reflect as well")

@@ -34,10 +34,8 @@ def interpolate(grid: Grid, first: DensityLike, second: DensityLike, s: float | 
         raise ValueError(f"s must be from 0 to 1, not {shares.tolist()}")
     if grid.periodic == (False,):
         masses, start, end = _quantiles(grid, p, q)
-        edges, levels = (
-            np.linspace(grid.bounds[0, 0], grid.bounds[0, 1], len(p) + 1),
-            np.cumsum(np.column_stack([0 * masses, masses])),
-        )
+        edges = np.linspace(grid.bounds[0, 0], grid.bounds[0, 1], len(p) + 1)
+        levels = np.cumsum(np.column_stack([0 * masses, masses]))
         found = [
             np.diff(np.interp(edges, ((1 - each) * start + each * end).T.ravel(), levels))
             for each in shares.flat
@@ -58,10 +56,8 @@ def interpolate(grid: Grid, first: DensityLike, second: DensityLike, s: float | 
 
 
 def _masses(grid: Grid, first: DensityLike, second: DensityLike) -> tuple[Floats, Floats]:
-    p, q = (
-        check.instance("grid", grid, Grid)._checked("first", first),
-        grid._checked("second", second),
-    )
+    p = check.instance("grid", grid, Grid)._checked("first", first)
+    q = grid._checked("second", second)
     return p / p.sum(), q / q.sum()
 
 

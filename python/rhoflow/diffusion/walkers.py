@@ -37,10 +37,8 @@ class Walkers(FixedStepper[Floats]):
         seed: int,
     ) -> None:
         self.energy, self.start, self.scheme, self.seed = energy, x, scheme, seed
-        (count, self.dim), self.periods = (
-            x.shape,
-            np.where(walls[:, 2], walls[:, 1] - walls[:, 0], 0),
-        )
+        count, self.dim = x.shape
+        self.periods = np.where(walls[:, 2], walls[:, 1] - walls[:, 0], 0)
         self.heat = energy._temperatures(np.zeros(1), self.dim)
         self.walled = bool(np.isfinite(walls[:, [0, 1, 3, 4]]).any())
         thermal = 100 * math.sqrt(2 * step * self.heat.max())
@@ -129,14 +127,10 @@ class Walkers(FixedStepper[Floats]):
 
     def _curvatures(self, particles: Floats, t: float) -> Floats:
         """Of the restoring force at some of them, by power iteration on differences."""
-        x, field = (
-            particles[:: -(-len(particles) // 256)].astype(float),
-            self.energy.potential + self.energy.force,
-        )
-        size, direction = (
-            1e-4 * (np.abs(x).max() or 1),
-            np.random.default_rng(0).normal(size=x.shape),
-        )
+        x = particles[:: -(-len(particles) // 256)].astype(float)
+        field = self.energy.potential + self.energy.force
+        size = 1e-4 * (np.abs(x).max() or 1)
+        direction = np.random.default_rng(0).normal(size=x.shape)
         with np.errstate(all="ignore"):
             here = field.gradient(x, t)
             for _ in range(8):

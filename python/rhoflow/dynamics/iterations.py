@@ -20,14 +20,12 @@ class Iterations(Generic[State]):
         total: int,
         stats: dict[str, Any],
     ) -> None:
-        self.method, self.step, self.now, self.total, self.count, self.more = (
-            method,
-            step,
-            start,
-            total,
-            0,
-            stats,
-        )
+        self.method = method
+        self.step = step
+        self.now = start
+        self.total = total
+        self.count = 0
+        self.more = stats
 
     def snap(self, t: float) -> float:
         return float(round(t))

@@ -52,11 +52,9 @@ def mean_field(
     """
     check.keywords(options, FlowOptions.__optional_keys__)
     check.instance("model", model, InfiniteNetwork)
-    objective, tol, started = (
-        objective_of(model._template, data),
-        check.positive("tol", tol),
-        time.perf_counter(),
-    )
+    objective = objective_of(model._template, data)
+    tol = check.positive("tol", tol)
+    started = time.perf_counter()
     finite = objective.rows > 0
     widest = check.integer(
         "max_width", (2**20 if finite else 2**14) if max_width is None else max_width, 16

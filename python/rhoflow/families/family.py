@@ -121,9 +121,7 @@ class Family(Immutable):
         return np.linalg.pinv(matrix, 1e-12, hermitian=True)
 
     def _spans(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Where to difference a loss, and how far each parameter can move before the law changes
-        much.
-        """
+        """Where to difference a loss, and each parameter's distance to a much changed law."""
         diagonal = self._fisher(theta).diagonal()
         return theta, np.minimum(np.maximum(diagonal, 1e-300) ** -0.5, np.maximum(np.abs(theta), 1))
 

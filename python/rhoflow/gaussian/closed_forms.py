@@ -62,10 +62,8 @@ class Sin:
     def pull(targets: Units, sources: Units) -> Pull:
         cos, sin, a = np.cos(targets.b)[:, None], np.sin(targets.b)[:, None], targets.weights
         even, odd = (wave(sources.b)[:, None] * sources.weights / 2 for wave in (np.cos, np.sin))
-        mirrored, weights = (
-            np.vstack([sources.w, -sources.w]),
-            np.block([[even, odd], [-even, odd]]),
-        )
+        mirrored = np.vstack([sources.w, -sources.w])
+        weights = np.block([[even, odd], [-even, odd]])
         sums, along_w = _sums(
             "_radial", targets.w, np.hstack([a * cos, a * sin]), mirrored, weights
         )

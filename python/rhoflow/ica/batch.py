@@ -1,6 +1,4 @@
-"""Maximum-likelihood ICA: L-BFGS on relative steps W ← (I + E) W, after Ablin, Cardoso and
-Gramfort.
-"""
+"""Maximum-likelihood ICA by L-BFGS on W ← (I + E) W, after Ablin, Cardoso and Gramfort."""
 
 import warnings
 from collections import deque
@@ -89,10 +87,8 @@ def unmix(
         else check.integer("n_components", n_components, most=rows.shape[1])
     )
     kind, tol = check.one_of("kind", kind, KINDS), check.positive("tol", tol)
-    max_steps, rng = (
-        check.integer("max_steps", max_steps, 0),
-        np.random.default_rng(check.seed(seed)),
-    )
+    max_steps = check.integer("max_steps", max_steps, 0)
+    rng = np.random.default_rng(check.seed(seed))
     if len(rows) <= (wanted or rows.shape[1]):
         raise ValueError(
             f"X must have more samples (rows) than components, not shape {rows.shape}; is it "

@@ -22,10 +22,8 @@ class Kinds:
 
     def flips(self, point: Point, peaked: NDArray[Any]) -> NDArray[Any]:
         """The sources that should change now. One near to a Gaussian may do so only a few times."""
-        chance, against = (
-            self.recording.chance(len(peaked)),
-            np.where(peaked, -1, 1) * point.peakedness(),
-        )
+        chance = self.recording.chance(len(peaked))
+        against = np.where(peaked, -1, 1) * point.peakedness()
         flipped, self.waited = against > chance, self.waited + 1
         if not self.settled and (
             self.waited > _PATIENCE or np.abs(point.gradient(peaked)).max() <= self.near

@@ -37,10 +37,8 @@ class Recording:
 
     def thinned(self, every: int) -> "Recording":
         """Some rows at random, standardised as all of them are."""
-        part, rows = (
-            copy.copy(self),
-            np.random.default_rng(0).integers(len(self.X), size=len(self.X) // every),
-        )
+        part = copy.copy(self)
+        rows = np.random.default_rng(0).integers(len(self.X), size=len(self.X) // every)
         part.X = self.X[np.sort(rows)]
         part.correlation = part.means(np.eye(len(self.mean)), linear=True)[:, :-2]
         return part
@@ -92,13 +90,9 @@ class Point(NamedTuple):
         )
 
     def newton(self, peaked: NDArray[Any], gradient: Floats) -> Floats:
-        """Solves with the curvature that independent sources would have: a 2 × 2 block for each
-        pair.
-        """
-        slopes, variances = (
-            np.where(peaked, self.slopes, 1 - self.slopes),
-            self.covariance.diagonal(),
-        )
+        """Solves with the curvature of independent sources: a 2 × 2 block for each pair."""
+        slopes = np.where(peaked, self.slopes, 1 - self.slopes)
+        variances = self.covariance.diagonal()
         h = np.outer(slopes, variances)
         h += np.maximum(_LEAST_CURVATURE - (h + h.T - np.sqrt(np.square(h - h.T) + 4)) / 2, 0)
         step = (h.T * gradient - gradient.T) / (h * h.T - 1)

@@ -93,10 +93,8 @@ class LinearFlow:
         ):
             return
         spans = np.ptp(self.X, axis=0)
-        least, most = (
-            spans[spans > 0].min(initial=1 if self.kernel.like.has_bias else np.inf),
-            np.abs(self.X).max(),
-        )
+        least = spans[spans > 0].min(initial=1 if self.kernel.like.has_bias else np.inf)
+        most = np.abs(self.X).max()
         if most > 1e5 * least:
             raise ValueError(
                 f"the inputs reach {most:.1e}, but a feature or the bias spans only {least:.1e}, "

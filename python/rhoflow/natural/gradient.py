@@ -83,10 +83,8 @@ def natural_gradient(
         if batch is None
         else check.integer("batch", batch, most=1 if method == "adaptive" else 2**31)
     )
-    sampled, size = (
-        batch is not None or method == "adaptive",
-        net.width * int(net._by_column(net._rates()).sum()),
-    )
+    sampled = batch is not None or method == "adaptive"
+    size = net.width * int(net._by_column(net._rates()).sum())
     check_network(net, data)
     check_method(net, None if sampled else data, method)
     if not sampled:

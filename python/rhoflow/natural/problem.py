@@ -121,10 +121,8 @@ class Problem:
 
     def in_samples(self) -> Floats:
         """Rᵀ H R/n, which has the eigenvalues of S apart from zeros."""
-        H, R = (
-            FiniteKernel(self.net, self.net._rates()).matrix(self.X, self.X),
-            self.root_of_loss,
-        )
+        H = FiniteKernel(self.net, self.net._rates()).matrix(self.X, self.X)
+        R = self.root_of_loss
         for _ in range(2 * (R is not None)):
             assert R is not None
             H = (R.mT @ H.reshape(*R.shape[:2], -1)).reshape(H.shape).T
@@ -146,10 +144,8 @@ class Problem:
             values, inner, places = net.activation(z), weights * net.activation(z, 1)[:, None], unit
         else:
             inputs, values = np.ones((len(X), depth - outputs)), net._unit_values(X)
-            inner, places = (
-                weights[..., None] * inner_gradients(net, X)[:, None],
-                unit * (depth - outputs) + column - outputs,
-            )
+            inner = weights[..., None] * inner_gradients(net, X)[:, None]
+            places = unit * (depth - outputs) + column - outputs
         count = len(X) * outputs
         left = np.hstack(
             [(values * self.roots.T).repeat(outputs, axis=0), inner.reshape(count, -1)]

@@ -24,10 +24,8 @@ class _View:
 
     def __init__(self, like: Network) -> None:
         self.size = np.abs(like.a).max() or 1
-        columns, letter = (
-            like.w.shape[1],
-            "reduced coordinate " if isinstance(like, Reduced) else "w",
-        )
+        columns = like.w.shape[1]
+        letter = "reduced coordinate " if isinstance(like, Reduced) else "w"
         self.plane = principal_plane(like.w[:MOST_POINTS]) if columns > 2 else None
         self.names = (
             (f"{letter}1", "a" if like.b is None else "b")

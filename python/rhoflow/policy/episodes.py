@@ -98,10 +98,8 @@ class Episodes(NamedTuple):
             np.c_[units._unit_values((x - mean) / std), np.ones(len(x))]
             for x in (self.seen, self.after)
         )
-        inverse, weights = (
-            np.linalg.inv(now.T @ now + 1e-5 * len(now) * np.eye(_FEATURES + 1)),
-            np.zeros(_FEATURES + 1),
-        )
+        inverse = np.linalg.inv(now.T @ now + 1e-5 * len(now) * np.eye(_FEATURES + 1))
+        weights = np.zeros(_FEATURES + 1)
         for _ in range(_FITS):
             weights += inverse @ (
                 self.advantages(now @ weights, later @ weights, discount, 1.0) @ now

@@ -39,9 +39,9 @@ class MDP(Immutable):
     ) -> None:
         paid = check.matrix("rewards", rewards, "(states, actions)").astype(float)
         count = len(paid)
-        moves, stops = (
-            _chances("transitions", transitions, (*paid.shape, count)),
-            _chances("ends", np.full(paid.shape, ends) if np.ndim(ends) == 0 else ends, paid.shape),
+        moves = _chances("transitions", transitions, (*paid.shape, count))
+        stops = _chances(
+            "ends", np.full(paid.shape, ends) if np.ndim(ends) == 0 else ends, paid.shape
         )
         first = _chances("start", np.full(count, 1 / count) if start is None else start, (count,))
         totals = moves.sum(axis=2) + stops

@@ -23,8 +23,7 @@ from .episodes import Episodes, opened
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """Actions by softmax(net(x)); or if there is a `std`, from N(net(x), std² I), clipped to
-    `space`.
+    """Actions by softmax(net(x)); or with a `std`, from N(net(x), std² I), clipped to `space`.
 
     Call it on a flat observation for its likeliest action, or with a generator for a random one.
     """
@@ -54,9 +53,8 @@ class Policy:
         if self.std is None:
             logs = f - np.logaddexp.reduce(f, axis=1, keepdims=True)
             return logs[np.arange(len(f)), episodes.actions], logs
-        return -np.square((episodes.actions - f) / self.std).sum(axis=1) / 2 - f.shape[
-            1
-        ] * math.log(self.std), f
+        squares = np.square((episodes.actions - f) / self.std).sum(axis=1)
+        return -squares / 2 - f.shape[1] * math.log(self.std), f
 
 
 def train(
@@ -95,11 +93,9 @@ def train(
         keep: Store the policy at each iteration, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
     """
-    iterations, kl, seed = (
-        check.integer("iterations", iterations, 0, 10**6),
-        check.positive("kl", kl),
-        check.seed(seed),
-    )
+    iterations = check.integer("iterations", iterations, 0, 10**6)
+    kl = check.positive("kl", kl)
+    seed = check.seed(seed)
     samples, horizon = check.integer("samples", samples, 2), check.integer("horizon", horizon)
     for name, value in (("discount", discount), ("trace", trace)):
         if not check.non_negative(name, value) <= 1:
@@ -157,9 +153,7 @@ def _first_policy(game: Any, net: Network | None, seed: int) -> Policy:
 def _improved(
     policy: Policy, episodes: Episodes, advantages: Floats, most_kl: float
 ) -> tuple[Policy, float]:
-    """The natural step at the length where its KL is the limit, shortened until it keeps that and
-    gains.
-    """
+    """The natural step, shortened until it gains and keeps the limit on KL."""
     net, std, (logs, f) = policy.net, policy.std, policy._log_chances(episodes)
     advantages = (advantages - advantages.mean())[:, None]
     if std is None:
@@ -169,11 +163,9 @@ def _improved(
         scores, widening, variance = np.eye(f.shape[1])[episodes.actions] - np.exp(f), 0.0, 1.0
     else:
         # The Fisher matrix is the square loss's over std², and 2 for each number in log std.
-        data, scores, variance = (
-            Dataset(episodes.seen, episodes.actions),
-            episodes.actions - f,
-            std**2,
-        )
+        data = Dataset(episodes.seen, episodes.actions)
+        scores = episodes.actions - f
+        variance = std**2
         widening = float((advantages * (np.square(scores) / variance - 1)).mean()) / 2
     check_network(net, data)
     problem = Problem(net, data, advantages * scores)
@@ -192,9 +184,8 @@ def _improved(
             kl = (np.exp(f) * (f - new_f)).sum(axis=1).mean()
         else:
             ratio = variance / trial.std**2
-            kl = (np.square(new_f - f) / trial.std**2 + ratio - 1 - math.log(ratio)).sum(
-                axis=1
-            ).mean() / 2
+            terms = np.square(new_f - f) / trial.std**2 + ratio - 1 - math.log(ratio)
+            kl = terms.sum(axis=1).mean() / 2
         if kl <= most_kl and (np.exp(new_logs - logs) * advantages[:, 0]).mean() > 0:
             return trial, float(kl)
         length *= 0.8

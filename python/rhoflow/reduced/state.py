@@ -55,10 +55,8 @@ def reduce(start: Start, data: Population, kept: int, blocks: list[float], width
     else:
         sizes = np.cumsum(blocks)[:-1] * (1 if math.isfinite(data.dim) else start.dim - kept)
         parts = np.hsplit(start.w[:, kept:], np.round(sizes).astype(int))
-        net, w = (
-            start,
-            np.column_stack([start.w[:, :kept], *(np.linalg.norm(p, axis=1) for p in parts)]),
-        )
+        net = start
+        w = np.column_stack([start.w[:, :kept], *(np.linalg.norm(p, axis=1) for p in parts)])
     settings = {name: getattr(net, name) for name in ("activation", "alpha", "trainable")}
     return Reduced(net.a.reshape(-1), w.astype(float), net.b, mass=net.given_mass, **settings)
 

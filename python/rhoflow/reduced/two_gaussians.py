@@ -75,10 +75,8 @@ class _Radii(Objective):
     def __init__(self, delta: float, dims: list[float]) -> None:
         # Averaging over a sphere damps high degrees, but hardly so on a line or a circle.
         self.delta, self.most = delta, 1024 if sum(dims) <= 2 and len(dims) == 1 else 96
-        first, second = (
-            _cosine_moments(dims[0], self.most),
-            _cosine_moments(dims[1], self.most) if len(dims) > 1 else np.ones(1),
-        )
+        first = _cosine_moments(dims[0], self.most)
+        second = _cosine_moments(dims[1], self.most) if len(dims) > 1 else np.ones(1)
         terms = [
             (2 * i, 2 * j, math.comb(2 * i + 2 * j, 2 * i) * one * other)
             for i, one in enumerate(first)
