@@ -1,9 +1,11 @@
 """Living in a Python process. Each script runs in a fresh one, under a time limit."""
 
+import signal
 import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 import rhoflow as rf
 
@@ -15,10 +17,10 @@ def problem(width, rows, dim):
 """
 
 
-def output_of(script):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+def output_of(script, before="", code=0):
+    command = [sys.executable, "-c", before + PRELUDE + textwrap.dedent(script)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == code, result.stderr
     return result.stdout.strip()
 
 
@@ -27,6 +29,10 @@ def output_of(script):
     [
         ("rf.sgd(*problem(100, 100, 3), 1e8, step=0.01)", True),
         ("rf.gradient_flow(*problem(5000, 5000, 3), 1e12, tol=1e-12)", True),
+        ("rf.natural_gradient(*problem(20, 100, 3), 1e8, method='adaptive')", True),
+        ("rf.diffusion.simulate(WELL, np.zeros((1, 1)), 1e9, step=0.01)", True),
+        ("rf.diffusion.fokker_planck(WELL, GRID, lambda x: 1 + 0 * x[:, 0], 1e7)", True),
+        ("rf.ntk_operator(rf.InfiniteNetwork(1), np.ones((10**7, 1))) @ np.ones(10**7)", False),
         ("rf.velocity(*problem(2_000_000, 2_000_000, 1))", False),  # an hour's work in one call
     ],
 )
@@ -34,6 +40,8 @@ def test_ctrl_c_ends_work_that_would_take_hours(call, has_run):
     script = f"""
         import signal
         signal.signal(signal.SIGALRM, signal.default_int_handler)
+        WELL = rf.diffusion.Energy(rf.diffusion.DoubleWell())
+        GRID = rf.diffusion.Grid([(-3, 3)] * 2, 200)
         signal.alarm(2)
         try:
             {call}
@@ -55,6 +63,88 @@ def test_a_forked_child_and_python_threads_get_the_same_bits():
         print(len(results), len(set(results)))
     """
     assert output_of(script) == "6 1"
+
+
+SAME_WORK = """
+    import hashlib
+    run = rf.sgd(*problem(2000, 300, 40), 1, step=0.001, seed=0)
+    print(hashlib.sha256(run.final.theta).hexdigest(), rf.build_info()["threads"])
+"""
+OTHERS = """
+import torch, sklearn.cluster
+torch.ones(500, 500) @ torch.ones(500, 500), sklearn.cluster.KMeans(2).fit([[0], [1], [5]])
+"""
+
+
+def test_other_thread_pools_before_or_after_change_nothing():
+    alone = output_of(SAME_WORK).split()[0]
+    assert output_of(SAME_WORK, before=OTHERS).split()[0] == alone
+    work = textwrap.dedent(SAME_WORK)
+    assert output_of(work + OTHERS + work).split()[::2] == [alone, alone]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the affinity")
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])",
+        # What loky reports under a container's quota of one CPU.
+        "import loky; loky.cpu_count = lambda: 1",
+    ],
+)
+def test_with_one_cpu_it_takes_one_thread_and_gets_the_same_bits(limit):
+    before = f"import os; os.environ.pop('OMP_NUM_THREADS', 0); {limit}"
+    assert output_of(SAME_WORK, before).split() == [output_of(SAME_WORK).split()[0], "1"]
+
+
+CHECKPOINTED = """
+    import os, signal
+    def stop(_, calls=[]):
+        calls.append(0)
+        if len(calls) == 5:
+            {}
+        return 0
+    options = dict(step=0.01, temperature=0.1, seed=0, record=11, observe=dict(zero=stop))
+    rf.sgd(*problem(50, 30, 3), 1, checkpoint="{}", **options)
+"""
+
+
+@pytest.mark.parametrize(
+    ("stop", "code"),
+    [
+        ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM),
+        ("signal.default_int_handler(2, None)", -signal.SIGINT),
+    ],
+)
+def test_a_stopped_job_goes_on_from_its_checkpoint(stop, code, tmp_path):
+    path, other = tmp_path / "run.npz", tmp_path / "whole.npz"
+    output_of(CHECKPOINTED.format(stop, path), code=code)
+    before = path.read_bytes()
+    assert len(rf.load(path).times) == 4
+
+    killed_in_a_save = "os.fsync = lambda file: (os.ftruncate(file, 99), os.kill(os.getpid(), 9))"
+    output_of(CHECKPOINTED.format(killed_in_a_save, path), code=-signal.SIGKILL)
+    assert path.read_bytes() == before
+
+    for each in (path, other):
+        output_of(CHECKPOINTED.format("pass", each))
+    assert np.array_equal(rf.load(path).final.theta, rf.load(other).final.theta)
+    assert np.array_equal(rf.load(path).loss, rf.load(other).loss)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the data segment")
+def test_mapped_data_may_be_larger_than_the_memory_allowed(tmp_path):
+    script = f"""
+        import resource
+        X = np.memmap("{tmp_path}/X", np.float32, "w+", shape=(500_000, 1000))  # 2 GB, in holes
+        X[::1000, 0] = 1
+        X = np.memmap("{tmp_path}/X", np.float32, "r", shape=X.shape)
+        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
+        net, data = rf.Network.random(8, 1000, "tanh", seed=0), rf.Dataset(X, X[:, 0])
+        run = rf.sgd(net, data, 100, batch=100, record=2, checkpoint="{tmp_path}/run.npz")
+        print(run.loss[1] < run.loss[0])
+    """
+    assert output_of(script, "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'") == "True"
 
 
 def test_import_is_light_and_leaves_subnormals_alone():

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import rhoflow as rf
 from reference import problem
-from rhoflow.dynamics import driver
 
 NET, DATA = problem()
 DYNAMICS = [
@@ -119,22 +118,14 @@ def test_progress_is_shown_on_request_and_never_in_a_log(dynamic, capsys, monkey
     assert "%|" in capsys.readouterr().err
 
 
-def test_a_steppers_state_is_its_committed_arrays(monkeypatch):
-    steppers = []
-    start = driver.Driver.__init__
-    monkeypatch.setattr(
-        driver.Driver,
-        "__init__",
-        lambda self, *given: (steppers.append(given[0]), start(self, *given))[1],
-    )
+def test_a_run_holds_its_steppers_committed_arrays():
     run = rf.sgd(NET, DATA, 0.1, step=0.1, batch=None, optimizer=rf.Adam(0.5, 0.75))
-    state, v = steppers[0].state(), rf.velocity(NET, DATA)
+    state, v = run.origin.stepper, rf.velocity(NET, DATA)
     assert state["step"] == 1
     assert np.array_equal(state["theta"], run.final.theta)
-    np.testing.assert_allclose([state["moment1"], state["moment2"]], [v / 2, v * v / 4])
+    np.testing.assert_allclose(np.hsplit(state["moments"], 2), [v / 2, v * v / 4])
 
-    rf.gradient_flow(NET, DATA, 1)
-    state = steppers[1].state()
+    state = rf.gradient_flow(NET, DATA, 1).origin.stepper
     assert np.array_equal(state["theta"], rf.gradient_flow(NET, DATA, state["time"]).final.theta)
 
 

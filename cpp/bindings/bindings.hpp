@@ -56,12 +56,30 @@ template <class Work> auto without_gil(Work work) {
     return work();
 }
 
-// A packed array as (width, rows); blocks lie `step` apart.
-template <class T> Array<T> unpacked(const Cloud<T>& cloud, const T* packed, Index step) {
-    Array<T> array({cloud.shape.width, cloud.shape.rows()});
+// A packed array as (count, rows).
+template <class T> Array<T> unpacked(const T* packed, Index count, Index rows) {
+    Array<T> array({count, rows});
     T* out = array.mutable_data();
-    without_gil([&] { cloud.unpack(packed, step, out); });
+    without_gil([&] { unpack_rows(packed, count, rows, out); });
     return array;
+}
+
+template <class T> Array<T> unpacked(const Cloud<T>& cloud, const T* packed) {
+    return unpacked(packed, cloud.shape.width, cloud.shape.rows());
+}
+
+// From a stepper's saved state, which may have come from any file.
+template <class T>
+Array<T> saved_array(const py::dict& state, const std::string& name, Index size) {
+    const Array<T> array = py::object(state[name.c_str()]);
+    require(array.size() == size, "the saved state does not fit this run");
+    return array;
+}
+
+template <class T>
+void pack_saved(const py::dict& state, const std::string& name, Index count, Index rows,
+                T* packed) {
+    pack_rows(saved_array<T>(state, name, count * rows).data(), count, rows, packed);
 }
 
 // From alpha * mass, [block][lane].

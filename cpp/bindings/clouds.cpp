@@ -7,14 +7,25 @@ namespace {
 
 template <class T>
 std::unique_ptr<Cloud<T>> make_cloud(const Array<T>& theta, Index outputs, bool bias, double alpha,
-                                     const std::optional<Array<double>>& masses) {
+                                     const std::optional<Array<double>>& masses,
+                                     std::shared_ptr<Ranks> ranks) {
     require(theta.ndim() == 2 && theta.shape(0) > 0 && outputs > 0 &&
                 theta.shape(1) > outputs + bias && (!masses || masses->size() == theta.shape(0)),
             "malformed particles");
     const Shape shape{theta.shape(0), outputs, theta.shape(1) - outputs - bias, bias};
     const T* particles = theta.data();
     const double* mass = masses ? masses->data() : nullptr;
-    return without_gil([&] { return std::make_unique<Cloud<T>>(shape, alpha, particles, mass); });
+    return without_gil(
+        [&] { return std::make_unique<Cloud<T>>(shape, alpha, particles, mass, ranks); });
+}
+
+std::shared_ptr<Ranks> make_ranks(Index first, Index width, const py::function& sum) {
+    return std::make_shared<Ranks>(first, width, [sum](double* values, Index count) {
+        const py::gil_scoped_acquire held;
+        const Array<double> sums = sum(Array<double>(count, values));
+        require(sums.size() == count, "the sums are too few or too many");
+        std::copy_n(sums.data(), count, values);
+    });
 }
 
 template <class T> Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, Pull pull) {
@@ -99,7 +110,7 @@ Array<T> velocity_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
 template <class T> void bind_cloud(py::module_& module) {
     py::class_<Cloud<T>>(module, sized<T>("Cloud").c_str())
         .def(py::init(&make_cloud<T>), "theta"_a.noconvert(), "outputs"_a, "bias"_a, "alpha"_a,
-             "masses"_a)
+             "masses"_a, "ranks"_a = py::none())
         .def("predict", predict<T>, "activation"_a, "data"_a)
         .def("score", score<T>, "activation"_a, "data"_a)
         .def("velocity", velocity<T>, "activation"_a, "data"_a, "inner"_a)
@@ -111,6 +122,8 @@ template <class T> void bind_cloud(py::module_& module) {
 } // namespace
 
 void bind_clouds(py::module_& module) {
+    py::class_<Ranks, std::shared_ptr<Ranks>>(module, "Ranks")
+        .def(py::init(&make_ranks), "first"_a, "width"_a, "sum"_a);
     bind_cloud<float>(module);
     bind_cloud<double>(module);
 }

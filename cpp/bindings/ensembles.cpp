@@ -23,13 +23,6 @@ std::tuple<std::string, std::uintptr_t, std::uintptr_t> open_capsule(const py::c
             std::uintptr_t(PyCapsule_GetContext(capsule.ptr()))};
 }
 
-template <class T> Array<T> rows_of(const T* packed, Index count, Index rows) {
-    Array<T> array({count, rows});
-    T* out = array.mutable_data();
-    without_gil([&] { unpack_rows(packed, count, rows, out); });
-    return array;
-}
-
 template <class T>
 std::pair<Array<T>, Array<T>> evaluate(Landscape<T>& landscape, const Array<T>& x, double time) {
     constexpr Index run = 16;
@@ -77,7 +70,7 @@ std::unique_ptr<Ensemble<T>> make_ensemble(const Array<T>& x, Scheme scheme, std
             using Given = py::array_t<T, py::array::c_style | py::array::forcecast>;
             const py::gil_scoped_acquire held;
             const py::tuple given =
-                function(rows_of(at, count, dim), Array<T>(count, alive), time, values != nullptr);
+                function(unpacked(at, count, dim), Array<T>(count, alive), time, values != nullptr);
             const auto add = [&](const Given& array, Index rows, T* to) {
                 require(array.size() == count * rows, "the host gave an array of the wrong size");
                 const Buffer<T> packed(round_up(count, kernels<T>().block) * rows);
@@ -105,13 +98,25 @@ bool attempt(Ensemble<T>& ensemble, Landscape<T>& landscape, Index count, double
 template <class T> py::dict arrays(const Ensemble<T>& ensemble, bool trial, bool whole) {
     const auto& state = trial ? ensemble.trial : ensemble.committed;
     require(state.x.size() > 0, "there has been no attempt");
-    py::dict result("x"_a = rows_of(state.x.data(), ensemble.count, ensemble.dim),
-                    "accepted"_a = state.accepted);
+    py::dict result("x"_a = unpacked(state.x.data(), ensemble.count, ensemble.dim),
+                    "accepted"_a = state.accepted, "step"_a = state.step);
     if (whole && state.lag.size())
-        result["lag"] = rows_of(state.lag.data(), ensemble.count, ensemble.dim);
+        result["lag"] = unpacked(state.lag.data(), ensemble.count, ensemble.dim);
     if (state.exit_times.size())
         result["exit_times"] = Array<double>(ensemble.count, state.exit_times.data());
     return result;
+}
+
+template <class T> void restore(Ensemble<T>& ensemble, const py::dict& saved) {
+    auto& state = ensemble.committed;
+    state.step = saved["step"].cast<std::uint64_t>();
+    state.accepted = saved["accepted"].cast<Index>();
+    pack_saved(saved, "x", ensemble.count, ensemble.dim, state.x.data());
+    if (state.lag.size()) pack_saved(saved, "lag", ensemble.count, ensemble.dim, state.lag.data());
+    if (!state.exit_times.size()) return;
+    const auto exits = saved_array<double>(saved, "exit_times", ensemble.count);
+    for (Index i = 0; i < ensemble.count; ++i)
+        state.alive[i] = std::isinf(state.exit_times[i] = exits.data()[i]);
 }
 
 template <class T>
@@ -141,6 +146,7 @@ template <class T> void bind_precision(py::module_& module) {
              "temperatures"_a)
         .def("commit", &Ensemble<T>::commit)
         .def("arrays", arrays<T>, "trial"_a, "whole"_a = false)
+        .def("restore", restore<T>, "state"_a)
         .def("summary", summary<T>, "landscape"_a, "time"_a);
 }
 

@@ -25,7 +25,7 @@ template <class T> struct Flow {
         try {
             while (stepper.carry.time < time) {
                 stepper.step();
-                if (Clock::now() >= deadline) break;
+                if (field.cloud.over_ranks(Clock::now() >= deadline) > 0) break;
             }
         } catch (const Breakdown&) {
             return false;
@@ -37,34 +37,59 @@ template <class T> struct Flow {
     std::pair<Array<T>, Array<double>> at(double time) {
         Buffer<T> state(stepper.y.size());
         without_gil([&] { stepper.interpolate(time, state); });
-        return {unpacked(field.cloud, state.data(), field.cloud.block_entries),
-                masses(field.cloud, field.weights(state))};
+        return {unpacked(field.cloud, state.data()), masses(field.cloud, field.weights(state))};
+    }
+
+    // Calls visit(name, number) for each number that carries over from step to step.
+    template <class Visit> void for_each_number(Visit visit) {
+        auto& carry = stepper.carry;
+        visit("time", carry.time), visit("last_step", carry.last_step);
+        visit("step", carry.control.step), visit("order", carry.control.order);
+        visit("speed", carry.control.speed), visit("in_order", carry.control.in_order);
+        visit("radius", carry.radius), visit("radius_due", carry.radius_due);
+        visit("steps", carry.steps), visit("rejections", carry.rejections);
+        visit("evaluations", carry.evaluations);
+    }
+
+    py::dict numbers() {
+        py::dict numbers;
+        for_each_number([&](const char* name, auto number) { numbers[name] = number; });
+        return numbers;
     }
 
     // Each buffer as (width, rows), and with birth and death its further number for each particle.
-    py::dict arrays() const {
+    py::dict state() {
         const Cloud<T>& cloud = field.cloud;
-        py::dict arrays;
-        const auto add = [&](const std::string& name, const Buffer<T>& state) {
-            if (state.size() > 0)
-                arrays[name.c_str()] = unpacked(cloud, state.data(), cloud.block_entries);
-            if (state.size() > cloud.theta.size())
-                arrays[(name + "_mass").c_str()] =
-                    Array<T>(cloud.shape.width, state.data() + cloud.theta.size());
+        py::dict state = numbers();
+        const auto add = [&](const std::string& name, const Buffer<T>& buffer) {
+            if (buffer.size() > 0) state[name.c_str()] = unpacked(cloud, buffer.data());
+            if (buffer.size() > cloud.theta.size())
+                state[(name + "_mass").c_str()] =
+                    Array<T>(cloud.shape.width, buffer.data() + cloud.theta.size());
         };
-        add("theta", stepper.y), add("direction", stepper.direction),
-            add("remainder", stepper.remainder);
-        return arrays;
+        add("theta", stepper.y), add("direction", stepper.direction);
+        add("remainder", stepper.remainder);
+        if (stepper.before()) add("before", *stepper.before());
+        return state;
     }
 
-    py::dict carry() const {
-        const auto& carry = stepper.carry;
-        return py::dict("time"_a = carry.time, "step"_a = carry.control.step,
-                        "order"_a = carry.control.order, "speed"_a = carry.control.speed,
-                        "in_order"_a = carry.control.in_order, "last_step"_a = carry.last_step,
-                        "radius"_a = carry.radius, "radius_due"_a = carry.radius_due,
-                        "steps"_a = carry.steps, "rejections"_a = carry.rejections,
-                        "evaluations"_a = carry.evaluations);
+    void restore(const ActivationTable<T>& activation, const py::dict& state) {
+        const Cloud<T>& cloud = field.cloud;
+        const auto take = [&](const std::string& name, const Buffer<T>& buffer) {
+            if (buffer.size() > 0)
+                pack_saved(state, name, cloud.shape.width, cloud.shape.rows(), buffer.data());
+            if (buffer.size() > cloud.theta.size())
+                pack_saved(state, name + "_mass", cloud.shape.width, 1,
+                           buffer.data() + cloud.theta.size());
+        };
+        Buffer<T> before = state.contains("before") ? Buffer<T>(stepper.y.size()) : Buffer<T>();
+        take("theta", stepper.y), take("direction", stepper.direction);
+        take("remainder", stepper.remainder), take("before", before);
+        for_each_number([&]<class Number>(const char* name, Number& number) {
+            number = py::cast<Number>(state[name]);
+        });
+        field.activation = &activation;
+        without_gil([&] { stepper.resume(std::move(before)); });
     }
 
     FlowField<T> field;
@@ -81,8 +106,9 @@ template <class T> void bind_stepper(py::module_& module) {
              py::call_guard<py::gil_scoped_release>())
         .def_property_readonly("time", [](const Flow<T>& flow) { return flow.stepper.carry.time; })
         .def("at", &Flow<T>::at, "time"_a)
-        .def("arrays", &Flow<T>::arrays)
-        .def("carry", &Flow<T>::carry);
+        .def("state", &Flow<T>::state)
+        .def("restore", &Flow<T>::restore, "activation"_a, "state"_a)
+        .def("numbers", &Flow<T>::numbers);
 }
 
 } // namespace

@@ -58,8 +58,7 @@ template <class T> class PythonForces final : public Forces<T> {
     auto call(const py::function& function, Index size, const Request& request,
               const More&... more) const {
         const py::array_t<T, py::array::c_style | py::array::forcecast> result =
-            function(unpacked(cloud_, request.theta, cloud_.block_entries),
-                     masses(cloud_, request.weight), more...);
+            function(unpacked(cloud_, request.theta), masses(cloud_, request.weight), more...);
         require(result.size() == size, "a formula gave an array of the wrong size");
         return result;
     }

@@ -95,6 +95,16 @@ std::optional<Array<double>> attempt(QuantileFlow& flow, const Array<double>& po
     return array_of(flow.on_grid());
 }
 
+void restore(QuantileFlow& flow, std::vector<double> edges, std::vector<double> masses) {
+    const auto within = [&](double x) { return x >= 0 && x <= double(flow.cells()); };
+    require(!masses.empty() && edges.size() == masses.size() + 1 &&
+                std::ranges::all_of(edges, within) && std::ranges::all_of(masses, within) &&
+                std::ranges::is_sorted(edges) && edges.back() == double(flow.cells()),
+            "the saved state does not fit this run");
+    flow.committed = {std::move(edges), std::move(masses)};
+    flow.discard();
+}
+
 } // namespace
 
 void bind_grids(py::module_& module) {
@@ -121,6 +131,7 @@ void bind_grids(py::module_& module) {
              "masses"_a)
         .def("attempt", attempt, "potential"_a, "temperature"_a)
         .def("commit", &QuantileFlow::commit)
+        .def("restore", restore, "edges"_a, "masses"_a)
         .def("chain",
              [](const QuantileFlow& flow) {
                  return std::pair(array_of(flow.committed.edges), array_of(flow.committed.masses));

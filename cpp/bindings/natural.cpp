@@ -35,13 +35,27 @@ Array<double> theta(const AdaptiveNatural& natural, bool trial) {
                          entries.data());
 }
 
-py::dict inverse(const AdaptiveNatural& natural) {
+py::dict state(const AdaptiveNatural& natural) {
     const auto rows = [&](Index count, const Buffer<double>& entries) {
         return py::array_t<double>({count, natural.size}, {natural.stride * 8, Index(8)},
                                    entries.data());
     };
-    return py::dict("inverse"_a = rows(natural.size, natural.committed.inverse),
+    return py::dict("step"_a = natural.committed.step, "theta"_a = theta(natural, false),
+                    "inverse"_a = rows(natural.size, natural.committed.inverse),
                     "pending"_a = rows(2, natural.committed.pending));
+}
+
+void restore(AdaptiveNatural& natural, const py::dict& saved) {
+    const auto take = [&](const char* name, Index rows, Index size, const Buffer<double>& to) {
+        const auto array = saved_array<double>(saved, name, rows * size);
+        for (Index row = 0; row < rows; ++row)
+            std::copy_n(array.data() + row * size, size, &to[row * natural.stride]);
+    };
+    auto& state = natural.committed;
+    state.step = saved["step"].cast<std::uint64_t>();
+    take("theta", 1, state.theta.size(), state.theta);
+    take("inverse", natural.size, natural.size, state.inverse);
+    take("pending", 2, natural.size, state.pending);
 }
 
 Array<double> fisher_matrix(const Array<double>& left, const Array<double>& right,
@@ -103,7 +117,8 @@ void bind_natural(py::module_& module) {
         .def("attempt", attempt, "activation"_a, "data"_a, "sizes"_a)
         .def("commit", &AdaptiveNatural::commit)
         .def("theta", theta, "trial"_a)
-        .def("inverse", inverse);
+        .def("state", state)
+        .def("restore", restore, "state"_a);
     module.def("source_moments", moments<float>, "x"_a.noconvert(), "mean"_a, "scale"_a,
                "unmixing"_a, "linear"_a);
     module.def("source_moments", moments<double>, "x"_a, "mean"_a, "scale"_a, "unmixing"_a,

@@ -13,6 +13,7 @@ void bind_runtime(py::module_& module) {
     module.attr("simd_available") = available;
 
     module.def("thread_limit", thread_limit);
+    module.def("set_available_cores", set_available_cores, "cores"_a);
     module.def("set_thread_limit", set_thread_limit, "threads"_a);
 
     interrupt_check = [] {

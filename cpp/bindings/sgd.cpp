@@ -25,16 +25,26 @@ Index attempt(Sgd<T>& sgd, const ActivationTable<T>& activation, const Array<dou
 template <class T> Array<T> theta(const Sgd<T>& sgd, bool trial) {
     const Buffer<T>& packed = (trial ? sgd.trial : sgd.committed).theta;
     require(packed.size() > 0, "there has been no attempt");
-    return unpacked(sgd.cloud, packed.data(), sgd.cloud.block_entries);
+    return unpacked(sgd.cloud, packed.data());
 }
 
-template <class T> std::vector<Array<T>> moments(const Sgd<T>& sgd) {
-    const Index entries = sgd.cloud.block_entries;
-    std::vector<Array<T>> arrays;
-    for (Index moment = 0; moment < sgd.moment_count; ++moment)
-        arrays.push_back(unpacked(sgd.cloud, sgd.committed.moments.data() + moment * entries,
-                                  sgd.moment_count * entries));
-    return arrays;
+// A particle's moments lie side by side.
+template <class T> py::dict state(const Sgd<T>& sgd) {
+    const Shape shape = sgd.cloud.shape;
+    py::dict state("step"_a = sgd.committed.step, "theta"_a = theta(sgd, false));
+    if (sgd.moment_count)
+        state["moments"] =
+            unpacked(sgd.committed.moments.data(), shape.width, sgd.moment_count * shape.rows());
+    return state;
+}
+
+template <class T> void restore(Sgd<T>& sgd, const py::dict& state) {
+    const Shape shape = sgd.cloud.shape;
+    sgd.committed.step = state["step"].cast<std::uint64_t>();
+    pack_saved(state, "theta", shape.width, shape.rows(), sgd.committed.theta.data());
+    if (sgd.moment_count)
+        pack_saved(state, "moments", shape.width, sgd.moment_count * shape.rows(),
+                   sgd.committed.moments.data());
 }
 
 template <class T> void bind_stepper(py::module_& module) {
@@ -48,7 +58,8 @@ template <class T> void bind_stepper(py::module_& module) {
         .def("attempt", attempt<T>, "activation"_a, "sizes"_a, "temperatures"_a)
         .def("commit", &Sgd<T>::commit)
         .def("theta", theta<T>, "trial"_a)
-        .def("moments", moments<T>);
+        .def("state", state<T>)
+        .def("restore", restore<T>, "state"_a);
 }
 
 } // namespace

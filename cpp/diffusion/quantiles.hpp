@@ -33,6 +33,7 @@ class QuantileFlow {
     bool attempt(std::span<const double> potential, double temperature);
     void commit();
     void discard() { source_ = committed, trial = committed; }
+    Index cells() const { return cells_; }
 
     // The trial's mass in each cell of the grid.
     std::vector<double> on_grid() const;

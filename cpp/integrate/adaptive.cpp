@@ -21,6 +21,7 @@ AdaptiveStepper<T>::AdaptiveStepper(Field<T>& field, const Buffer<T>& start, Buf
 
 template <class T> void AdaptiveStepper<T>::step() {
     Carry next = carry;
+    has_before_ = false;
     if (next.steps == 0) field_.evaluate(y, velocity_), ++next.evaluations;
     bool estimated = false;
     do {
@@ -28,11 +29,18 @@ template <class T> void AdaptiveStepper<T>::step() {
             estimate_radius(next), estimated = true;
     } while (!attempt(next));
 
-    carry = next;
+    carry = next, has_before_ = true;
     std::swap(y, other_y_);
     std::swap(velocity_, other_velocity_);
     std::swap(remainder, next_remainder_);
     if (estimated) std::swap(direction, next_direction_);
+}
+
+template <class T> void AdaptiveStepper<T>::resume(Buffer<T> before) {
+    field_.evaluate(y, velocity_);
+    if (!(has_before_ = before.size() > 0)) return;
+    other_y_ = std::move(before);
+    field_.evaluate(other_y_, other_velocity_);
 }
 
 // The Jacobian's spectral radius, by power iteration on differences of the field. It starts from
@@ -142,7 +150,7 @@ template <class T> double AdaptiveStepper<T>::local_error(double step) {
 }
 
 template <class T> void AdaptiveStepper<T>::interpolate(double time, Buffer<T>& out) const {
-    if (time >= carry.time) return out.assign(y);
+    if (time >= carry.time || !has_before_) return out.assign(y);
     const double h = carry.last_step, s = std::max(0.0, 1 - (carry.time - time) / h);
     for_each_entry(y, [chord = T(s * s * (3 - 2 * s)), leaving = T(h * s * (1 - s) * (1 - s)),
                        arriving = T(h * s * s * (s - 1)), out = out.data(), y0 = other_y_.data(),

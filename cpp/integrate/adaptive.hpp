@@ -30,6 +30,12 @@ template <class T> class AdaptiveStepper {
     // The state at a time within the last step, by cubic Hermite interpolation.
     void interpolate(double time, Buffer<T>& out) const;
 
+    // The state before the last step, unless a later step has been begun over it.
+    const Buffer<T>* before() const { return has_before_ ? &other_y_ : nullptr; }
+
+    // Call it after setting the public members from another stepper's. `before` may be empty.
+    void resume(Buffer<T> before);
+
     Carry carry;
     Buffer<T> y, direction;
     // What rounding has dropped from y, which the next step adds back. At large alpha the steps are
@@ -44,6 +50,7 @@ template <class T> class AdaptiveStepper {
 
     Field<T>& field_;
     const double start_size_;
+    bool has_before_ = false;
     Buffer<T> velocity_;
     // A step's stages and its result; once it is accepted, the state and velocity before it.
     Buffer<T> other_y_, other_velocity_;

@@ -1,6 +1,7 @@
 #include "parallel/team.hpp"
 
 #include <chrono>
+#include <climits>
 #include <pthread.h>
 #include <thread>
 #include <utility>
@@ -14,6 +15,7 @@ namespace rhoflow {
 namespace {
 
 thread_local int chosen_limit = 0;
+int available_cores = INT_MAX;
 
 // OpenMP's threads do not survive a fork, and libgomp would wait for them for ever.
 bool forked = false;
@@ -36,6 +38,8 @@ void relax() {
 
 int set_thread_limit(int threads) { return std::exchange(chosen_limit, threads); }
 
+void set_available_cores(int cores) { available_cores = std::max(cores, 1); }
+
 void Team::barrier() {
     if (size_ == 1) return;
     flags_[rank_].arrivals.store(++arrivals_, std::memory_order_release);
@@ -56,7 +60,10 @@ void Team::wait_for(const std::atomic<std::uint64_t>& counter, std::uint64_t val
 
 bool has_openmp() { return true; }
 
-int thread_limit() { return forked ? 1 : chosen_limit ? chosen_limit : omp_get_max_threads(); }
+int thread_limit() {
+    if (forked) return 1;
+    return chosen_limit ? chosen_limit : std::min(omp_get_max_threads(), available_cores);
+}
 
 // When other threads hold the cores (NumPy's spin for 0.1 s after a product), a region waits a few
 // milliseconds for its last member. After such a stall, regions shorter than that run alone a

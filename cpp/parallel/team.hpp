@@ -19,6 +19,8 @@ bool has_openmp();
 // The calling thread's limit. 0 hands the choice back to OpenMP. Returns the setting before.
 int set_thread_limit(int threads);
 int thread_limit();
+// OpenMP's own choice is held to this, since it does not know of a container's quota.
+void set_available_cores(int cores);
 
 inline Index ceil_divide(Index a, Index b) { return (a + b - 1) / b; }
 inline Index round_up(Index a, Index multiple) { return ceil_divide(a, multiple) * multiple; }

@@ -25,6 +25,7 @@ template <class T> class ActivationTable {
         : function_(function), precision_(T(1 / (scale * scale))) {}
 
     bool is_radial() const { return function_ == Function::radial; }
+    bool is_piecewise() const { return function_ == Function::piecewise; }
 
     // rows[degree + 4][count], as described at `Pieces`.
     ActivationTable(const double* rows, Index count, int degree, double reach)

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "parallel/buffer.hpp"
+#include "parallel/ranks.hpp"
 #include "particles/packing.hpp"
 
 namespace rhoflow {
@@ -19,11 +20,13 @@ struct Shape {
 
 template <class T> class Cloud {
   public:
-    // theta is (width, rows); masses may be null, for 1 / width each.
-    Cloud(Shape shape, double alpha, const T* theta, const double* masses)
+    // theta is (width, rows); masses may be null, for 1 / width each. With `ranks`, these are some
+    // of a network's particles, and all ranks make the same calls in the same order.
+    Cloud(Shape shape, double alpha, const T* theta, const double* masses,
+          std::shared_ptr<Ranks> ranks = {})
         : shape(shape), alpha(alpha), block(kernels<T>().block),
           blocks(ceil_divide(shape.width, block)), block_entries(shape.rows() * block),
-          theta(blocks * block_entries), weight(blocks * block) {
+          theta(blocks * block_entries), weight(blocks * block), ranks(std::move(ranks)) {
         pack(theta, this->theta.data());
         parallel_for(weight.size(), 1, [&](Range own) {
             for (Index i = own.begin; i < own.end; ++i)
@@ -50,11 +53,6 @@ template <class T> class Cloud {
                               out + b * block_entries);
     }
 
-    // Blocks lie `step` apart in `packed`.
-    void unpack(const T* packed, Index step, T* out) const {
-        for_each_block([&](Index b) { unpack_block(b, packed + b * step, out); });
-    }
-
     // |w| for each particle, [block][lane].
     Buffer<T> radii() const {
         Buffer<T> radii(blocks * block);
@@ -76,10 +74,15 @@ template <class T> class Cloud {
         });
     }
 
+    double over_ranks(double value) const { return ranks ? ranks->sum(value) : value; }
+    Index first() const { return ranks ? ranks->first : 0; }
+    Index whole_width() const { return ranks ? ranks->width : shape.width; }
+
     const Shape shape;
     const double alpha;
     const Index block, blocks, block_entries;
     const Buffer<T> theta, weight;
+    const std::shared_ptr<Ranks> ranks;
 };
 
 } // namespace rhoflow

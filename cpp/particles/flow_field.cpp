@@ -31,11 +31,15 @@ template <class T> Buffer<T> FlowField<T>::start() const {
     return state;
 }
 
+template <class T> template <class Entry> double FlowField<T>::over_particles(Entry entry) const {
+    return cloud.over_ranks(sum_of(weights_.size(), entry));
+}
+
 template <class T> const T* FlowField<T>::weights(const Buffer<T>& state) {
     if (birth_death_ == 0) return cloud.weight.data();
     const T *first = cloud.weight.data(), *q = state.data() + cloud.theta.size();
-    const double total = sum_of(weights_.size(), [&](Index i) { return first[i]; });
-    const double now = sum_of(weights_.size(), [&](Index i) { return first[i] * square(q[i]); });
+    const double total = over_particles([&](Index i) { return first[i]; });
+    const double now = over_particles([&](Index i) { return first[i] * square(q[i]); });
     for_each_entry(weights_, [=, share = T(total / now), to = weights_.data()](Index i) {
         to[i] = share * first[i] * q[i] * q[i];
     });
@@ -77,9 +81,8 @@ template <class T>
 void FlowField<T>::add_birth_death(const Buffer<T>& state, Buffer<T>& velocity) const {
     const T* q = state.data() + cloud.theta.size();
     T* psi = velocity.data() + cloud.theta.size();
-    const double mean =
-        sum_of(weights_.size(), [&](Index i) { return double(weights_[i]) * psi[i]; }) /
-        sum_of(weights_.size(), [&](Index i) { return weights_[i]; });
+    const double mean = over_particles([&](Index i) { return double(weights_[i]) * psi[i]; }) /
+                        over_particles([&](Index i) { return weights_[i]; });
     for_each_entry(weights_, [=, rate = T(-birth_death_ / 2)](Index i) {
         psi[i] = rate * (psi[i] - T(mean)) * q[i];
     });
@@ -108,7 +111,7 @@ template <class T> double FlowField<T>::norm(const Buffer<T>& vector) const {
     if (vector.size() > cloud.theta.size())
         squares += sum_of(cloud.shape.width,
                           [&](Index i) { return square(vector[cloud.theta.size() + i]); });
-    return std::sqrt(squares / double(cloud.shape.width));
+    return std::sqrt(cloud.over_ranks(squares) / double(cloud.whole_width()));
 }
 
 // The predictions count most, since at large alpha the weights hardly move. The weights count too,
@@ -142,7 +145,7 @@ template <class T> Buffer<T> FlowField<T>::any_direction() const {
         for (Index lane = 0; lane < cloud.block; ++lane) {
             // Spare lanes follow the last particle.
             const Index index = block * cloud.block + lane,
-                        own = std::min(index, cloud.shape.width - 1);
+                        own = cloud.first() + std::min(index, cloud.shape.width - 1);
             const auto hashed = [&](Index row) {
                 const auto entry = std::uint64_t(own * (rows + 1) + row + 1);
                 return T(std::int64_t(entry * 0x9E3779B97F4A7C15 *

@@ -33,7 +33,7 @@ template <class T> class FlowField final : public Field<T> {
   private:
     Forces<T>::Request request(const Buffer<T>& state, T* predictions);
     void add_birth_death(const Buffer<T>& state, Buffer<T>& velocity) const;
-    template <class Entry> double weighted_sum(const T* weight, Entry entry) const;
+    template <class Entry> double over_particles(Entry entry) const;
 
     const std::unique_ptr<Forces<T>> forces_;
     const OwnedMotion<T> motion_;

@@ -49,10 +49,16 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
         AllGather<T> gather(int(workers_.size()), groups_, model.outputs);
         run_team(int(workers_.size()), step_work_ * double(wanted.end - done), [&](Team& team) {
             Worker& worker = workers_[team.rank()];
-            using Port = AllGather<T>::Port;
-            Port port(gather, team);
+            typename AllGather<T>::Port port(gather, team);
+            auto meeting = [&](T* shares) {
+                if (team.size() > 1) port.exchange(shares);
+                if (!cloud_.ranks) return;
+                for (Index at = model.outputs; at < groups_ * model.outputs; ++at)
+                    shares[at % model.outputs] += std::exchange(shares[at], 0);
+                cloud_.ranks->sum(team, shares, model.outputs);
+            };
             const auto meet = [](void* own, T* shares) {
-                static_cast<Port*>(own)->exchange(shares);
+                (*static_cast<decltype(meeting)*>(own))(shares);
             };
             Online<T> job{.loss = loss_,
                           .inverse_alpha = T(1 / cloud_.alpha),
@@ -63,8 +69,8 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
                           .trail = trail_.data() + team.rank() * trail_gap,
                           .trail_step = trail_step_,
                           .partials = worker.partials.data(),
-                          .exchange = team.size() > 1 ? +meet : nullptr,
-                          .port = &port,
+                          .exchange = team.size() > 1 || cloud_.ranks ? +meet : nullptr,
+                          .port = &meeting,
                           .limit = blow_up_limit<T>};
             Index step = wanted.begin;
             while (step < wanted.end) {
@@ -77,7 +83,7 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
             }
             if (team.rank() == 0) done = step;
         });
-        check_reach(escaped);
+        check_slab(cloud_, activation, escaped, done < wanted.end || done == steps);
         if (done < wanted.end) break;
     }
     return done;

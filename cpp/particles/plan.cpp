@@ -9,6 +9,7 @@ namespace rhoflow {
 namespace {
 
 constexpr Index most_pieces = 256; // groups or chunks, and so useful threads
+constexpr Index longest_tile = 192;
 constexpr Index kibibyte = 1 << 10, mebibyte = 1 << 20;
 
 Index pieces_for(Index wanted) {
@@ -22,12 +23,13 @@ struct TileChoice {
 
 // Each tile visits all the weights and their velocities, so long rows want long tiles. But the
 // tile's activations should stay in a cache beside those.
-TileChoice choose_tile(Shape shape, Index pass, Index row_bytes, Index samples) {
-    const Index longest = std::min<Index>(192, samples);
+// Ranks exchange each tile's predictions, so theirs are long, and the same for any share.
+TileChoice choose_tile(Shape shape, Index pass, Index row_bytes, Index samples, bool shared) {
+    const Index longest = std::min(longest_tile, samples);
     const bool long_tile = shape.dim >= 48 || 16 * pass * row_bytes <= 2 * mebibyte;
-    const Index wanted = shape.dim >= 128 ? longest : (long_tile ? 16 : 8) * pass;
+    const Index wanted = shared || shape.dim >= 128 ? longest : (long_tile ? 16 : 8) * pass;
     for (const Index tile : {wanted, wanted / 2, wanted / 4})
-        if (tile >= 2 * pass &&
+        if (tile >= 2 * pass && (!shared || tile == longest) &&
             (2 * shape.rows() + std::min(tile, samples)) * row_bytes <= 24 * mebibyte)
             return {std::min(tile, samples), true};
     // Past the caches, reading an activation back costs more than computing it from a short row.
@@ -53,7 +55,8 @@ Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forwar
 
     Plan plan;
     const TileChoice tile =
-        choose_tile(shape, kernels<T>().pass, backward && forward ? jets * row_bytes : 0, samples);
+        choose_tile(shape, kernels<T>().pass, backward && forward ? jets * row_bytes : 0, samples,
+                    bool(cloud.ranks));
     plan.tile = tile.samples;
     plan.keep = backward && forward && tile.keep;
     const Index tiles = ceil_divide(samples, plan.tile);
@@ -64,7 +67,8 @@ Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forwar
     // Chunks need no barrier, but going backward each needs a velocity of its own.
     plan.chunks = pieces_for(backward ? std::min(tiles, 32 * mebibyte / cloud_bytes) : tiles);
     const bool few_particles = cloud_bytes <= 256 * kibibyte || cloud.blocks < 8;
-    if ((few_particles || !backward) && plan.chunks > 1 && plan.chunks >= plan.groups()) {
+    if (!cloud.ranks && (few_particles || !backward) && plan.chunks > 1 &&
+        plan.chunks >= plan.groups()) {
         plan.group_starts = group_starts(cloud.blocks, 32);
         plan.threads = threads_for(sample_work * double(samples), plan.chunks);
     } else {

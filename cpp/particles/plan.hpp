@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "particles/activation.hpp"
 #include "particles/cloud.hpp"
 
 namespace rhoflow {
@@ -13,6 +14,17 @@ inline double forward_work(Shape shape) { return 2.0 * double(shape.rows() + 4);
 // Runs of blocks whose predictions are summed together, and then in order. Threads own whole
 // groups, so their number is a power of two. Returns where each starts, and the end.
 std::vector<Index> group_starts(Index blocks, Index least_blocks);
+
+// After each slab of work. Slabs differ from rank to rank, so ranks wait for the last one to learn
+// that a fitted activation is too narrow on any of them.
+template <class T>
+void check_slab(const Cloud<T>& cloud, const ActivationTable<T>& activation, T& escaped,
+                bool last) {
+    if (cloud.ranks) cloud.ranks->rethrow();
+    if (cloud.ranks && !(last && activation.is_piecewise())) return;
+    escaped = T(cloud.over_ranks(escaped));
+    check_reach(escaped);
+}
 
 struct Plan {
     Index tile;   // samples

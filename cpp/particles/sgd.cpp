@@ -39,9 +39,13 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
     const Kernels<T>& simd = kernels<T>();
     const Model<T> model = cloud.model(trial.theta.data());
     for (Index i = 0; i < Index(sizes.size()); ++i) {
-        Step step{seed,       committed.step + i,
-                  sizes[i],   temperatures.empty() ? 0 : temperatures[i],
-                  optimizer_, 1,
+        Step step{seed,
+                  committed.step + i,
+                  cloud.first(),
+                  sizes[i],
+                  temperatures.empty() ? 0 : temperatures[i],
+                  optimizer_,
+                  1,
                   1};
         if (optimizer_.rule == Rule::adam) {
             step.first_bias -= std::pow(optimizer_.beta1, double(step.number + 1));
@@ -63,11 +67,12 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
 }
 
 template <class T> bool Sgd<T>::trial_is_finite() const {
-    return 0 == parallel_sum(trial.theta.size(), 1, [&](Range own) {
-               const T* theta = trial.theta.data();
-               return double(std::count_if(theta + own.begin, theta + own.end,
-                                           [](T value) { return !std::isfinite(value); }));
-           });
+    const double bad = parallel_sum(trial.theta.size(), 1, [&](Range own) {
+        const T* theta = trial.theta.data();
+        return double(std::count_if(theta + own.begin, theta + own.end,
+                                    [](T value) { return !std::isfinite(value); }));
+    });
+    return cloud.over_ranks(bad) == 0;
 }
 
 template class Sgd<float>;

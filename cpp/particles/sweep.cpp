@@ -47,7 +47,7 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
             poll_interrupt();
             run_slab(model, request, {chunk, std::min(plan_.chunks, chunk + plan_.slab_chunks)},
                      {tile, std::min(tiles, tile + plan_.slab_tiles)}, sink);
-            check_reach(escaped);
+            check_slab(cloud_, request.activation, escaped, tile + plan_.slab_tiles >= tiles);
         }
     if (plan_.chunks > 1 && pull_ != Pull::none) finish_chunks(sink);
 
@@ -107,6 +107,7 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
                                  worker.sums.data(), partials + group * per_group);
             team.barrier();
             kernels_.reduce(tile, jets_ * outputs, partials, plan_.groups(), f);
+            if (cloud_.ranks) cloud_.ranks->sum(team, f, per_group);
         }
 
         T* u = pull_ == Pull::none ? nullptr : worker.residuals.data();

@@ -79,7 +79,8 @@ void add_noise(const Model<T>& model, const Motion<T>& motion, const Step& step,
             if (quartet != at / (4 * B)) {
                 quartet = at / (4 * B);
                 normal_quartets(step.seed, Stream::noise, step.number, Word(quartet),
-                                Word(block * B), Word(model.width - 1), normals);
+                                Word(step.first + block * B), Word(step.first + model.width - 1),
+                                normals);
             }
             store(theta + at, fma(amplitude, load(normals + at % (4 * B)), load(theta + at)));
         });

@@ -101,6 +101,7 @@ struct Optimizer {
 
 struct Step {
     std::uint64_t seed, number;
+    Index first; // particle, in the whole network
     double size; // epsilon * xi(t)
     double temperature;
     Optimizer optimizer;
@@ -118,7 +119,7 @@ template <class T> struct Online {
     T* trail; // tile.count + outputs + 3 rows for each block
     Index trail_step;
     T* partials; // the groups' shares of a prediction, [group][output]
-    void (*exchange)(void* port, T* partials); // fills in the other threads'; null on one thread
+    void (*exchange)(void* port, T* partials); // brings in the others'; null if there are none
     void* port;
     T limit; // a larger prediction is a blow-up
 };

@@ -25,8 +25,10 @@ from .network import Network
 from .optimality import lowest_particle, optimality_gap
 from .populations import GaussianTeacher, MultiIndex, Sampler, TwoGaussians
 from .quantities import first_variation, interaction, loss, potential, velocity
-from .run import DivergenceError, Run, ToleranceError
+from .ranks.exchange import RankError
+from .run import DivergenceError, Run, ToleranceError, load
 from .runtime import build_info, threads
+from .sweeps import sweep
 from .tables import read_table
 
 __version__ = _core.version
@@ -44,6 +46,7 @@ __all__ = [
     "PiecewiseLinear",
     "Polynomial",
     "Radial",
+    "RankError",
     "Run",
     "Sampler",
     "ToleranceError",
@@ -66,6 +69,7 @@ __all__ = [
     "kernel_drift",
     "kernel_flow",
     "langevin",
+    "load",
     "log_times",
     "loss",
     "lowest_particle",
@@ -86,6 +90,7 @@ __all__ = [
     "sgd",
     "sharpness",
     "sliced_wasserstein",
+    "sweep",
     "threads",
     "velocity",
     "wasserstein",

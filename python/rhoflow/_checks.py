@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 T = TypeVar("T")
 
+_ENTRIES_AT_ONCE = 2**20
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
@@ -130,9 +131,12 @@ def floats(name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Float
 
 
 def finite(name: str, array: Floats) -> Floats:
-    good = np.isfinite(array)
-    if not good.all():
-        where = np.unravel_index(good.argmin(), array.shape)
+    entries = array.reshape(-1)
+    for first in range(0, entries.size, _ENTRIES_AT_ONCE):
+        good = np.isfinite(entries[first : first + _ENTRIES_AT_ONCE])
+        if good.all():
+            continue
+        where = np.unravel_index(first + good.argmin(), array.shape)
         place = "".join(
             f", {word} {at}" for word, at in zip(("row", "column"), where, strict=False)
         )

@@ -12,6 +12,7 @@ from . import _checks as check
 from . import _core, labels
 from ._checks import Floats
 from ._immutable import Immutable
+from ._mapped import mapping_of
 from .network import Network
 
 LOSSES = _core.Loss.__members__
@@ -21,7 +22,8 @@ class Dataset(Immutable):
     """Samples in rows, and the loss ℓ(f(x), y) to be averaged over them.
 
     Args:
-        X: Inputs, (n, d).
+        X: Inputs, (n, d). They are copied, unless they are a `numpy.memmap` of floats in C order.
+            That is read in place, and its file must then stay as it is.
         y: Targets, (n,), or (n, c) for the square loss with c outputs.
         loss: "square" is ½‖y − f‖². "logistic" is log(1 + e^(−yf)), for y = ±1 (0 and 1 are read
             as −1 and 1). "softmax" is the cross-entropy, for y of class labels. "correlation" is
@@ -58,6 +60,8 @@ class Dataset(Immutable):
         class_names: Sequence[str] | None = None,
     ) -> None:
         loss = check.one_of("loss", loss, LOSSES)
+        if mapping_of(X) is not None:
+            _check_mapped(np.asarray(X))
         inputs = check.matrix("X", X, "(samples, dim)")
         targets = labels.targets(y, loss, len(inputs))
         known = labels.classes_of(targets, loss, classes)
@@ -68,7 +72,7 @@ class Dataset(Immutable):
                 "class_names", known if class_names is None else class_names, len(known)
             )
         self._set(
-            X=inputs.copy(),
+            X=inputs.copy() if mapping_of(inputs) is None else inputs.view(),
             y=targets.copy(),
             loss=loss,
             classes=known,
@@ -114,6 +118,10 @@ class Dataset(Immutable):
             raise ValueError(
                 f"test={test} holds out {held} of {len(self)} rows, but each set needs at least one"
             )
+        advice = "make a Dataset of each of X[:k] and X[k:], which are read in place"
+        check.fits_in_memory(
+            "a split copy of the rows", self.X.nbytes * (4 if scale else 1), advice
+        )
         order = np.random.default_rng(check.seed(seed)).permutation(len(self))
         train, held_out = self._rows(np.sort(order[held:])), self._rows(np.sort(order[:held]))
         if check.flag("scale", scale):
@@ -129,9 +137,7 @@ class Dataset(Immutable):
         return f"Dataset(rows={len(self)}, dim={self.dim}, loss={self.loss!r}{classes})"
 
     def _changed(self, **attributes: Any) -> "Dataset":
-        changed = object.__new__(Dataset)
-        changed._set(**{**self.__getstate__(), **attributes})
-        return changed
+        return Dataset._of(self._attributes() | attributes)
 
     def _rows(self, rows: NDArray[np.intp]) -> "Dataset":
         return self._changed(X=self.X[rows], y=self.y[rows])
@@ -194,6 +200,12 @@ class Dataset(Immutable):
         if self.loss != "square":
             return 1.0
         return float(np.sqrt(np.mean(np.square(self.y, dtype=np.float64))))
+
+
+def _check_mapped(X: NDArray[Any]) -> None:
+    if X.dtype not in (np.float32, np.float64) or not X.flags.c_contiguous:
+        advice = "to be read in place it must be float32 or float64, in C order"
+        check.fits_in_memory(f"a copy of X, which is {X.dtype},", 16.0 * X.size, advice)
 
 
 def mean_and_std(rows: Floats) -> tuple[Floats, Floats]:

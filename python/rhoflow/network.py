@@ -37,7 +37,7 @@ class Network(Immutable):
         outputs: c, or None when `a` is a vector and predictions have shape (n,).
     """
 
-    _holds_weights = True
+    _refusal = ""  # why functions of networks cannot take a subclass
     theta: Floats
     dim: int
     has_bias: bool
@@ -241,12 +241,27 @@ class Network(Immutable):
     @cached_property
     def _cloud(self) -> Cloud:
         pack: type[Cloud] = sized("Cloud", self.theta.itemsize)
-        return pack(self.theta, self.outputs or 1, self.has_bias, self.alpha, self.given_mass)
+        return pack(
+            self.theta,
+            self.outputs or 1,
+            self.has_bias,
+            self.alpha,
+            self.given_mass,
+            self._native_ranks(),
+        )
+
+    def _native_ranks(self) -> _core.Ranks | None:
+        return None
+
+    @property
+    def _stand_in(self) -> "Network":
+        """Particles enough to judge the whole network by, all in this process."""
+        return self
 
 
 def checked_network(name: str, net: Network) -> Network:
-    if not check.instance(name, net, Network)._holds_weights:
-        raise TypeError("a reduced state holds no weights, and is for the function that made it")
+    if check.instance(name, net, Network)._refusal:
+        raise TypeError(net._refusal)
     return net
 
 

@@ -16,12 +16,12 @@ def loss(net: Network | KernelPredictor, data: Data) -> float:
         return rows._residuals(net._like, net._predict(net._like._inputs("data", rows.X)))[1][
             "loss"
         ]
-    return objective_of(net, data).score(net)["loss"]
+    return objective_of(net, data, shared=True).score(net)["loss"]
 
 
 def velocity(net: Network, data: Data) -> Floats:
     """v(θᵢ) = −∇L / (α² mᵢ) for each particle, laid out as `net.theta`; zero for frozen parts."""
-    velocities = objective_of(net, data).velocity(net)
+    velocities = objective_of(net, data, shared=True).velocity(net)
     for part, columns in net._columns.items():
         if part not in net.trainable:
             velocities[:, columns] = 0

@@ -1,14 +1,17 @@
 """What a dynamic returns."""
 
 from collections.abc import Iterator, KeysView
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import product
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._checks import Floats
+from .saving import archive
+from .saving.archive import PathLike
+from .saving.origin import Origin
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +33,7 @@ class Run(Generic[State]):
         states: With `keep=True`, the state at each record.
         stats: "steps", "evaluations" (of the velocity), "seconds", "time", and the dynamic's own,
             such as SGD's "step" and "seed".
+        origin: The call that made it; its `arguments` are the settings.
     """
 
     method: str
@@ -38,6 +42,7 @@ class Run(Generic[State]):
     final: State
     states: list[State]
     stats: dict[str, Any]
+    origin: Origin
 
     @property
     def loss(self) -> Floats:
@@ -82,6 +87,25 @@ class Run(Generic[State]):
 
         return compare({self.method: self}, name, ax=ax)
 
+    def save(self, path: PathLike) -> None:
+        """Write it, with its data and settings, as an .npz archive that `rf.load` reads."""
+        own = {name: value for name, value in vars(self).items() if name != "origin"}
+        archive.write(archive.checked_path("path", path), "run", own | self.origin.parts())
+
+    def resume(self, t: float | None = None, **again: Any) -> "Run[State]":
+        """Go on to the end time t, or to the first one, on the path that an unbroken run takes.
+
+        Args:
+            t: The new end time.
+            again: Arguments of the first call. After a save, those that hold Python functions
+                must be passed again. `record`, `until`, `progress` and `checkpoint` may differ.
+        """
+        earlier = Resumed(self, again.pop("checkpoint", None))
+        run: Run[State] = self.origin.function(
+            **self.origin.completed(t, again), checkpoint=earlier
+        )
+        return run
+
     def __repr__(self) -> str:
         name, losses = next(iter(self.series.items()))
         change = f", {name} {losses[0]:.4g} → {losses[-1]:.4g}" if len(losses) else ""
@@ -90,6 +114,23 @@ class Run(Generic[State]):
             f"Run({self.method} to t={self.stats['time']:g}, {len(self.times)} records{change}, "
             f"{self.stats['steps']:,} steps in {self.stats['seconds']:.3g} s{verdict})"
         )
+
+
+class Resumed(NamedTuple):
+    """What `resume` passes a dynamic for its checkpoint."""
+
+    run: Run[Any]
+    checkpoint: PathLike | None
+
+
+def load(path: PathLike) -> Run[Any]:
+    """A run that was saved, or a checkpoint. Nothing in the file is unpickled or executed."""
+    parts = archive.read(archive.checked_path("path", path), "run")
+    try:
+        parts["origin"] = Origin(*(parts[field.name] for field in fields(Origin)))
+        return Run(*(parts[field.name] for field in fields(Run)))
+    except KeyError as lacking:
+        raise ValueError(f"{path} is not a whole saved run: it has no {lacking}") from None
 
 
 class _RunError(ArithmeticError):

@@ -1,12 +1,18 @@
 """Threads, and what this build of the core runs on."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
+import loky
+
 from . import _checks as check
 from . import _core
+
+if "OMP_NUM_THREADS" not in os.environ:
+    _core.set_available_cores(loky.cpu_count())
 
 
 @contextmanager

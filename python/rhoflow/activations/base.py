@@ -36,7 +36,7 @@ class Activation(Immutable):
         return values.reshape(points.shape)
 
     def _same_as(self, other: "Activation") -> bool:
-        ours, theirs = self.__getstate__(), other.__getstate__()
+        ours, theirs = self._attributes(), other._attributes()
         return repr(self) == repr(other) and all(
             np.array_equal(ours[key], theirs[key]) for key in ours
         )

@@ -45,6 +45,7 @@ class Fitted(Activation):
     """
 
     function: Callable[[Any], Any]
+    pieces: dict[str, tuple[Floats, Floats]]  # after a save, in place of it: edges and coefficients
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._set(function=function)
@@ -74,7 +75,14 @@ class Fitted(Activation):
 
     @cached_property
     def _fits(self) -> dict[int, _Fit]:
-        return {}
+        saved = vars(self).get("pieces", {})
+        parts = {size: saved[f"float{8 * size}"] for size in _ACCURACY if saved}
+        return {size: _Fit(edges, rows, size) for size, (edges, rows) in parts.items()}
+
+    def _stored(self) -> dict[str, Any]:
+        fits = {f"float{8 * size}": self._fit(size) for size in _ACCURACY}
+        pieces = {name: (fit.edges, fit.coefficients) for name, fit in fits.items()}
+        return {"function": self.function, "pieces": pieces}
 
     def _fit(self, itemsize: int) -> _Fit:
         if itemsize not in self._fits:
@@ -83,6 +91,12 @@ class Fitted(Activation):
         return self._fits[itemsize]
 
     def _widen(self, fit: _Fit, needed: float) -> _Fit:
+        if "pieces" in vars(self):
+            raise TypeError(
+                f"the saved pieces of {self!r} reach |z| = {fit.edges[-1]:g}, not {needed:.3g}; "
+                "pass "
+                "the function again, in resume's net= or as net.replace(activation=...)"
+            )
         degree, tolerance = _ACCURACY[fit.itemsize]
         edges, coefficients = fit.edges, fit.coefficients
         try:

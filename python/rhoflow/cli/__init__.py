@@ -6,6 +6,8 @@ import click
 
 from .compare import compare
 from .diffuse import diffuse
+from .saved import plot, resume
+from .sweep import sweep
 from .train import train
 from .unmix import unmix
 
@@ -31,7 +33,5 @@ def main() -> None:
     """Simulate how wide two-layer networks learn."""
 
 
-main.add_command(train)
-main.add_command(compare)
-main.add_command(diffuse)
-main.add_command(unmix)
+for command in (train, compare, diffuse, unmix, resume, plot, sweep):
+    main.add_command(command)

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Floats
-from ..dynamics.driver import Driver
-from ..dynamics.records import Observers, Recorder
+from ..dynamics.call import Call
+from ..dynamics.driver import drive
+from ..dynamics.records import Observers
 from ..run import Run
+from ..saving.archive import PathLike
 from .energy import Energy
 from .fields import field_of
 from .grid import DensityLike, Grid
@@ -30,6 +32,7 @@ def fokker_planck(
     until: Callable[[Floats], Any] | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Floats]:
     """Solve ∂ρ = ∇·(ρ (∇V + ∇W∗ρ − force)) + ∇·(τ∇ρ) up to time t.
 
@@ -50,16 +53,17 @@ def fokker_planck(
         until: A function of the density. The run ends at the first record where it is true.
         keep: Store the density at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
     """
+    call = Call("diffusion.fokker_planck", locals())
     field, t, tol = field_of(energy, grid), check.non_negative("t", t), check.positive("tol", tol)
     if not 1e-12 <= tol < 1:
         raise ValueError(f"tol must be from 1e-12 to below 1, not {tol:g}")
-    start = field.start(density)
+    start = call.arguments["density"] = field.start(density)
     longest = math.inf if max_step is None else check.positive("max_step", max_step)
     stepper = (
         MagnusPropagator(field, start, t, tol, longest)
         if field.interacts or energy._timed
         else LinearPropagator(field, start, t)
     )
-    recorder = Recorder(stepper.measure, observe, keep=keep)
-    return Driver(stepper, recorder, start).run(t, record, until, progress)
+    return drive(call, stepper, stepper.measure, start, t)

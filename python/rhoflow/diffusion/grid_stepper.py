@@ -3,19 +3,17 @@
 from typing import Any
 
 from .._checks import Floats
+from ..dynamics.stepper import Stepper
 from .fields import Field
 
 
-class GridStepper:
+class GridStepper(Stepper[Floats]):
     def __init__(self, field: Field, density: Floats) -> None:
         self.field, self.density, self.shown = field, density, 0.0
 
     def measure(self, density: Floats) -> dict[str, Any]:
         """For the state that was last asked for."""
         return self.field.measure(density, self.shown)
-
-    def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        return False
 
     def advice(self) -> str:
         return "The energy overflows on this grid; scale it."

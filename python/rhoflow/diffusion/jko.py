@@ -5,15 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .. import _core
 from .._checks import Floats
-from ..dynamics.driver import Driver
+from ..dynamics.call import Call
+from ..dynamics.driver import drive
 from ..dynamics.fixed_steps import StepTimes
-from ..dynamics.records import Observers, Recorder
+from ..dynamics.records import Observers
 from ..run import Run
+from ..saving.archive import PathLike
 from .energy import Energy
 from .fields import Field, field_of
 from .grid import DensityLike, Grid
@@ -36,6 +38,7 @@ def jko(
     until: Callable[[Floats], Any] | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Floats]:
     """Take proximal steps of the free energy in the distance W₂, up to time t.
 
@@ -45,56 +48,65 @@ def jko(
     Raises:
         ArithmeticError: A step did not converge. The run so far is in its `.run`.
     """
+    call = Call("diffusion.jko", locals())
     field, t = field_of(energy, grid), check.non_negative("t", t)
     energy._require_reversible("jko")
     if not 1e-9 <= check.positive("tol", tol) < 1:
         raise ValueError(f"tol must be from 1e-9 to below 1, not {tol:g}")
-    start = field.start(density)
+    start = call.arguments["density"] = field.start(density)
     stepper = Proximal(field, start, t, check.positive("step", step), tol)
-    recorder = Recorder(stepper.measure, observe, keep=keep)
-    return Driver(stepper, recorder, start).run(t, record, until, progress)
+    return drive(call, stepper, stepper.measure, start, t)
 
 
-class Proximal(GridStepper, StepTimes):
+class Proximal(StepTimes, GridStepper):
     """On a line it works in quantile coordinates while it can, and otherwise by Sinkhorn's method."""
 
     method = "JKO"
+    carried = ("density", "committed", "chain")
+    committed: int
+    chain: tuple[Floats, Floats] | None  # the quantiles' edges and masses
 
     def __init__(self, field: Field, density: Floats, t: float, step: float, tol: float) -> None:
         GridStepper.__init__(self, field, density)
         StepTimes.__init__(self, t, step)
-        grid, self.tol, self.committed, self.sum = field.grid, tol, 0, float(density.sum())
-        on_a_line = grid.periodic == (False,)
-        self.core = (
-            _core.QuantileFlow(density / self.sum) if on_a_line else _core.Sinkhorn(grid._native)
-        )
+        self.tol, self.sum, self.ahead = tol, float(density.sum()), 0
+        self.core: _core.QuantileFlow | _core.Sinkhorn
+        on_a_line = field.grid.periodic == (False,)
+        chain = _core.QuantileFlow(density / self.sum).chain() if on_a_line else None
+        self.restore({"density": density, "committed": 0, "chain": chain})
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        if self.chain is None:
+            self.core = _core.Sinkhorn(self.field.grid._native)
+        else:
+            self.core = _core.QuantileFlow(self.density / self.sum)
+            self.core.restore(*self.chain)
 
     def advance(self, t: float, budget: float) -> bool:
-        deadline = time.perf_counter() + budget
-        while self.committed < self._steps_to(t) and time.perf_counter() < deadline:
-            self.density = self._step(
-                self._time(self.committed + 1), self.step * self._share_of(self.committed + 1)
-            )
-            self.committed += 1
+        deadline, goal = time.perf_counter() + budget, min(self._steps_to(t), self.full_steps)
+        while self.committed < goal and time.perf_counter() < deadline:
+            self.density = self._step((self.committed + 1) * self.step, self.step)
+            self.committed, self.chain = self.committed + 1, None
             if isinstance(self.core, _core.QuantileFlow):
                 self.core.commit()
-        return self.committed >= self._steps_to(t)
+                self.chain = self.core.chain()
+            self._keep()
+        return self.committed >= goal
 
     def at(self, t: float) -> Floats:
-        self.shown = t
-        return self.density
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        state = {"density": self.density, "step": np.array(self.committed)}
-        if isinstance(self.core, _core.QuantileFlow):
-            state["edges"], state["masses"] = self.core.chain()
-        return state
+        self.shown, self.ahead = t, self._steps_to(t) - self.committed
+        return self._step(t, self.step * self._share_of(self.total)) if self.ahead else self.density
 
     def progress(self) -> float:
         return self.committed / max(self.total, 1)
 
     def stats(self) -> dict[str, Any]:
-        return {"steps": self.committed, "evaluations": self.core.iterations, "step": self.step}
+        return {
+            "steps": self.committed + self.ahead,
+            "evaluations": self.core.iterations,
+            "step": self.step,
+        }
 
     def _step(self, t: float, h: float) -> Floats:
         """An interaction is held fixed and then updated, with Aitken's relaxation, until it agrees."""

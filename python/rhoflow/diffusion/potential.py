@@ -34,7 +34,7 @@ class Term(NamedTuple):
 class Potential(Immutable):
     """A function of points (n, d), and perhaps of time. Call it for its values, (n,)."""
 
-    timed = False
+    timed: bool = False
     _is_differenced = False
     dim: int | None = None  # if it has one of its own
 

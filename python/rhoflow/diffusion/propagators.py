@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _core
 from .._checks import Floats
@@ -29,9 +28,6 @@ class _Propagator(GridStepper):
                 f"t = {t:g}; trim the box where the potential is steep, or see stationary"
             )
 
-    def snap(self, t: float) -> float:
-        return t
-
     def progress(self) -> float:
         return min(max(self.time, self.shown) / self.end, 1.0) if self.end else 1.0
 
@@ -45,10 +41,13 @@ class LinearPropagator(_Propagator):
     A step of z jumps costs about √z, so steps double until one would take a second or so.
     """
 
+    carried = ("density", "time", "steps", "side")
+
     def __init__(self, field: Field, density: Floats, t: float) -> None:
         super().__init__(field, density, t)
         self.longest = min(max((2e8 / density.size) ** 2, 2.0**12), 2.0**26)
         self.side = 0.0, density
+        self._keep()
 
     def advance(self, t: float, budget: float) -> bool:
         deadline = time.perf_counter() + budget
@@ -57,6 +56,7 @@ class LinearPropagator(_Propagator):
                 return False
             self.density = self.core.propagate(self.density, self._step())
             self.time, self.steps = self.time + self._step(), self.steps + 1
+            self._keep()
         return True
 
     def at(self, t: float) -> Floats:
@@ -65,10 +65,8 @@ class LinearPropagator(_Propagator):
             self.side if self.time < self.side[0] <= t < self.end else (self.time, self.density)
         )
         self.shown, self.side = t, (t, self.core.propagate(density, t - when))
+        self._keep()
         return self.side[1]
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        return {"density": self.density, "time": np.array(self.time), "steps": np.array(self.steps)}
 
     def _step(self) -> float:
         jumps = min(2.0 ** min(12 + self.steps, 30), self.longest)
@@ -83,6 +81,8 @@ class MagnusPropagator(_Propagator):
     The last stage is a solution of order two, and its distance from the result is held under `tol`.
     """
 
+    carried = ("density", "time", "steps", "size", "before")
+
     def __init__(
         self, field: Field, density: Floats, t: float, tol: float, max_step: float
     ) -> None:
@@ -90,6 +90,7 @@ class MagnusPropagator(_Propagator):
         self.allowed, self.max_step = tol * float(density.sum()), max_step
         self.first = self.size = min(4 / (self.core.fastest or 4e6), 1e-2, max_step)
         self.before = 0.0, density
+        self._keep()
 
     def advance(self, t: float, budget: float) -> bool:
         deadline = time.perf_counter() + budget
@@ -105,22 +106,12 @@ class MagnusPropagator(_Propagator):
                 max(self.time / 32, 8 * self.first, 1e-2) if self.field.energy._timed else math.inf
             )
             self.size = min(self.size, self.max_step, wary, 1e9 / (self.core.fastest or 1))
+            self._keep()
         return self.time >= t
 
     def at(self, t: float) -> Floats:
         self.shown, (when, density) = t, self.before
         return self.density if t == self.time else self._step(when, density, t - when)[0]
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        numbers = {
-            "time": self.time,
-            "size": self.size,
-            "steps": self.steps,
-            "time_before": self.before[0],
-        }
-        return {"density": self.density, "before": self.before[1]} | {
-            name: np.array(value) for name, value in numbers.items()
-        }
 
     def _step(self, t: float, density: Floats, h: float) -> tuple[Floats, float]:
         parts: list[Part] = []

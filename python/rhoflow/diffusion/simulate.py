@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .. import _core
 from .._checks import Floats
-from ..dynamics.driver import Driver
-from ..dynamics.records import DEFAULT_RECORDS, Observers, Recorder
+from ..dynamics.call import Call
+from ..dynamics.driver import drive
+from ..dynamics.records import DEFAULT_RECORDS, Observers
 from ..run import Run
+from ..saving.archive import PathLike
 from .energy import Energy
 from .grid import as_box
 from .walkers import Walkers
@@ -34,6 +36,7 @@ def simulate(
     until: Callable[[Floats], Any] | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Floats]:
     """Move particles by dX = (force − ∇V − ∇W∗ρ) dt + √(2τ) dW, where ρ is their own law.
 
@@ -56,15 +59,17 @@ def simulate(
         until: A function of the particles. The run ends at the first record where it is true.
         keep: Store the particles at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
 
     Raises:
         DivergenceError: The run blew up.
     """
+    call = Call("diffusion.simulate", locals())
     if type(energy) is not Energy:
         raise TypeError(
             f"energy must be an Energy, not {type(energy).__name__}; for networks see rf.langevin"
         )
-    x = check.matrix("x0", x0, "(particles, dim)")
+    x = call.arguments["x0"] = check.matrix("x0", x0, "(particles, dim)")
     check.integer("the number of particles", len(x), most=2**32 - 64)
     t, step = check.non_negative("t", t), check.positive("step", step)
     method = check.one_of("method", method, _core.Scheme.__members__)
@@ -80,11 +85,10 @@ def simulate(
     walls = _walls(x, reflect, periodic, absorb)
     _check_seams(energy, x, walls)
     _check_rounding(energy, x, t, step)
-    walkers = Walkers(energy, x, t, step, method, walls, check.seed(seed))
+    walkers = Walkers(energy, x, t, step, method, walls, call.seed())
     if walkers.in_python or any(term.form == "compiled" for term in walkers.groups[0]):
         check.finite("the potential at x0", energy.potential(x))
-    recorder = Recorder(walkers.measure, observe, keep=keep)
-    return Driver(walkers, recorder, walkers.last["x"]).run(t, record, until, progress)
+    return drive(call, walkers, walkers.measure, walkers.last["x"], t)
 
 
 def _walls(

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _core
 from .._checks import Floats
@@ -85,9 +84,13 @@ class Walkers(FixedStepper[Floats]):
         row = {"energy": energy, "mean": np.array(mean), "variance": np.array(variance)}
         return row if exits is None else {**row, "survival": alive}
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        arrays = {**self.core.arrays(False, True), "step": self.committed}
-        return {name: np.asarray(value) for name, value in arrays.items()}
+    def state(self) -> dict[str, Any]:
+        return self.core.arrays(False, True)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.core.restore(state)
+        self.committed = self.reached = state["step"]
+        self._state(trial=False)
 
     def stats(self) -> dict[str, Any]:
         stats = {

@@ -1,151 +1,161 @@
-"""The one loop that records, stops and shows progress for every dynamic."""
+"""The one loop that records, stops, saves and shows progress for every dynamic."""
 
+import dataclasses
 import time
 from collections.abc import Callable
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ..run import DivergenceError, Run
+from ..saving.origin import revived
+from .call import Call
 from .progress import Progress
-from .records import Recorder, headline, record_times
+from .records import DEFAULT_RECORDS, Recorder, headline, record_times
+from .stepper import BlowUp, Finished, Stepper
 
 State = TypeVar("State")
-State_co = TypeVar("State_co", covariant=True)
 
 BUDGET = 0.05  # seconds in the core before Python gets a turn
 
 
-class BlowUp(Exception):
-    """Raised by a stepper, with its last sound state."""
-
-    def __init__(self, time: float, state: Any, cause: str = "") -> None:
-        self.time, self.state, self.cause = time, state, cause
-
-
-class Finished(Exception):
-    """Raised by a stepper that has nothing more to do, with its last state."""
-
-    def __init__(self, time: float, state: Any) -> None:
-        self.time, self.state = time, state
-
-
-class Stepper(Protocol[State_co]):
-    """Follows one path, which the times that it is asked about never change."""
-
-    method: str
-
-    def snap(self, t: float) -> float:
-        """The nearest time at which the path has a state."""
-
-    def advance(self, t: float, budget: float) -> bool:
-        """Step for about `budget` seconds. Returns whether `at(t)` is now within reach."""
-
-    def at(self, t: float) -> State_co:
-        """The state at t, by a side computation if t lies between two committed states."""
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        """The committed state, which with the settings determines the rest of the path."""
-
-    def progress(self) -> float:
-        """The share of the work that is done."""
-
-    def stats(self) -> dict[str, Any]:
-        """At least "steps" and "evaluations"."""
-
-    def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        """Whether a run that ends with this finite loss has blown up all the same."""
-
-    def advice(self) -> str:
-        """What to do about a blow-up."""
+def drive(
+    call: Call,
+    stepper: Stepper[State],
+    measure: Callable[[State], dict[str, Any]],
+    start: State,
+    t: float,
+    record: int | ArrayLike | None = None,
+) -> Run[State]:
+    """Run to t, with the call's `observe`, `until`, `keep`, `progress` and by default `record`."""
+    given = call.arguments
+    recorder = Recorder(measure, given.get("observe"), start, keep=given.get("keep", False))
+    until = given.get("until")
+    if until is not None and not callable(until):
+        raise TypeError(f"until must be a function of the state, not {until!r}")
+    wanted = record_times(given.get("record", DEFAULT_RECORDS) if record is None else record, t)
+    bar = Progress(stepper.method, given.get("progress") if call.ranks.rank == 0 else False)
+    try:
+        return _Driver(call, stepper, recorder, until, bar).run(t, wanted)
+    finally:
+        bar.close()
 
 
-class Driver(Generic[State]):
-    def __init__(self, stepper: Stepper[State], recorder: Recorder[State], start: State) -> None:
-        self.stepper, self.recorder = stepper, recorder
-        self.time, self.state = 0.0, start
-
-    def run(
+class _Driver(Generic[State]):
+    def __init__(
         self,
-        t: float,
-        record: int | ArrayLike,
+        call: Call,
+        stepper: Stepper[State],
+        recorder: Recorder[State],
         until: Callable[[State], Any] | None,
-        progress: bool | None,
-    ) -> Run[State]:
-        if until is not None and not callable(until):
-            raise TypeError(f"until must be a function of the state, not {until!r}")
-        times = dict.fromkeys(map(self.stepper.snap, record_times(record, t)))
-        bar = Progress(self.stepper.method, progress)
-        self.started = time.perf_counter()
+        bar: Progress,
+    ) -> None:
+        self.call, self.stepper, self.recorder, self.until, self.bar = (
+            call,
+            stepper,
+            recorder,
+            until,
+            bar,
+        )
+        self.origin, self.started = call.origin, time.perf_counter()
+        self.old_stats: dict[str, Any] = {}  # an earlier run's, until this one gets further
+
+    def run(self, t: float, wanted: list[float]) -> Run[State]:
+        times, earlier = list(dict.fromkeys(map(self.stepper.snap, wanted))), self.call.begin(t)
+        if earlier is None:
+            self._measure_start(recorded=times[0] == 0)
+        else:
+            self._restore(earlier)
+        # Rounding may put a record a hair after an earlier end.
+        after = self.recorder.time * (1 + 1e-9)
         try:
-            first_loss = self._first_loss(recorded=0.0 in times)
-            for when in times:
-                if when > 0:
-                    self._record(when, self._reach(when, bar))
-                if until is not None and until(self.state):
-                    last_loss = headline(self.recorder.rows[-1])
-                    break
-            else:
-                last_loss = self._last_loss(t, bar)
-            if self.stepper.ran_away(first_loss, last_loss):
-                raise BlowUp(
-                    self.time,
-                    self.state,
-                    f"the {next(iter(self.recorder.series()))} grew to {last_loss:.3g}",
+            with self.call.following(self._result):
+                self._follow(
+                    t, [when for when in times if when > after and when >= self.origin.goal]
                 )
-        except Finished as end:
-            if end.time > self.time:
-                self._record(end.time, end.state)
-        except BlowUp as blow_up:
-            raise self._divergence(blow_up) from None
-        except BaseException as error:  # Ctrl-C too
-            if self.recorder.times:
-                error.run = self._result()  # type: ignore[attr-defined]
-                error.add_note(f"The run up to t = {self.time:g} is in this exception's .run")
+        except DivergenceError:
             raise
-        finally:
-            bar.close()
+        except BaseException as error:  # Ctrl-C too
+            error.run = self._result()  # type: ignore[attr-defined]
+            error.add_note(f"The run up to t = {self.recorder.time:g} is in this exception's .run")
+            raise
         return self._result()
 
-    def _first_loss(self, *, recorded: bool) -> float:
-        if recorded and self.recorder.add(0.0, self.state):
-            return headline(self.recorder.rows[0])
-        name, loss = next(iter(self.recorder.measure(self.state).items()))
+    def _measure_start(self, *, recorded: bool) -> None:
+        recorder = self.recorder
+        row = (
+            recorder.rows[0.0]
+            if recorded and recorder.add(0.0, recorder.state)
+            else recorder.measure(recorder.state)
+        )
+        name, loss = next(iter(row.items()))
         if not np.isfinite(loss):
             raise ValueError(f"the {name} is {loss} at the start; scale the data, or use float64")
-        return float(loss)
+        self.origin.first_loss = float(loss)
 
-    def _last_loss(self, t: float, bar: Progress) -> float:
-        if self.time == t:
-            return headline(self.recorder.rows[-1])
-        state = self._reach(t, bar)
-        loss = headline(self.recorder.measure(state))
-        if not np.isfinite(loss):
-            raise BlowUp(self.time, self.state)
-        self.time, self.state = t, state
-        return loss
+    def _restore(self, earlier: Run[State]) -> None:
+        start, before = self.recorder.state, earlier.origin
+        self.stepper.restore(before.stepper)
+        self.recorder.restore(earlier, lambda state: revived(state, start))
+        self.origin.goal, self.origin.first_loss = before.goal, before.first_loss
+        self.started, self.old_stats = self.started - earlier.stats["seconds"], earlier.stats
 
-    def _reach(self, t: float, bar: Progress) -> State:
+    def _follow(self, t: float, times: list[float]) -> None:
+        recorder = self.recorder
+        try:
+            stopped = recorder.time in recorder.rows and self._stops()
+            for when in times:
+                if stopped:
+                    break
+                if not recorder.add(when, self._reach(when)):
+                    raise BlowUp(recorder.time, recorder.state)
+                stopped = self._stops()
+            self._judge(
+                self._unrecorded_end(t)
+                if not stopped and recorder.time < t
+                else recorder.rows.get(recorder.time)
+            )
+        except Finished as end:
+            if end.time > recorder.time:
+                recorder.add(end.time, end.state)
+            self.origin.goal = end.time
+        except BlowUp as blow_up:
+            raise self._divergence(blow_up) from None
+
+    def _stops(self) -> bool:
+        return self.until is not None and self.call.ranks.any(bool(self.until(self.recorder.state)))
+
+    def _unrecorded_end(self, t: float) -> dict[str, Any]:
+        state = self._reach(t)
+        row = self.recorder.measure(state)
+        if not np.isfinite(headline(row)):
+            raise BlowUp(self.recorder.time, self.recorder.state)
+        self.recorder.time, self.recorder.state = t, state
+        return row
+
+    def _judge(self, row: dict[str, Any] | None) -> None:
+        if row and self.stepper.ran_away(self.origin.first_loss, headline(row)):
+            cause = f"the {next(iter(row))} grew to {headline(row):.3g}"
+            raise BlowUp(self.recorder.time, self.recorder.state, cause)
+
+    def _reach(self, t: float) -> State:
+        self.origin.goal, self.old_stats = t, {}
         while True:
+            if self.call.checkpoint:
+                self.call.checkpoint.offer(self._result)
             reached = self.stepper.advance(t, BUDGET)
-            bar.update(self.stepper.progress())
+            self.bar.update(self.stepper.progress())
             if reached:
                 return self.stepper.at(t)
 
-    def _record(self, t: float, state: State) -> None:
-        if not self.recorder.add(t, state):
-            raise BlowUp(self.time, self.state)
-        self.time, self.state = t, state
-
     def _divergence(self, blow_up: BlowUp) -> DivergenceError:
-        if blow_up.time > self.time:
+        if blow_up.time > self.recorder.time:
             with np.errstate(all="ignore"):
-                if self.recorder.add(blow_up.time, blow_up.state):
-                    self.time, self.state = blow_up.time, blow_up.state
+                self.recorder.add(blow_up.time, blow_up.state)
         cause = f" ({blow_up.cause})" if blow_up.cause else ""
         error = DivergenceError(
-            f"{self.stepper.method} blew up after t = {self.time:.6g}{cause}. "
+            f"{self.stepper.method} blew up after t = {self.recorder.time:.6g}{cause}. "
             f"{self.stepper.advice()}",
             self._result(),
         )
@@ -154,8 +164,13 @@ class Driver(Generic[State]):
 
     def _result(self) -> Run[State]:
         recorder, seconds = self.recorder, time.perf_counter() - self.started
-        stats = {**self.stepper.stats(), "time": self.time, "seconds": seconds}
-        times = np.array(recorder.times)
+        stats = self.old_stats or {
+            **self.stepper.stats(),
+            "time": recorder.time,
+            "seconds": seconds,
+        }
+        origin = dataclasses.replace(self.origin, stepper=self.stepper.state())
+        times, states = np.array(list(recorder.rows), float), recorder.kept()
         return Run(
-            self.stepper.method, times, recorder.series(), self.state, recorder.states, stats
+            self.stepper.method, times, recorder.series(), recorder.state, states, stats, origin
         )

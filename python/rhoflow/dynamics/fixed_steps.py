@@ -2,9 +2,10 @@
 
 import math
 import time
-from typing import Generic, TypeVar
+from typing import TypeVar
 
-from .driver import BlowUp
+from ..ranks.exchange import ALONE, Ranks
+from .stepper import BlowUp, Stepper
 
 State = TypeVar("State")
 
@@ -44,15 +45,16 @@ class StepTimes:
         return self.end / self.step - self.full_steps if number > self.full_steps else 1.0
 
 
-class FixedStepper(StepTimes, Generic[State]):
+class FixedStepper(StepTimes, Stepper[State]):
     """Steps go to a trial state, which is committed only after a multiple of `block` of them."""
 
     block = 1
     least_at_once = 16  # since an attempt begins by copying the state
 
-    def __init__(self, t: float, step: float, seconds_a_step: float) -> None:
+    def __init__(self, t: float, step: float, seconds_a_step: float, ranks: Ranks = ALONE) -> None:
         super().__init__(t, step)
-        self.committed, self.reached, self.seconds_a_step = 0, 0, seconds_a_step
+        self.committed, self.reached, self.ranks = 0, 0, ranks
+        self._pace(seconds_a_step)
 
     def advance(self, t: float, budget: float) -> bool:
         goal = min(self._steps_to(t), self.full_steps) // self.block * self.block
@@ -67,7 +69,7 @@ class FixedStepper(StepTimes, Generic[State]):
             self._attempt(count)
             self._commit()
             self.committed += count
-            self.seconds_a_step = (time.perf_counter() - started + 1e-6) / count
+            self._pace((time.perf_counter() - started + 1e-6) / count)
         return self.committed >= goal
 
     def at(self, t: float) -> State:
@@ -79,6 +81,12 @@ class FixedStepper(StepTimes, Generic[State]):
 
     def progress(self) -> float:
         return self.committed / max(self.total, 1)
+
+    def _pace(self, seconds: float) -> None:
+        """Ranks must take the same number of steps at a time."""
+        self.seconds_a_step = (
+            seconds if self.ranks.comm is None else float(self.ranks.sum(seconds)) / self.ranks.size
+        )
 
     def _ready(self) -> int:
         """Prepare for the coming steps, and say how many can be taken."""

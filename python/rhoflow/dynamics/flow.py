@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from ..network import Network, PerPart
 from ..objectives import Data, Objective, objective_of
+from ..ranks.share import spread
 from ..run import Run
+from ..saving.archive import PathLike
+from .call import Call
 from .clock import Clock
-from .driver import Driver
+from .driver import drive
 from .flow_stepper import FlowStepper
 from .networks import Motion, measurements
-from .records import DEFAULT_RECORDS, Observers, Recorder
+from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
 from .schedules import OfTime, TimeFunction
 
@@ -27,6 +30,7 @@ class RecordOptions(TypedDict, total=False):
     until: Callable[[Network], Any] | None
     keep: bool
     progress: bool | None
+    checkpoint: PathLike | None
 
 
 class FlowOptions(RecordOptions, total=False):
@@ -56,6 +60,8 @@ def gradient_flow(
     test: Data | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    comm: Any = None,
 ) -> Run[Network]:
     """Follow dθ/dt = ξ(t)(v − λθ) up to time t, with steps that adapt to the error.
 
@@ -77,42 +83,35 @@ def gradient_flow(
         test: Data on which to record "test_loss" as well.
         keep: Store the network at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
+        comm: An mpi4py communicator. `net` is then this rank's particles of one network.
 
     Raises:
         DivergenceError: The flow itself blows up.
     """
-    options: FlowOptions = {
-        "birth_death": birth_death,
-        "schedule": schedule,
-        "weight_decay": weight_decay,
-        "rates": rates,
-        "sphere": sphere,
-        "record": record,
-        "observe": observe,
-        "until": until,
-        "keep": keep,
-        "progress": progress,
-    }
-    objective = objective_of(net, data)
-    return flow_of("gradient flow", net, objective, t, tol, options, measurements(net, data, test))
+    given = dict(locals())
+    with spread(net, comm) as (net, ranks):
+        call, objective = (
+            Call("gradient_flow", given, ranks=ranks),
+            objective_of(net, data, shared=True),
+        )
+        return flow_of("gradient flow", call, net, objective, measurements(net, data, test))
 
 
 def flow_of(
     method: str,
+    call: Call,
     net: Network,
     objective: Objective,
-    t: float,
-    tol: float,
-    options: FlowOptions,
     measure: Callable[[Network], dict[str, float]] | None = None,
     view: Callable[[Network], Network] = lambda state: state,
 ) -> Run[Network]:
-    """The flow of any objective. `view` turns a state into what the user sees of it."""
-    check.keywords(options, FlowOptions.__optional_keys__)
-    recorder = Recorder(
-        measure or objective.score, options.get("observe"), keep=options.get("keep", False)
-    )
-    t, tol = check.non_negative("t", t), check.positive("tol", tol)
+    """The flow of any objective, with the call's options.
+
+    `view` turns a state into what the user sees of it.
+    """
+    options = call.arguments
+    t, tol = check.non_negative("t", options["t"]), check.positive("tol", options["tol"])
     least = _LEAST_TOL[net.dtype.itemsize]
     if not least <= tol < 1:
         hint = "; float64 allows less" if net.dtype == np.float32 and tol < least else ""
@@ -130,7 +129,4 @@ def flow_of(
     stepper = FlowStepper(
         method, net, objective, t, tol, motion, birth_death, clock, lambda state, _: view(state)
     )
-    driver = Driver(stepper, recorder, view(net))
-    return driver.run(
-        t, options.get("record", DEFAULT_RECORDS), options.get("until"), options.get("progress")
-    )
+    return drive(call, stepper, measure or objective.score, view(net), t)

@@ -2,23 +2,22 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _core
 from .._native import sized
 from ..network import Network
 from ..objectives import Objective
 from .clock import Clock
-from .driver import BlowUp
 from .networks import Motion
+from .stepper import BlowUp, Stepper
 
 State = TypeVar("State")
 
 
-class FlowStepper(Generic[State]):
+class FlowStepper(Stepper[State]):
     def __init__(
         self,
         method: str,
@@ -51,9 +50,6 @@ class FlowStepper(Generic[State]):
             1.1 * tol if kinked else 0.0,
         )
 
-    def snap(self, t: float) -> float:
-        return t
-
     def advance(self, t: float, budget: float) -> bool:
         goal = self.reading(t)
         if not self.net._apply(lambda sigma: self.core.advance(sigma, goal, budget)):
@@ -63,19 +59,18 @@ class FlowStepper(Generic[State]):
     def at(self, t: float) -> State:
         return self._network(self.reading(t))
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        numbers = {name: np.array(value) for name, value in self.core.carry().items()}
-        return {**self.core.arrays(), **numbers}
+    def state(self) -> dict[str, Any]:
+        return self.core.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.net._apply(lambda sigma: self.core.restore(sigma, state))
 
     def progress(self) -> float:
         return min(self.core.time / self.end, 1.0) if self.end else 1.0
 
     def stats(self) -> dict[str, Any]:
-        carry = self.core.carry()
-        return {name: carry[name] for name in ("steps", "evaluations", "rejections")}
-
-    def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        return False
+        numbers = self.core.numbers()
+        return {name: numbers[name] for name in ("steps", "evaluations", "rejections")}
 
     def advice(self) -> str:
         return "The flow itself grows without bound; weight_decay or sphere=True may hold it."

@@ -2,20 +2,22 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from numpy.typing import NDArray
+from .stepper import Stepper
 
 State = TypeVar("State")
 
 
-class Iterations(Generic[State]):
-    """`step` maps a state and the count so far to the next state."""
+class Iterations(Stepper[State]):
+    """`step` maps a state, what it remembers (None at first) and the count to the next two."""
+
+    carried = ("now", "memory", "count")
 
     def __init__(
         self,
         method: str,
-        step: Callable[[State, int], State],
+        step: Callable[[State, Any, int], tuple[State, Any]],
         start: State,
         total: int,
         stats: dict[str, Any],
@@ -26,6 +28,8 @@ class Iterations(Generic[State]):
         self.total = total
         self.count = 0
         self.more = stats
+        self.memory: Any = None
+        self._keep()
 
     def snap(self, t: float) -> float:
         return float(round(t))
@@ -33,24 +37,19 @@ class Iterations(Generic[State]):
     def advance(self, t: float, budget: float) -> bool:
         deadline = time.perf_counter() + budget
         while self.count < t and time.perf_counter() < deadline:
-            self.now = self.step(self.now, self.count)
+            self.now, self.memory = self.step(self.now, self.memory, self.count)
             self.count += 1
+            self._keep()
         return self.count >= t
 
     def at(self, t: float) -> State:
         return self.now
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        return {}
 
     def progress(self) -> float:
         return self.count / max(self.total, 1)
 
     def stats(self) -> dict[str, Any]:
         return {"steps": self.count, "evaluations": self.count, **self.more}
-
-    def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        return False
 
     def advice(self) -> str:
         return "Start nearer, or scale the data."

@@ -16,12 +16,15 @@ from ..kernels.predictor import KernelPredictor
 from ..network import PerPart
 from ..objectives import Data, dataset_for
 from ..run import Run, ToleranceError
+from ..saving.archive import PathLike
+from .call import Call
 from .clock import Clock
-from .driver import Driver, Stepper
+from .driver import drive
 from .kernel_steppers import SolvedStepper, integrated
 from .networks import matching_test, pieces_of, pooled
-from .records import DEFAULT_RECORDS, Observers, Recorder, record_times
+from .records import DEFAULT_RECORDS, Observers, record_times
 from .schedules import OfTime, TimeFunction
+from .stepper import Stepper
 
 Scorer = Callable[[KernelPredictor], dict[str, float]]
 
@@ -41,6 +44,7 @@ def kernel_flow(
     test: Data | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[KernelPredictor]:
     """Follow ∂f(x) = ξ(t) (E_z[H(x, z) u(z)] − ridge (f(x) − f₀(x))) up to time t.
 
@@ -62,10 +66,12 @@ def kernel_flow(
         test: Data on which to record "test_loss" as well.
         keep: Store the predictor at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
 
     Raises:
         ToleranceError: A large, ill-conditioned kernel needs more Krylov steps than memory allows.
     """
+    call = Call("kernel_flow", locals())
     like, rows = shape_of(model), dataset_for("kernel_flow", data)
     rows._targets(like)
     ridge, tol = check.non_negative("ridge", ridge), check.positive("tol", tol)
@@ -78,7 +84,7 @@ def kernel_flow(
     if isinstance(start._kernel, InfiniteKernel) and start._kernel.a_mean:
         raise ValueError("the law of a must have mean 0, or f₀ grows with α; see model.quadrature")
     first = start._start(start._X)
-    recorder = Recorder(_measurements(start, first, test, len(times)), observe, keep=keep)
+    measure = _measurements(start, first, test, len(times))
     end_only = set(times) <= {0, t}
     at_rest = end_only and math.isinf(t) and first.size <= rest.LARGEST
     stepper: Stepper[KernelPredictor] = (
@@ -86,7 +92,7 @@ def kernel_flow(
         if rows.loss == "square" or at_rest
         else integrated(start, first, t, clock)
     )
-    run = Driver(stepper, recorder, start).run(t, times, until, progress)
+    run = drive(call, stepper, measure, start, t, times)
     if run.stats.get("error", 0) > tol:
         raise ToleranceError(
             f"after {run.stats['steps']:,} {run.stats['route']} steps the predictions are good to "

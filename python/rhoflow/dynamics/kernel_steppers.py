@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._checks import Floats
 from ..kernels.linear_flow import LinearFlow, Path
@@ -16,11 +15,12 @@ from ..objectives.base import Rows
 from .clock import Clock
 from .flow_stepper import FlowStepper
 from .networks import Motion
+from .stepper import Stepper
 
 METHOD = "kernel limit"
 
 
-class SolvedStepper:
+class SolvedStepper(Stepper[KernelPredictor]):
     """All its work is in one solution, which then gives the state at any time."""
 
     method = METHOD
@@ -39,9 +39,6 @@ class SolvedStepper:
             self.flow = Rest(start, first)
             self.solving = self.flow.solve()
 
-    def snap(self, t: float) -> float:
-        return t
-
     def advance(self, t: float, budget: float) -> bool:
         deadline = time.perf_counter() + budget
         try:
@@ -56,9 +53,6 @@ class SolvedStepper:
         reading = self.clock(t)
         return self.start._at(reading, *self.path(reading))
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        return {}
-
     def progress(self) -> float:
         return self.done
 
@@ -70,12 +64,6 @@ class SolvedStepper:
             "route": flow.route,
             "error": flow.error,
         }
-
-    def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        return False
-
-    def advice(self) -> str:
-        return "Scale the data."
 
 
 class _Linearised(Objective):

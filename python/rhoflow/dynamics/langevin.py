@@ -11,9 +11,11 @@ from ..entropy import entropy_estimate
 from ..network import Network, PerPart
 from ..objectives import Data, objective_of
 from ..run import Run
-from .driver import Driver
+from ..saving.archive import PathLike
+from .call import Call
+from .driver import drive
 from .networks import Motion, measurements
-from .records import Observers, Recorder
+from .records import Observers
 from .schedules import OfTime, TimeFunction
 from .sgd import stepper_for
 from .sgd_settings import SgdSettings
@@ -40,6 +42,7 @@ def langevin(
     test: Data | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Network]:
     """Run dθ = ξ(v − λθ) dt + √(2τξ) dW by Euler–Maruyama, with v from all the data.
 
@@ -50,6 +53,7 @@ def langevin(
     Raises:
         DivergenceError: The run blew up.
     """
+    call = Call("langevin", locals())
     objective_of(net, data)
     settings = SgdSettings(
         net=net,
@@ -57,7 +61,7 @@ def langevin(
         t=check.non_negative("t", t),
         batch=None,
         order="cyclic",
-        seed=check.seed(seed),
+        seed=call.seed(),
         motion=Motion.of(net, rates, weight_decay, sphere=sphere),
         optimizer=None,
         schedule=TimeFunction("schedule", 1.0 if schedule is None else schedule),
@@ -69,7 +73,7 @@ def langevin(
     ) * settings.schedule.largest(settings.t)
     if step is None and pull:
         step = min(default_step(settings), round_down(0.02 / pull))
-    scores, stepper = measurements(net, data, test), stepper_for("Langevin", settings, step)
+    scores, stepper = measurements(net, data, test), stepper_for("Langevin", call, settings, step)
     moving = net._by_column(settings.motion.rates) > 0
     decay = net._by_column(settings.motion.weight_decay) * moving
 
@@ -85,9 +89,7 @@ def langevin(
         free = row["loss"] / net.alpha**2 + penalty - (heat and heat * entropy)
         return {**row, "free_energy": free, "entropy": entropy}
 
-    return Driver(stepper, Recorder(measure, observe, keep=keep), net).run(
-        settings.t, record, until, progress
-    )
+    return drive(call, stepper, measure, net, settings.t)
 
 
 def _entropy(net: Network, moving: Any) -> float:

@@ -82,17 +82,20 @@ def pooled(scores: list[dict[str, float]]) -> dict[str, float]:
 def _scorer(net: Network, data: Data, name: str) -> Callable[[Network], dict[str, float]]:
     """On a population it is exact where it can be, and otherwise from a fixed sample."""
     if not isinstance(data, Population):
-        return objective_of(net, data, name).score
+        return objective_of(net, data, name, shared=True).score
 
     @cache
     def pieces() -> list[Objective]:
-        return [objective_of(net, data._fixed._rows(some)) for some in pieces_of(data._fixed)]
+        return [
+            objective_of(net, data._fixed._rows(some), shared=True)
+            for some in pieces_of(data._fixed)
+        ]
 
     def sampled(state: Network) -> dict[str, float]:
         return pooled([piece.score(state) for piece in pieces()])
 
     try:
-        exact = objective_of(net, data, name)
+        exact = objective_of(net, data, name, shared=True)
         keys = list(exact.score(net))
     except NoExactRoute:
         return sampled

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._checks import Floats
-from .driver import BlowUp
+from .stepper import BlowUp, Stepper
 
 
-class OdeStepper:
+class OdeStepper(Stepper[Floats]):
     """F may give NaN outside its domain, and the step is then shortened. `view` makes y a state."""
 
     def __init__(
@@ -24,31 +23,40 @@ class OdeStepper:
         advice: str,
         view: Callable[[Floats], Floats] = np.asarray,
     ) -> None:
-        from scipy.integrate import DOP853
-
         if not 1e-13 <= tol < 1:
             raise ValueError(f"tol must be from 1e-13 to below 1, not {tol:g}")
-        self.method, self.end, self.shape, self.hint, self.steps = method, t, start.shape, advice, 0
+        self.method, self.end, self.shape, self.hint = method, t, start.shape, advice
+        self.slope, self.tol, self.view = slope, tol, view
+        self.restore({"y": start.ravel(), "time": 0.0, "size": None, "steps": 0})
+
+    def state(self) -> dict[str, Any]:
+        """From before the last step, which has to be taken again for its interpolant."""
+        return self.kept
+
+    def restore(self, state: dict[str, Any]) -> None:
+        from scipy.integrate import DOP853
+
         with np.errstate(all="ignore"):
             self.solver = DOP853(
-                lambda _, y: slope(y.reshape(self.shape)).ravel(),
-                0.0,
-                start.ravel(),
+                lambda _, y: self.slope(y.reshape(self.shape)).ravel(),
+                state["time"],
+                state["y"],
                 np.inf,
-                rtol=tol / 4,
-                atol=tol / 4,
+                rtol=self.tol / 4,
+                atol=self.tol / 4,
+                first_step=state["size"],
             )
         if not np.isfinite(self.solver.f).all():
             raise ValueError("the gradient is not finite at the start")
-        self.view = view
+        self.solver.nfev = state.get("evaluations", self.solver.nfev)
+        self.kept, self.steps = state, state["steps"]
         self.between: Any = None
-
-    def snap(self, t: float) -> float:
-        return t
 
     def advance(self, t: float, budget: float) -> bool:
         solver, deadline = self.solver, time.perf_counter() + budget
         while solver.t < t and time.perf_counter() < deadline:
+            counts = {"steps": self.steps, "evaluations": solver.nfev}
+            self.kept = {"y": solver.y, "time": solver.t, "size": solver.h_abs, **counts}
             with np.errstate(all="ignore"):
                 solver.step()
             if solver.status == "failed":
@@ -61,21 +69,11 @@ class OdeStepper:
             self.between = self.between or self.solver.dense_output()
         return self.view(self.between(t).reshape(self.shape))
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        return {
-            "y": self.solver.y,
-            "time": np.array(self.solver.t),
-            "size": np.array(self.solver.h_abs),
-        }
-
     def progress(self) -> float:
         return min(float(self.solver.t) / self.end, 1.0) if self.end else 1.0
 
     def stats(self) -> dict[str, Any]:
         return {"steps": self.steps, "evaluations": self.solver.nfev}
-
-    def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        return False
 
     def advice(self) -> str:
         return self.hint

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from .. import _checks as check
 from .. import _core
+from .._immutable import Immutable
 
 
 @dataclass(frozen=True)
-class Momentum:
+class Momentum(Immutable):
     """m ← βm + v, then θ ← θ + εm."""
 
     beta: float = 0.9
@@ -20,7 +21,7 @@ class Momentum:
 
 
 @dataclass(frozen=True)
-class Adam:
+class Adam(Immutable):
     """m ← β₁m + (1 − β₁)v and s ← β₂s + (1 − β₂)v², then θ ← θ + ε m̂ / (√ŝ + eps).
 
     The hats stand for division by 1 − βᵏ at step k.

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks as check
 from .._checks import Floats
+from ..run import Run
 
 State = TypeVar("State")
 Observers: TypeAlias = Mapping[str, Callable[[State], Any]]
@@ -46,12 +47,18 @@ def headline(row: dict[str, Any]) -> float:
 
 
 class Recorder(Generic[State]):
-    """Collects, at each record, the dynamic's own measurements and the user's observations."""
+    """Collects, at each record, the dynamic's own measurements and the user's observations.
+
+    Attributes:
+        rows: By their times.
+        time, state: The latest that the run has shown.
+    """
 
     def __init__(
         self,
         measure: Callable[[State], dict[str, Any]],
         observe: Observers[State] | None,
+        start: State,
         *,
         keep: bool,
     ) -> None:
@@ -60,10 +67,9 @@ class Recorder(Generic[State]):
         ):
             raise TypeError(f"observe must map names to functions of the state, not be {observe!r}")
         self.measure, self.observers = measure, observe or {}
-        self.keep = check.flag("keep", keep)
-        self.times: list[float] = []
-        self.states: list[State] = []
-        self.rows: list[dict[str, Any]] = []
+        self.keep, self.time, self.state = check.flag("keep", keep), 0.0, start
+        self.rows: dict[float, dict[str, Any]] = {}
+        self.states: dict[float, State] = {}
 
     def add(self, time: float, state: State) -> bool:
         """Record the state, whole or not at all. Refuses one whose headline is not finite."""
@@ -76,22 +82,29 @@ class Recorder(Generic[State]):
                     f"observe cannot use the name {name!r}: the run records that itself"
                 )
             row[name] = self._checked(name, observer(state))
-        self.rows.append(row)
-        self.times.append(time)
         if self.keep:
-            self.states.append(state)
+            self.states[time] = state
+        self.rows[time], self.time, self.state = row, time, state
         return True
 
+    def restore(self, run: Run[State], revived: Callable[[State], State]) -> None:
+        times = run.times.tolist()
+        self.rows = {t: {name: run[name][k] for name in run} for k, t in enumerate(times)}
+        self.states = dict(zip(times, map(revived, run.states), strict=False))
+        self.time, self.state = run.stats["time"], revived(run.final)
+
+    def kept(self) -> list[State]:
+        return [self.states[time] for time in self.rows] if self.keep else []
+
     def series(self) -> dict[str, NDArray[Any]]:
-        names = self.rows[0] if self.rows else ["loss"]
-        return {name: np.array([row[name] for row in self.rows]) for name in names}
+        rows = self.rows.values()
+        return {name: np.array([row[name] for row in rows]) for name in next(iter(rows), ["loss"])}
 
     def _checked(self, name: str, value: Any) -> NDArray[Any]:
         array = np.array(value)
         if array.dtype.kind not in "biufc":
             raise TypeError(f"observer {name!r} must give a number or an array, not {value!r}")
-        if self.rows and array.shape != self.rows[0][name].shape:
-            raise ValueError(
-                f"observer {name!r} gave shape {self.rows[0][name].shape}, and then {array.shape}"
-            )
+        first = next(iter(self.rows.values()), {name: array})[name]
+        if array.shape != first.shape:
+            raise ValueError(f"observer {name!r} gave shape {first.shape}, and then {array.shape}")
         return array

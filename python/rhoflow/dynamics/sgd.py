@@ -10,11 +10,14 @@ from .. import _core
 from ..dataset import Dataset
 from ..network import Network, PerPart
 from ..objectives import Data
+from ..ranks.share import spread
 from ..run import Run
-from .driver import Driver
+from ..saving.archive import PathLike
+from .call import Call
+from .driver import drive
 from .networks import Motion, measurements
 from .optimizers import Adam, Momentum
-from .records import DEFAULT_RECORDS, Observers, Recorder
+from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_rounding
 from .schedules import OfTime, TimeFunction
 from .sgd_settings import SgdSettings
@@ -43,6 +46,8 @@ def sgd(
     test: Data | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    comm: Any = None,
 ) -> Run[Network]:
     """Run θ ← θ + εξ(v − λθ) + √(2τεξ) N(0, I) up to time t, with v averaged over a batch.
 
@@ -66,36 +71,48 @@ def sgd(
         test: Data on which to record "test_loss" as well.
         keep: Store the network at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
+        comm: An mpi4py communicator. `net` is then this rank's particles of one network.
 
     Raises:
         DivergenceError: The run blew up.
     """
-    recorder = Recorder(measurements(net, data, test), observe, keep=keep)
+    given = dict(locals())
+    with spread(net, comm) as (net, ranks):
+        call, measure = Call("sgd", given, ranks=ranks), measurements(net, data, test)
+        settings = SgdSettings(
+            net=net,
+            data=data,
+            t=check.non_negative("t", t),
+            batch=_checked_batch(batch, data),
+            order=check.one_of("order", order, _core.Order.__members__),
+            seed=call.seed(),
+            motion=Motion.of(net, rates, weight_decay, sphere=sphere),
+            optimizer=_checked_optimizer(optimizer),
+            schedule=TimeFunction("schedule", 1.0 if schedule is None else schedule),
+            temperature=TimeFunction("temperature", temperature),
+        )
+        return drive(call, stepper_for("SGD", call, settings, step), measure, net, settings.t)
+
+
+def _checked_optimizer(optimizer: Momentum | Adam | None) -> Momentum | Adam | None:
     if optimizer is not None and not isinstance(optimizer, (Momentum, Adam)):
         raise TypeError(f"optimizer must be Momentum(...), Adam(...) or None, not {optimizer!r}")
+    return optimizer
+
+
+def _checked_batch(batch: int | None, data: Data) -> int | None:
     if batch is None and not isinstance(data, Dataset):
         raise TypeError(
             "batch=None needs a data set, from .sample(n); on a population, see gradient_flow"
         )
-    settings = SgdSettings(
-        net=net,
-        data=data,
-        t=check.non_negative("t", t),
-        batch=None if batch is None else check.integer("batch", batch, most=2**31),
-        order=check.one_of("order", order, _core.Order.__members__),
-        seed=check.seed(seed),
-        motion=Motion.of(net, rates, weight_decay, sphere=sphere),
-        optimizer=optimizer,
-        schedule=TimeFunction("schedule", 1.0 if schedule is None else schedule),
-        temperature=TimeFunction("temperature", temperature),
-    )
-    return Driver(stepper_for("SGD", settings, step), recorder, net).run(
-        settings.t, record, until, progress
-    )
+    return None if batch is None else check.integer("batch", batch, most=2**31)
 
 
-def stepper_for(method: str, settings: SgdSettings, step: float | None) -> SgdStepper:
-    size = default_step(settings) if step is None else check.positive("step", step)
-    stepper = SgdStepper(settings, size, method)
-    check_rounding(settings, size)
+def stepper_for(method: str, call: Call, settings: SgdSettings, step: float | None) -> SgdStepper:
+    size = call.settled(
+        "step", default_step(settings) if step is None else check.positive("step", step)
+    )
+    stepper = SgdStepper(settings, size, method, call.ranks)
+    check_rounding(settings._replace(net=settings.net._stand_in), size)
     return stepper

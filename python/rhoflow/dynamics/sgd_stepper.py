@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _core
 from .._native import sized
@@ -11,6 +10,7 @@ from ..activations import FitError
 from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data, objective_of
+from ..ranks.exchange import Ranks
 from .fixed_steps import MOST_STEPS, FixedStepper
 from .sgd_settings import SgdSettings
 from .step_size import default_step, round_down
@@ -20,11 +20,11 @@ _PLAIN = _core.Optimizer(_core.Rule.plain)
 
 
 class SgdStepper(FixedStepper[Network]):
-    def __init__(self, settings: SgdSettings, step: float, method: str) -> None:
+    def __init__(self, settings: SgdSettings, step: float, method: str, ranks: Ranks) -> None:
         self.method = method
         net, data = settings.net, settings.data
         self.settings, self.batch = settings, settings.batch or len(settings.rows)
-        super().__init__(settings.t, step, 1e-7 + 3e-11 * net.theta.size * self.batch)
+        super().__init__(settings.t, step, 1e-7 + 3e-11 * net.theta.size * self.batch, ranks)
         self.core: _core._Sgd = sized("Sgd", net.theta.itemsize)(
             net._cloud,
             settings.seed,
@@ -46,9 +46,12 @@ class SgdStepper(FixedStepper[Network]):
             self._ready()
         self.block = self.core.block_steps
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        moments = {f"moment{i + 1}": array for i, array in enumerate(self.core.moments())}
-        return {"step": np.array(self.committed), "theta": self.core.theta(False), **moments}
+    def state(self) -> dict[str, Any]:
+        return self.core.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.core.restore(state)
+        self.committed = self.reached = state["step"]
 
     def stats(self) -> dict[str, Any]:
         steps, seed = self.reached, self.settings.seed
@@ -72,19 +75,19 @@ class SgdStepper(FixedStepper[Network]):
 
     def _feed(self, data: Data, order: str) -> None:
         net = self.settings.net
-        source = objective_of(net, data).source(net)
+        source = objective_of(net, data, shared=True).source(net)
         self.core.feed(source, getattr(_core.Order, order), net.activation.ridge)
         self.source = source  # the core only borrows it
 
     def _ready(self) -> int:
         """Fresh samples from the population, if those fed so far are used up."""
         net, data, number = self.settings.net, self.settings.data, self.committed // self.fed_steps
-        if self.committed == self.fed_until and not isinstance(data, Dataset):
+        if self.committed >= self.fed_until and not isinstance(data, Dataset):
             rows = data._block(self.fed_steps * self.batch, self.settings.seed, number)
             self._feed(
                 rows._labelled_like(data._fixed, net) if data.loss == "softmax" else rows, "cyclic"
             )
-            self.fed_until += self.fed_steps
+            self.fed_until = (number + 1) * self.fed_steps
         return self.fed_until - self.committed
 
     def _commit(self) -> None:

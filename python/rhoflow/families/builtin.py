@@ -106,18 +106,15 @@ class Gaussian(Family):
         matrix[size:, size:] += np.diag((rows == columns) / root[rows, rows] ** 2)
         return matrix
 
-    def _learner(self) -> Callable[[Floats, NDArray[Any], float], Floats]:
-        def learn(theta: Floats, x: NDArray[Any], rate: float) -> Floats:
-            # Σ ← (1 − rate)(Σ + rate·d dᵀ), on its factor, which cannot lose its rank that way.
-            mean, root = self._parts(theta)
-            gap = x[0] - mean
-            upper = np.asarray(np.linalg.qr(np.vstack([root.T, rate**0.5 * gap]), "r"))
-            return np.append(
-                mean + rate * gap,
-                (1 - rate) ** 0.5 * (upper.T * np.sign(upper.diagonal()))[self._lower],
-            )
-
-        return learn
+    def _learn(
+        self, theta: Floats, memory: Any, x: NDArray[Any], rate: float
+    ) -> tuple[Floats, Any]:
+        # Σ ← (1 − rate)(Σ + rate·d dᵀ), on its factor, which cannot lose its rank that way.
+        mean, root = self._parts(theta)
+        gap = x[0] - mean
+        upper = np.asarray(np.linalg.qr(np.vstack([root.T, rate**0.5 * gap]), "r"))
+        root = (1 - rate) ** 0.5 * upper.T * np.sign(upper.diagonal())
+        return np.append(mean + rate * gap, root[self._lower]), None
 
 
 class Categorical(Family):
@@ -178,7 +175,7 @@ class Categorical(Family):
     def _charted(self, theta: Floats, gradient: Floats) -> Floats:
         return np.asarray(gradient - theta @ gradient)
 
-    def _learner(self) -> Callable[[Floats, NDArray[Any], float], Floats]:
-        return lambda theta, x, rate: np.asarray(
-            theta + rate * ((np.arange(self.k) == x[0]) - theta)
-        )
+    def _learn(
+        self, theta: Floats, memory: Any, x: NDArray[Any], rate: float
+    ) -> tuple[Floats, Any]:
+        return theta + rate * ((np.arange(self.k) == x[0]) - theta), None

@@ -133,22 +133,16 @@ class Family(Immutable):
         """G⁻¹ times a gradient, in those."""
         return self._inverse(theta) @ gradient
 
-    def _learner(self) -> Callable[[Floats, NDArray[Any], float], Floats]:
-        """One online step from a sample.
-
-        G⁻¹ is refreshed each time that the rate has fallen by 2%.
-        """
-        kept: dict[str, Any] = {"rate": np.inf}
-
-        def learn(theta: Floats, x: NDArray[Any], rate: float) -> Floats:
-            if rate < 0.98 * kept["rate"]:
-                kept.update(rate=rate, inverse=self._inverse(theta))
-            score = self._score(theta, x)[0]
-            change = rate * kept["inverse"] @ score
-            # An early step is held to a length of 1/2 in the Fisher metric, and to the family.
-            change /= max(1.0, 2 * np.sqrt(abs(rate * score @ change)))
-            while np.isfinite(change).all() and change.any() and not self._valid(theta + change):
-                change /= 2
-            return np.asarray(theta + change)
-
-        return learn
+    def _learn(
+        self, theta: Floats, memory: Any, x: NDArray[Any], rate: float
+    ) -> tuple[Floats, Any]:
+        """One online step. It remembers G⁻¹ until the rate has fallen by 2%."""
+        if memory is None or rate < 0.98 * memory[0]:
+            memory = rate, self._inverse(theta)
+        score = self._score(theta, x)[0]
+        change = rate * memory[1] @ score
+        # An early step is held to a length of 1/2 in the Fisher metric, and to the family.
+        change /= max(1.0, 2 * np.sqrt(abs(rate * score @ change)))
+        while np.isfinite(change).all() and change.any() and not self._valid(theta + change):
+            change /= 2
+        return theta + change, memory

@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .._checks import Floats
 from .._differences import derivative
-from ..dynamics.driver import Driver
+from ..dynamics.call import Call
+from ..dynamics.driver import drive
 from ..dynamics.iterations import Iterations
 from ..dynamics.ode import OdeStepper
-from ..dynamics.records import DEFAULT_RECORDS, Observers, Recorder
+from ..dynamics.records import DEFAULT_RECORDS, Observers
 from ..run import Run
+from ..saving.archive import PathLike
 from .family import Family
 
 
@@ -31,12 +33,14 @@ def descend(
     until: Callable[[Floats], Any] | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Floats]:
     """Follow dθ/dt = −G(θ)⁻¹ ∇loss(θ) up to time t. It records "loss" and "theta".
 
     `loss` is any smooth function of θ. Without `gradient` it is differenced, in steps that are
     small in the Fisher metric. The other arguments are `gradient_flow`'s.
     """
+    call = Call("families.descend", locals())
     theta = check.instance("family", family, Family)._checked("start", start)
     t, (into, out_of) = check.non_negative("t", t), family._chart()
     check.function("loss", loss)
@@ -58,10 +62,7 @@ def descend(
     stepper = OdeStepper(
         "natural gradient", slope, into(theta), t, check.positive("tol", tol), advice, out_of
     )
-    recorder = Recorder[Floats](
-        lambda here: {"loss": float(loss(here)), "theta": here}, observe, keep=keep
-    )
-    return Driver(stepper, recorder, theta).run(t, record, until, progress)
+    return drive(call, stepper, lambda here: {"loss": float(loss(here)), "theta": here}, theta, t)
 
 
 def estimate(
@@ -75,6 +76,7 @@ def estimate(
     until: Callable[[Floats], Any] | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Floats]:
     """Estimate θ in one pass over the samples: θ ← θ + G⁻¹ score/(t + prior) for the t-th.
 
@@ -82,20 +84,19 @@ def estimate(
     worth; to go on with a stream, pass the last estimate and the count so far. Time counts samples.
     It records "theta", and as "error" the bound's root mean square, √(trace G⁻¹/(t + prior)).
     """
+    call = Call("families.estimate", locals(), None)
     theta = check.instance("family", family, Family)._checked("start", start)
-    samples, prior, learn = family._samples(x), check.positive("prior", prior), family._learner()
+    samples, prior = family._samples(x), check.positive("prior", prior)
 
-    def step(here: Floats, count: int) -> Floats:
-        return learn(here, samples[count : count + 1], 1 / (count + 1 + prior))
+    def step(here: Floats, memory: Any, count: int) -> tuple[Floats, Any]:
+        return family._learn(here, memory, samples[count : count + 1], 1 / (count + 1 + prior))
 
     def measure(here: Floats) -> dict[str, Any]:
         trace = float(np.trace(family._inverse(here))) if np.isfinite(here).all() else math.nan
         return {"error": math.sqrt(abs(trace) / (stepper.count + prior)), "theta": here}
 
     stepper = Iterations("online estimate", step, theta, len(samples), {})
-    return Driver(stepper, Recorder(measure, observe, keep=keep), theta).run(
-        float(len(samples)), record, until, progress
-    )
+    return drive(call, stepper, measure, theta, float(len(samples)))
 
 
 def _differenced(loss: Callable[[Floats], float], family: Family, theta: Floats) -> Floats:

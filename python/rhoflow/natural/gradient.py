@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
-from ..dynamics.driver import Driver, Stepper
+from ..dynamics.call import Call
+from ..dynamics.driver import drive
 from ..dynamics.networks import measurements
-from ..dynamics.records import DEFAULT_RECORDS, Observers, Recorder
+from ..dynamics.records import DEFAULT_RECORDS, Observers
 from ..dynamics.schedules import OfTime, TimeFunction
 from ..dynamics.step_size import round_down
+from ..dynamics.stepper import Stepper
 from ..network import Network
 from ..objectives import Data, objective_of
 from ..run import Run
+from ..saving.archive import PathLike
 from .optimiser import Optimiser
 from .problem import check_network, kernel_scale
 from .solvers import Solver
@@ -42,6 +45,7 @@ def natural_gradient(
     test: Data | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Network]:
     """Take Euler steps of dθ/dt = ξ(t) ((N/α²) G + δ)⁻¹ v up to time t, in float64.
 
@@ -72,11 +76,13 @@ def natural_gradient(
         test: Data on which to record "test_loss" as well.
         keep: Store the network at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
 
     Raises:
         DivergenceError: The run blew up.
     """
-    recorder = Recorder(measurements(net, data, test), observe, keep=keep)
+    call = Call("natural_gradient", locals(), "max_steps" if t is None else "t")
+    measure = measurements(net, data, test)
     method = check.one_of("method", method, ("exact", "kfac", "adaptive"))
     batch = (
         None
@@ -103,8 +109,13 @@ def natural_gradient(
         # A step that the loss then tests need not be solved to many digits.
         solver = Solver(method, 1e-3)
         stepper = Optimiser(net, data, solver, damping, check.positive("tol", tol), end)
-        return Driver(stepper, recorder, net).run(
-            float(end), np.arange(end + 1) if record is None else record, until, progress
+        return drive(
+            call,
+            stepper,
+            measure,
+            net,
+            float(end),
+            np.arange(end + 1) if record is None else record,
         )
 
     scale = kernel_scale(net._in_float64(), data)
@@ -121,13 +132,13 @@ def natural_gradient(
         default if step is None else check.positive("step", step),
         round_down(scale / 100) if damping is None else damping,
         TimeFunction("schedule", 1.0 if schedule is None else schedule),
-        check.seed(seed),
+        call.seed(),
     )
     stepper = (
         AdaptiveSteps(settings, size, share, scale)
         if method == "adaptive"
         else SolvedSteps(settings, Solver(method, RESIDUAL), batch)
     )
-    return Driver(stepper, recorder, net).run(
-        settings.t, DEFAULT_RECORDS if record is None else record, until, progress
+    return drive(
+        call, stepper, measure, net, settings.t, DEFAULT_RECORDS if record is None else record
     )

@@ -5,11 +5,10 @@ import time
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._checks import Floats
 from ..activations import FitError
-from ..dynamics.driver import Finished
+from ..dynamics.stepper import Finished, Stepper
 from ..network import Network
 from ..objectives import Data, objective_of
 from .problem import Problem, kernel_scale
@@ -20,7 +19,7 @@ _MOST_CHORDS = 4
 _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # times the kernel's scale
 
 
-class Optimiser:
+class Optimiser(Stepper[Network]):
     """Each iteration lowers the loss.
 
     It works with a in units of its own size, or of the size that the targets call for. One damping
@@ -28,6 +27,7 @@ class Optimiser:
     """
 
     method = METHOD
+    carried = ("net", "loss", "steps", "damping", "iterating_pays")
 
     def __init__(
         self,
@@ -43,6 +43,8 @@ class Optimiser:
         self.loss, self.steps, self.converged = self._loss(self.net), 0, False
         self.scale = kernel_scale(self._balanced()[0], data)
         self.damping = damping or self.scale / 100
+        self.iterating_pays = solver.iterating_pays
+        self._keep()
 
     def snap(self, t: float) -> float:
         return float(round(t))
@@ -52,20 +54,16 @@ class Optimiser:
         while self.steps < t and time.perf_counter() < deadline:
             if not self._step():
                 raise Finished(self.steps, self.at(self.steps))
+            self.iterating_pays = self.solver.iterating_pays
+            self._keep()
         return self.steps >= t
 
     def at(self, t: float) -> Network:
         return self.start._moved_to(self.net.theta.astype(self.start.dtype))
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        numbers = {
-            "step": self.steps,
-            "damping": self.damping,
-            "iterating_pays": self.solver.iterating_pays,
-        }
-        return {"theta": self.net.theta} | {
-            name: np.array(value) for name, value in numbers.items()
-        }
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state | {"net": self.net._moved_to(state["net"].theta)})
+        self.solver.iterating_pays = self.iterating_pays
 
     def progress(self) -> float:
         return self.steps / max(self.max_steps, 1)
@@ -80,9 +78,6 @@ class Optimiser:
             "route": self.solver.route,
             "products": self.solver.products,
         }
-
-    def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        return False
 
     def advice(self) -> str:
         return "The weights overflow; use float64."

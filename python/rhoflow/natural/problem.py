@@ -13,7 +13,7 @@ from .._checks import Floats
 from ..dataset import Dataset
 from ..jacobian import inner_gradients, pull_back, with_ones
 from ..kernels.finite import FiniteKernel
-from ..network import Network
+from ..network import Network, checked_network
 from ..objectives import Data, objective_of
 from ..objectives.base import Linear
 
@@ -158,6 +158,7 @@ class Problem:
 
 
 def check_network(net: Network, data: Data) -> None:
+    checked_network("net", net)
     if data.loss == "correlation":
         raise ValueError("the correlation loss has no Fisher matrix, and so no natural gradient")
     if not net.mass.all():

@@ -4,7 +4,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _checks as check
 from .. import _core
@@ -82,23 +81,25 @@ class _NaturalStepper(FixedStepper[Network]):
 
 
 class SolvedSteps(_NaturalStepper):
+    carried = ("reached", "theta", "iterating_pays")
+    theta: Floats
+    iterating_pays: bool
+
     def __init__(self, settings: Settings, solver: Solver, batch: int | None) -> None:
         super().__init__(settings, 1.0)
         self.solver, self.batch = solver, batch
-        self.theta = self.trial = self.exact.theta
+        self.restore({"reached": 0, "theta": self.exact.theta, "iterating_pays": True})
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        return {
-            "step": np.array(self.committed),
-            "theta": self.theta,
-            "iterating_pays": np.array(self.solver.iterating_pays),
-        }
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.committed, self.trial = self.reached, self.theta
 
     def stats(self) -> dict[str, Any]:
         return super().stats() | {"route": self.solver.route, "products": self.solver.products}
 
     def _try(self, count: int) -> tuple[int, str | None]:
         self.trial, settings = self.theta, self.settings
+        self.solver.iterating_pays = self.iterating_pays
         for done, size in enumerate(self._sizes(count)):
             data = (
                 settings.data
@@ -119,7 +120,8 @@ class SolvedSteps(_NaturalStepper):
         return count, None
 
     def _commit(self) -> None:
-        self.theta = self.trial
+        self.theta, self.iterating_pays = self.trial, self.solver.iterating_pays
+        self._keep()
 
     def _state(self, *, trial: bool) -> Network:
         return self._shown(self.trial if trial else self.theta)
@@ -148,12 +150,12 @@ class AdaptiveSteps(_NaturalStepper):
         )
         self.forgetting, self.draw = forgetting, lru_cache(1)(settings.rows)
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        return {
-            "step": np.array(self.committed),
-            "theta": self.core.theta(False),
-            **self.core.inverse(),
-        }
+    def state(self) -> dict[str, Any]:
+        return self.core.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.core.restore(state)
+        self.committed = self.reached = state["step"]
 
     def stats(self) -> dict[str, Any]:
         return super().stats() | {"forgetting": self.forgetting}

@@ -13,6 +13,7 @@ from ..gaussian.links import Link
 from ..gaussian.units import NoExactRoute
 from ..network import Network, checked_network
 from ..populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
+from ..ranks.share import Share
 from .base import Objective
 from .finite import NativeObjective, UnitObjective
 from .gaussian import Component, GaussianObjective
@@ -25,9 +26,12 @@ MOST_CORNER_AXES = 16
 _links: WeakKeyDictionary[MultiIndex, Link] = WeakKeyDictionary()
 
 
-def objective_of(net: Network, data: Data, name: str = "data") -> Objective:
-    """Exact, or `NoExactRoute`."""
-    checked_network("net", net)
+def objective_of(
+    net: Network, data: Data, name: str = "data", *, shared: bool = False
+) -> Objective:
+    """Exact, or `NoExactRoute`. With `shared`, the network may lie across ranks."""
+    if not (shared and isinstance(net, Share)):
+        checked_network("net", net)
     if isinstance(data, Dataset):
         return _finite(net, data, name)
     if not isinstance(data, Population):
@@ -36,6 +40,8 @@ def objective_of(net: Network, data: Data, name: str = "data") -> Objective:
 
     if isinstance(data, MultiIndex) and data.inputs == "hypercube":
         return _hypercube(net, data)
+    if isinstance(net, Share):
+        raise NoExactRoute("across ranks a population has no formulas")
     if data.loss not in ("square", "correlation"):
         raise NoExactRoute(f"the {data.loss} loss has no formula on a population")
     if isinstance(net.activation, Unit):

@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Floats
-from ..dynamics.driver import Driver
+from ..dynamics.call import Call
+from ..dynamics.driver import drive
 from ..dynamics.ode import OdeStepper
-from ..dynamics.records import DEFAULT_RECORDS, Observers, Recorder
+from ..dynamics.records import DEFAULT_RECORDS, Observers
 from ..run import Run
+from ..saving.archive import PathLike
 from .mdp import MDP
 
 
@@ -27,6 +29,7 @@ def policy_gradient(
     until: Callable[[Floats], Any] | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Floats]:
     """Follow d logits/dt = `mdp.gradient(logits, natural=natural)` up to time t.
 
@@ -34,6 +37,7 @@ def policy_gradient(
 
     `tol` is each step's error in the logits. The other arguments are `gradient_flow`'s.
     """
+    call = Call("policy.policy_gradient", locals())
     start, t = check.instance("mdp", mdp, MDP)._checked(logits), check.non_negative("t", t)
     method = "natural " * check.flag("natural", natural) + "policy gradient"
 
@@ -41,7 +45,4 @@ def policy_gradient(
         return mdp._gradient(table, natural=natural) if np.isfinite(table).all() else table
 
     stepper = OdeStepper(method, slope, start, t, check.positive("tol", tol), "Scale the rewards.")
-    recorder = Recorder[Floats](
-        lambda table: {"value": mdp._evaluate(table).value}, observe, keep=keep
-    )
-    return Driver(stepper, recorder, start).run(t, record, until, progress)
+    return drive(call, stepper, lambda table: {"value": mdp._evaluate(table).value}, start, t)

@@ -3,34 +3,38 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks as check
 from .._checks import Floats
+from .._immutable import Immutable
 from ..dataset import Dataset
-from ..dynamics.driver import Driver
+from ..dynamics.call import Call
+from ..dynamics.driver import drive
 from ..dynamics.iterations import Iterations
-from ..dynamics.records import Observers, Recorder
+from ..dynamics.records import Observers
 from ..natural.problem import Problem, check_network, kernel_scale
 from ..natural.solvers import Solver
 from ..network import Network, checked_network
 from ..run import Run
+from ..saving.archive import PathLike
 from .episodes import Episodes, opened
 
 
 @dataclass(frozen=True, eq=False)
-class Policy:
-    """Actions by softmax(net(x)); or with a `std`, from N(net(x), std² I), clipped to `space`.
+class Policy(Immutable):
+    """Actions by softmax(net(x)); or with a `std`, from N(net(x), std² I), clipped to `bounds`.
 
     Call it on a flat observation for its likeliest action, or with a generator for a random one.
     """
 
     net: Network
     std: float | None
-    space: Any
+    bounds: NDArray[Any]  # the least action and the greatest
 
     def __call__(self, observation: ArrayLike, rng: np.random.Generator | None = None) -> Any:
         return self._choose(
@@ -41,11 +45,11 @@ class Policy:
         f = self.net._predict(seen[None]).ravel()
         if self.std is None:
             choice = int((f + rng.gumbel(size=len(f)) if rng else f).argmax())
-            return choice, self.space.start + choice
+            return choice, int(self.bounds[0]) + choice
         draw = f + self.std * rng.normal(size=len(f)) if rng else f
-        return draw, np.clip(
-            draw.reshape(self.space.shape), self.space.low, self.space.high
-        ).astype(self.space.dtype)
+        return draw, np.clip(draw.reshape(self.bounds.shape[1:]), *self.bounds).astype(
+            self.bounds.dtype
+        )
 
     def _log_chances(self, episodes: Episodes) -> tuple[Floats, Floats]:
         """Of the actions taken, up to a constant; and the outputs."""
@@ -72,10 +76,11 @@ def train(
     until: Callable[[Policy], Any] | None = None,
     keep: bool = False,
     progress: bool | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Run[Policy]:
     """Improve a policy on a Gymnasium environment.
 
-    Each iteration records its "return" and its "kl".
+    Each iteration records its "return", its "kl", and the "samples" that it played.
 
     Args:
         env: An environment or its name, with `Discrete` or `Box` actions.
@@ -92,43 +97,40 @@ def train(
         until: A function of the policy. The run ends at the first iteration where it is true.
         keep: Store the policy at each iteration, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
     """
+    call = Call("policy.train", locals(), "iterations")
     iterations = check.integer("iterations", iterations, 0, 10**6)
     kl = check.positive("kl", kl)
-    seed = check.seed(seed)
+    seed = call.seed()
     samples, horizon = check.integer("samples", samples, 2), check.integer("horizon", horizon)
     for name, value in (("discount", discount), ("trace", trace)):
         if not check.non_negative(name, value) <= 1:
             raise ValueError(f"{name} must be from 0 to 1, not {value}")
-    stats: dict[str, Any] = {"seed": seed, "samples": 0}
-    latest: dict[str, Any] = {"kl": 0.0}
-
     with opened(env) as game:
 
-        def measure(policy: Policy) -> dict[str, float]:
+        @lru_cache(1)
+        def play(policy: Policy, count: int) -> Episodes:
             """The episodes that score a policy are the ones that then improve it."""
-            rng = np.random.default_rng([seed, stepper.count])
-            latest["episodes"] = played = Episodes.played(
-                game,
-                lambda seen: policy._choose(seen, rng),
-                samples,
-                horizon,
-                int(rng.integers(2**31)),
-            )
-            stats["samples"] += len(played.seen)
-            return {"return": played.mean_return(), "kl": latest["kl"]}
+            rng = np.random.default_rng([seed, count])
+            first = int(rng.integers(2**31))
+            return Episodes.played(game, partial(policy._choose, rng=rng), samples, horizon, first)
 
-        def step(policy: Policy, _: int) -> Policy:
-            played = latest["episodes"]
-            policy, latest["kl"] = _improved(
-                policy, played, played.fitted_advantages(discount, trace), kl
-            )
-            return policy
+        def measure(policy: Policy) -> dict[str, float]:
+            played = play(policy, stepper.count)
+            return {
+                "return": played.mean_return(),
+                "kl": stepper.memory or 0.0,
+                "samples": len(played.seen),
+            }
+
+        def step(policy: Policy, _: Any, count: int) -> tuple[Policy, float]:
+            played = play(policy, count)
+            return _improved(policy, played, played.fitted_advantages(discount, trace), kl)
 
         start = _first_policy(game, net, seed)
-        stepper = Iterations("natural policy gradient", step, start, iterations, stats)
-        driver = Driver(stepper, Recorder(measure, observe, keep=keep), start)
-        return driver.run(float(iterations), np.arange(iterations + 1), until, progress)
+        stepper = Iterations("natural policy gradient", step, start, iterations, {"seed": seed})
+        return drive(call, stepper, measure, start, float(iterations), np.arange(iterations + 1))
 
 
 def _first_policy(game: Any, net: Network | None, seed: int) -> Policy:
@@ -137,17 +139,19 @@ def _first_policy(game: Any, net: Network | None, seed: int) -> Policy:
     space, dim = game.action_space, flatdim(game.observation_space)
     if not isinstance(space, (Box, Discrete)):
         raise TypeError(f"env must have Discrete or Box actions, not {space}")
-    outputs, std = flatdim(space), None
+    outputs = flatdim(space)
     if net is None:
         net = Network.random(64, dim, "tanh", outputs=outputs, bias=True, centered=True, seed=seed)
     if (checked_network("net", net).dim, net.outputs or 1) != (dim, outputs):
         raise ValueError(
             f"net must have dim={dim} and outputs={outputs}, not {net.dim} and {net.outputs}"
         )
-    if isinstance(space, Box):
-        span = float((space.high.astype(float) - space.low).mean())
-        std = span / 4 if span < 1e6 else 1.0
-    return Policy(net._in_float64(), std, space)
+    if isinstance(space, Discrete):
+        return Policy(net._in_float64(), None, space.start + np.array([0, outputs - 1]))
+    span = float((space.high.astype(float) - space.low).mean())
+    return Policy(
+        net._in_float64(), span / 4 if span < 1e6 else 1.0, np.array([space.low, space.high])
+    )
 
 
 def _improved(

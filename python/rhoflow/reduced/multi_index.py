@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _checks as check
 from .._checks import Floats
+from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
 from ..gaussian import hermite
 from ..gaussian.units import Units
@@ -44,17 +45,13 @@ def multi_index(
     Returns:
         A run of `Reduced` states, whose `w` holds (u, s).
     """
+    call = Call("reduced.multi_index", locals())
+    check.keywords(options, FlowOptions.__optional_keys__)
     k = check.instance("data", data, MultiIndex).k
     state = reduce(start, data, k, [1 if math.isinf(data.dim) else data.dim - k], width)
     objective = _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
     return flow_of(
-        "reduced flow",
-        state,
-        objective,
-        t,
-        tol,
-        options,
-        view=lambda net: with_positive_lengths(net, k),
+        "reduced flow", call, state, objective, view=lambda net: with_positive_lengths(net, k)
     )
 
 

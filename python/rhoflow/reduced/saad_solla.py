@@ -7,14 +7,15 @@ K + M dimensions that have them.
 """
 
 import math
-from typing import Unpack, cast
+from typing import Unpack
 
 import numpy as np
 
 from .. import _checks as check
 from .._checks import Floats
 from ..activations import activation
-from ..dynamics.flow import FlowOptions, RecordOptions, flow_of
+from ..dynamics.call import Call
+from ..dynamics.flow import RecordOptions, flow_of
 from ..network import Network
 from ..objectives import Objective, objective_of
 from ..objectives.base import Rows
@@ -59,6 +60,7 @@ def saad_solla(
     Returns:
         A run of `Overlaps`, which also records "Q" and "R".
     """
+    call = Call("reduced.saad_solla", locals())
     teacher = check.instance("data", data, GaussianTeacher).teacher
     objective_of(net, data)
     check.keywords(options, RecordOptions.__optional_keys__)
@@ -74,7 +76,7 @@ def saad_solla(
         net.a.reshape(-1), w @ np.vstack([teacher.w, w]).T, mass=net.given_mass, **settings
     )
     objective = _Overlaps(data, check.non_negative("eta", eta), net.width)
-    return flow_of("overlap ODEs", start, objective, t, tol, cast(FlowOptions, options))
+    return flow_of("overlap ODEs", call, start, objective)
 
 
 class _Overlaps(Objective):

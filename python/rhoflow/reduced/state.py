@@ -19,7 +19,7 @@ class Reduced(Network):
     Make one to start from any coordinates, as you would a `Network`.
     """
 
-    _holds_weights = False
+    _refusal = "a reduced state holds no weights, and is for the function that made it"
 
     def __call__(self, X: ArrayLike) -> NoReturn:
         raise TypeError("a reduced state holds the law of w up to symmetry, and cannot predict")

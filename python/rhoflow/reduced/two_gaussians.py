@@ -16,6 +16,7 @@ import numpy as np
 
 from .. import _checks as check
 from .._checks import Floats
+from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
 from ..gaussian import hermite
 from ..network import Network
@@ -50,17 +51,17 @@ def two_gaussians(
     Returns:
         A run of `Reduced` states, whose `w` holds the radii.
     """
+    call = Call("reduced.two_gaussians", locals())
+    check.keywords(options, FlowOptions.__optional_keys__)
     check.instance("data", data, TwoGaussians)
     rest = (1 if math.isinf(data.dim) else data.dim) - data.informative
     blocks = [data.informative, rest] if rest else [data.informative]
     objective = _Radii(data.delta, [math.inf] * len(blocks) if math.isinf(data.dim) else blocks)
     return flow_of(
         "reduced PDE",
+        call,
         reduce(start, data, 0, blocks, width),
         objective,
-        t,
-        tol,
-        options,
         view=lambda state: with_positive_lengths(state, 0),
     )
 

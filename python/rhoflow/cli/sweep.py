@@ -1,0 +1,87 @@
+"""`rhoflow sweep`."""
+
+import ast
+import runpy
+import sys
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import sweeps
+from .output import out_option
+
+
+@click.command()
+@click.argument("target", metavar="SCRIPT.py:FUNCTION")
+@click.argument("axes", metavar="NAME=VALUE[,VALUE...]...", nargs=-1, required=True)
+@click.option("--threads", type=int, help="For each point; by default the cores are shared out.")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Of a Dask cluster; by default the local cores."
+)
+@out_option
+def sweep(
+    target: str, axes: tuple[str, ...], threads: int | None, scheduler: str | None, out: Path
+) -> None:
+    """Call a function of your own for every combination of the values.
+
+    For instance: rhoflow sweep study.py:trial width=10,100 activation=relu,tanh seed=0:8
+
+    Writes sweep.csv into DIR. Finished points are kept in DIR/points, and skipped the next time.
+    """
+    grid, function = dict(map(_axis, axes)), _function(target)
+    if len(grid) < len(axes):
+        raise ValueError("a name is given twice; list its values together, as in width=10,100")
+    with ExitStack() as stack:
+        client = stack.enter_context(_client(scheduler)) if scheduler else None
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", ".* points failed")
+        table = sweeps.sweep(
+            function, grid, executor=client, folder=out / "points", threads=threads
+        )
+    table.to_csv(out / "sweep.csv", index=False)
+    click.echo(f"{table.to_string(index=False, max_rows=30)}\nWrote {out / 'sweep.csv'}")
+    if "error" in table:
+        errors = table["error"].dropna()
+        raise click.ClickException(
+            f"{len(errors)} of the points failed, the first with {errors.iloc[0]}"
+        )
+
+
+def _axis(text: str) -> tuple[str, list[Any]]:
+    name, _, values = text.partition("=")
+    words = [word.strip() for word in values.split(",")]
+    if not name.isidentifier() or not all(words):
+        raise ValueError(f"an axis is written as width=10,100 or seed=0:8, not as {text!r}")
+    return name, [value for word in words for value in _values(word)]
+
+
+def _values(word: str) -> list[Any]:
+    first, _, stop = word.partition(":")
+    if first.isdecimal() and stop.isdecimal():
+        return list(range(int(first), int(stop)))
+    try:
+        return [float(word) if word == "inf" else ast.literal_eval(word)]
+    except (ValueError, SyntaxError):
+        return [word]
+
+
+def _function(target: str) -> Any:
+    script, _, name = target.rpartition(":")
+    if not Path(script).is_file():
+        raise ValueError(f"{target} must be a script and a function in it, as in study.py:trial")
+    sys.path.insert(0, str(Path(script).resolve().parent))
+    names = runpy.run_path(script)
+    if not callable(names.get(name)):
+        raise ValueError(f"{script} has no function {name!r}")
+    return names[name]
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise click.ClickException("--scheduler needs Dask: pip install distributed") from None
+    return Client(address)  # type: ignore[no-untyped-call, unused-ignore]

@@ -1,0 +1,77 @@
+"""One call of a dynamic: its arguments, and the earlier run that it goes on from."""
+
+import copy
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import _checks as check
+from ..ranks.exchange import ALONE, Ranks
+from ..run import Resumed, Run
+from ..saving.archive import checked_path
+from ..saving.origin import Origin
+from .checkpoint import Checkpoint
+
+T = TypeVar("T")
+_MUTABLE = (list, dict, np.ndarray)
+
+
+class Call:
+    """Make it first thing, from `locals()`."""
+
+    def __init__(
+        self, dynamic: str, given: dict[str, Any], end_name: str | None = "t", ranks: Ranks = ALONE
+    ) -> None:
+        self.arguments = {**given, **given.get("options", {})}
+        self.arguments.pop("options", None)
+        self.origin, self.ranks = Origin(dynamic, self.arguments, end_name), ranks
+        path, self.earlier = self.arguments.pop("checkpoint", None), None
+        self.resumed = isinstance(path, Resumed)
+        if isinstance(path, Resumed):
+            self.earlier, path = path
+        self.checkpoint = (
+            None if path is None else Checkpoint(checked_path("checkpoint", path), ranks)
+        )
+        if self.checkpoint:
+            self.earlier = self.checkpoint.read() or self.earlier
+        if ranks.comm is not None:
+            shared = {
+                k: v for k, v in self.arguments.items() if k not in ("net", "comm", "progress")
+            }
+            stats = self.earlier.stats if self.earlier else {}
+            ranks.require_same(
+                shared | {"the saved state": (stats.get("steps"), stats.get("time"))}
+            )
+
+    def settled(self, name: str, value: T) -> T:
+        """A default that is chosen once for the whole run."""
+        before = self.earlier.origin.settled if self.earlier else {}
+        self.origin.settled[name] = kept = before.get(name, value)
+        return kept  # type: ignore[no-any-return]
+
+    def seed(self) -> int:
+        return self.settled("seed", self.ranks.first(check.seed(self.arguments["seed"])))
+
+    def begin(self, end: float) -> Run[Any] | None:
+        """Once the arguments are known to be sound. Returns the run to go on from, if any."""
+        self.origin.end = end
+        for name, value in self.arguments.items():
+            if isinstance(value, _MUTABLE):
+                self.arguments[name] = copy.copy(value)
+        if self.earlier is None:
+            return None
+        before, source = self.earlier.origin, "this run"
+        if self.checkpoint and self.checkpoint.path.exists():
+            source = f"the checkpoint {self.checkpoint.path}"
+        free = ("record",) * (self.resumed or end != before.end)
+        if name := before.difference(self.origin, free=free):
+            advice = "" if self.resumed else "; give another path, or delete it to start again"
+            raise ValueError(f"{source} was made with another {name}{advice}")
+        if end < before.goal:
+            raise ValueError(f"{source} can go on to t = {before.goal:g} or later, not to {end:g}")
+        return self.earlier
+
+    def following(self, current: Callable[[], Run[Any]]) -> AbstractContextManager[None]:
+        return self.checkpoint.following(current) if self.checkpoint else nullcontext()

@@ -1,0 +1,1 @@
+"""One network across the ranks of an MPI communicator."""

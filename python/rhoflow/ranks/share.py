@@ -1,0 +1,102 @@
+"""One rank's particles, as part of a whole network."""
+
+import os
+import socket
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as check
+from .. import _core
+from ..activations import Unit
+from ..network import Network
+from ..runtime import threads
+from .exchange import ALONE, Ranks
+
+_STAND_INS = 256
+
+
+class Share(Network):
+    """The particles from `first` on, of a network of `whole_width` that lies across ranks.
+
+    Its predictions, `rf.loss` and `rf.velocity` are the whole network's, so every rank has to ask
+    for them together.
+    """
+
+    first: int
+    whole_width: int
+    _refusal = "this is one rank's share of a network; its .gather() gives the whole"
+
+    def gather(self) -> Network:
+        """The whole network, on every rank."""
+        theta, mass = zip(*self._ranks.comm.allgather((self.theta, self.mass)), strict=True)
+        return self.replace(theta=np.vstack(theta), mass=np.concatenate(mass))
+
+    def replace(self, **changes: Any) -> Network:
+        """These particles as a network of their own, with their masses."""
+        names = Network._fields()
+        return Network._of({name: getattr(self, name) for name in names}).replace(**changes)
+
+    @cached_property
+    def _ranks(self) -> Ranks:
+        raise TypeError(
+            "a share that was saved or copied has no communicator; pass it to a dynamic with "
+            "comm=, "
+            "or join the ranks' .theta and .mass"
+        )
+
+    def _links(self) -> dict[str, Any]:
+        return {"_ranks": self._ranks}
+
+    def _native_ranks(self) -> _core.Ranks:
+        return _core.Ranks(self.first, self.whole_width, self._ranks.sum)
+
+    @cached_property
+    def _stand_in(self) -> Network:
+        """Neighbours come in pairs, so that a centred network stays so."""
+        count = min(self.whole_width, _STAND_INS)
+        places = np.arange(count)
+        chosen = (
+            places // 2 * (self.whole_width // 2) // max(count // 2, 1) * 2
+            + places % 2
+            - self.first
+        )
+        own, rows = (chosen >= 0) & (chosen < self.width), np.zeros((count, self.theta.shape[1]))
+        rows[own] = self.theta[chosen[own]]
+        mass = np.full(count, self._ranks.sum(self.mass.sum()) / count)
+        return self.replace(theta=self._ranks.sum(rows).astype(self.dtype), mass=mass)
+
+
+def spread(net: Network, comm: Any) -> AbstractContextManager[tuple[Network, Ranks]]:
+    """With a communicator, this rank's particles as a share of all the ranks'."""
+    if comm is not None:
+        return _spread(net, Ranks(comm))
+    if isinstance(net, Share):
+        raise TypeError("net is one rank's share of a network; pass comm= as well, or net.gather()")
+    return nullcontext((net, ALONE))
+
+
+@contextmanager
+def _spread(net: Network, ranks: Ranks) -> Iterator[tuple[Network, Ranks]]:
+    with ranks.together():
+        own = check.instance("net", net, Network)._attributes()
+        if type(net) not in (Network, Share) or isinstance(net.activation, Unit):
+            raise TypeError("comm= takes a Network of ridge or radial units")
+        common = {name: own[name] for name in ("dim", "has_bias", "outputs", "alpha", "trainable")}
+        common |= {
+            "dtype": net.dtype.name,
+            "activation": repr(net.activation).split(" at 0x")[0],
+            "use of mass": net.given_mass is None,
+        }
+        ranks.require_same({f"the network's {name}": value for name, value in common.items()})
+        widths, hosts = ranks.each([net.width, zlib.crc32(socket.gethostname().encode())]).T
+        whole = check.integer("the width over all ranks", int(widths.sum()), most=2**32 - 64)
+        mass = np.full(net.width, 1 / whole) if net.given_mass is None else net.given_mass
+        place = {"first": int(widths[: ranks.rank].sum()), "whole_width": whole}
+        cores = (os.cpu_count() or 1) // int((hosts == hosts[ranks.rank]).sum())
+        with threads(max(min(_core.thread_limit(), cores), 1)):
+            yield Share._of(own | place | {"given_mass": mass, "_ranks": ranks}), ranks

@@ -1,0 +1,1 @@
+"""Runs in files, and what it takes to go on with one."""

@@ -1,0 +1,68 @@
+"""The file: an .npz archive, with the JSON in its array "metadata"."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..runtime import build_info
+from .codec import Encoder, decode
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FORMAT = 1
+_REFERRING = "arguments"  # the part whose mapped data stays in its own file
+
+
+def checked_path(name: str, path: PathLike) -> Path:
+    if not isinstance(path, (str, os.PathLike)):
+        raise TypeError(f"{name} must be a path, not {path!r}")
+    resolved = Path(path).expanduser().resolve()
+    if resolved.exists() and not resolved.is_file():
+        raise ValueError(f"{name} must be a file, and {path} is not")
+    return resolved
+
+
+def write(path: Path, content: str, parts: dict[str, Any]) -> None:
+    """The path holds the old file until it holds the whole new one."""
+    encoder, build = Encoder(), build_info()
+    metadata = {"format": FORMAT, "content": content}
+    metadata |= {"written_by": {name: build[name] for name in ("version", "simd", "compiler")}}
+    metadata |= {name: encoder(v, name, refer=name == _REFERRING) for name, v in parts.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, allow_pickle=False, metadata=json.dumps(metadata), **encoder.arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Path, content: str) -> dict[str, Any]:
+    with path.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            metadata = json.loads(str(arrays["metadata"]))
+            known = metadata["format"] <= FORMAT
+            if known and metadata["content"] == content:
+                return dict(decode(metadata, arrays))
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise ValueError(
+                f"{path} is not a whole saved {content}: it is cut off, damaged or of another kind "
+                f"({type(error).__name__}: {error})"
+            ) from None
+    if not known:
+        raise ValueError(
+            f"{path} has format {metadata['format']}, and this rhoflow reads up to {FORMAT}; "
+            "upgrade"
+        )
+    raise ValueError(f"{path} holds a {metadata['content']}, not a {content}")

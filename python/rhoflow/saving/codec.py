@@ -1,0 +1,152 @@
+"""Values as JSON and named arrays, and back. Reading builds only data, and rhoflow's own models."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._immutable import KINDS, Immutable
+from .._mapped import Mapped
+from ..activations.base import NAMED, Named
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Absent:
+    """Stands for a Python function or object, which a file does not hold."""
+
+    name: str
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(f"{self.name} was Python code, which a saved run does not hold")
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _kind(value: Any) -> str | None:
+    return next((name for name, kind in KINDS.items() if type(value) is kind), None)
+
+
+def plain(value: Any) -> Any:
+    """One of the types that the format has, or else `Absent`."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        return value.item()
+    if value is None or isinstance(value, (bool, int, float, str, list, tuple, Mapping, Absent)):
+        return value
+    if isinstance(value, Immutable) and _kind(value):
+        return value
+    if isinstance(value, (range, complex)) or hasattr(value, "__array__"):
+        array = np.asarray(value)
+        if not array.dtype.hasobject:
+            return array
+        return array.tolist() if array.ndim else Absent(type(value).__name__)
+    return Absent(str(getattr(value, "__name__", type(value).__name__)))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The numbers, texts, arrays and Python objects within a value."""
+    shown = plain(value)
+    if isinstance(shown, Immutable) and not isinstance(shown, Named):
+        shown = shown._attributes()
+    if isinstance(shown, (Mapping, list, tuple)):
+        for part in shown.values() if isinstance(shown, Mapping) else shown:
+            yield from leaves(part)
+    else:
+        yield value
+
+
+class Encoder:
+    """Each array is stored once, under a name that says where it first stood."""
+
+    def __init__(self) -> None:
+        self.arrays: Arrays = {}
+        self.names: dict[int, str] = {}
+
+    def __call__(self, value: Any, place: str, *, refer: bool = False) -> Any:
+        """With `refer`, an array that lies in a file stays there."""
+        value = plain(value)
+
+        def inner(part: Any, key: Any) -> Any:
+            return self(part, f"{place}/{key}", refer=refer)
+
+        if isinstance(value, Named):
+            return {"$activation": str(value)}
+        if isinstance(value, Immutable):
+            return {"$type": _kind(value)} | {k: inner(v, k) for k, v in value._stored().items()}
+        if isinstance(value, np.ndarray):
+            mapped = Mapped.of(value) if refer and value.dtype.kind == "f" else None
+            return {"$file": mapped._asdict()} if mapped else {"$array": self._name(value, place)}
+        if isinstance(value, Mapping):
+            if all(isinstance(key, str) and not key.startswith("$") for key in value):
+                return {key: inner(part, key) for key, part in value.items()}
+            return {"$pairs": [inner(list(pair), k) for k, pair in enumerate(value.items())]}
+        if isinstance(value, (list, tuple)):
+            parts = [inner(part, k) for k, part in enumerate(value)]
+            return parts if isinstance(value, list) else {"$tuple": parts}
+        if isinstance(value, Absent):
+            return {"$python": value.name}
+        finite = not isinstance(value, float) or math.isfinite(value)
+        return value if finite else {"$float": str(value)}
+
+    def _name(self, array: NDArray[Any], place: str) -> str:
+        if id(array) not in self.names:
+            name = re.sub(r"[^\w/]", "_", place)
+            while name in self.arrays:
+                name += "_"
+            self.arrays[name], self.names[id(array)] = array, name
+        return self.names[id(array)]
+
+
+def decode(node: Any, arrays: Arrays) -> Any:
+    if isinstance(node, list):
+        return [decode(part, arrays) for part in node]
+    if not isinstance(node, dict):
+        return node
+    parts = {key: decode(part, arrays) for key, part in node.items()}
+    match parts:
+        case {"$array": name}:
+            return arrays[name]
+        case {"$float": text}:
+            return float(text)
+        case {"$tuple": entries}:
+            return tuple(entries)
+        case {"$pairs": pairs}:
+            return dict(pairs)
+        case {"$activation": name}:
+            return NAMED[name]
+        case {"$python": name}:
+            return Absent(name)
+        case {"$file": where}:
+            try:
+                return Mapped(**where).opened()
+            except (OSError, ValueError):
+                return Absent(f"the file {where['path']}")
+        case {"$type": name, **attributes}:
+            if unknown := attributes.keys() - KINDS[name]._fields():
+                raise ValueError(f"a {name} has no {min(unknown)}")
+            return KINDS[name]._of(attributes)
+    return parts
+
+
+def without_python(value: Any) -> Any:
+    """As it would come back from a file."""
+    encoder = Encoder()
+    return decode(encoder(value, "", refer=True), encoder.arrays)
+
+
+def digest(value: Any, *, refer: bool = False) -> bytes:
+    """Python functions count by their names alone."""
+    encoder = Encoder()
+    total = hashlib.sha256(json.dumps(encoder(value, "", refer=refer), sort_keys=True).encode())
+    for _, array in sorted(encoder.arrays.items()):
+        total.update(f"{array.dtype.str}{array.shape}".encode())
+        total.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return total.digest()

@@ -1,0 +1,77 @@
+"""One network across MPI ranks."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import on_ranks
+import pytest
+import rhoflow as rf
+from reference import problem
+
+
+def launch(ranks, scene, folder):
+    launcher = Path(sys.executable).with_name("mpiexec")
+    command = [launcher, "-n", str(ranks), sys.executable, on_ranks.__file__, scene, folder]
+    return subprocess.run(command, capture_output=True, text=True, timeout=240)
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_any_number_of_ranks_agrees_with_one_process(ranks, tmp_path):
+    result = launch(ranks, "agreement", tmp_path)
+    assert result.returncode == 0, result.stderr
+    with np.load(tmp_path / "found.npz") as found:
+        for name, (function, net, data, options) in on_ranks.cases().items():
+            run = function(net, data, 0.3, **{"record": 4, **options})
+            f = run.predict(np.ones((2, net.dim))).ravel()
+            expected = np.r_[run.loss, f, run.final.mass, run.final.theta.ravel()]
+            np.testing.assert_allclose(found[name], expected, 1e-9, 1e-10, err_msg=name)
+
+
+def test_an_error_on_one_rank_ends_the_call_on_all(tmp_path):
+    result = launch(3, "failures", tmp_path)
+    assert result.returncode == 0, result.stderr
+    first, middle, last = (
+        dict(
+            line.split(": ", 1)
+            for line in (tmp_path / f"{rank}.txt").read_text("utf-8").splitlines()
+        )
+        for rank in range(3)
+    )
+    for name, kind in {
+        "observer": "ZeroDivision",
+        "type": "TypeError",
+        "ctrl-c": "Keyboard",
+    }.items():
+        assert last[name].startswith(kind)
+        assert first[name] == middle[name] == f"RankError: rank 2: {last[name]}"
+    assert middle["argument"] == last["argument"] == f"RankError: rank 0: {first['argument']}"
+    for name, words in {
+        "step": "step must be the same on every rank",
+        "data": "data must be the same",
+        "alpha": "the network's alpha must be the same",
+        "blow-up": "DivergenceError",
+        "formulas": ".sample(n)",
+        "kernel": ".gather()",
+        "then": "1 seed, 1 record",
+    }.items():
+        assert first[name] == middle[name] == last[name]
+        assert words in first[name]
+
+
+def test_ranks_save_together_on_sigterm_and_mend_a_torn_save(tmp_path):
+    assert launch(2, "killed", tmp_path).returncode != 0
+    files = sorted(tmp_path.iterdir())
+    assert [file.name for file in files] == ["run.rank0of2.npz", "run.rank1of2.npz"]
+    assert [rf.load(file).final.width for file in files] == [100, 201]
+    with pytest.raises(TypeError, match="no communicator"):
+        rf.load(files[0]).predict(np.ones((1, 5)))
+    files[1].rename(f"{files[1]}.next")  # as if it had been killed before its own rename
+    result = launch(2, "killed", tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_comm_must_be_a_communicator():
+    with pytest.raises(TypeError, match="mpi4py communicator"):
+        rf.sgd(*problem(3), 1, comm=2)

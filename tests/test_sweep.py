@@ -1,0 +1,179 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import rhoflow as rf
+from click.testing import CliRunner
+from distributed import Client, LocalCluster
+from pandas.testing import assert_frame_equal
+from rhoflow.cli import main
+
+GRID = {"width": np.array([4, 9]), "activation": ["relu", "tanh"], "t": 0.5}
+
+
+def make_trial():
+    def trial(width, activation, t):  # a local function, as a notebook's is
+        X = np.random.default_rng(0).normal(size=(20, 3))
+        net = rf.Network.random(width, 3, activation, seed=0)
+        return rf.sgd(net, rf.Dataset(X, X[:, 0]), t, seed=0, record=3)
+
+    return trial
+
+
+def by_hand():
+    rows = [
+        make_trial()(width, name, 0.5).to_frame().assign(width=width, activation=name, t=0.5)
+        for width in (4, 9)
+        for name in ("relu", "tanh")
+    ]
+    return pd.concat(rows, ignore_index=True)[["width", "activation", "t", "time", "loss"]]
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(2) as executor:
+        yield executor
+
+
+def test_local_processes_and_threads_give_the_tidy_table(pool):
+    for executor in (None, pool):
+        assert_frame_equal(
+            rf.sweep(make_trial(), GRID, executor=executor), by_hand(), check_exact=True
+        )
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+def test_on_a_dask_cluster(tmp_path):
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": tmp_path,
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        for executor in (client, client.get_executor()):
+            assert_frame_equal(
+                rf.sweep(make_trial(), GRID, executor=executor), by_hand(), check_exact=True
+            )
+        with pytest.warns(RuntimeWarning, match="1 of 2 points failed"):
+            table = rf.sweep(lambda k: os.getpid() // k, {"k": [0, 1]}, executor=client)
+        assert table["value"][1] != os.getpid()
+        (tmp_path / "study.py").write_text("def twice(k): return 2 * k")
+        words = ["sweep", f"{tmp_path}/study.py:twice", "k=0:3", "--out", str(tmp_path)]
+        assert (
+            CliRunner().invoke(main, [*words, "--scheduler", cluster.scheduler_address]).exit_code
+            == 0
+        )
+    assert pd.read_csv(tmp_path / "sweep.csv")["value"].tolist() == [0, 2, 4]
+
+
+def test_the_cores_are_shared_out_and_not_oversubscribed():
+    def threads(k):
+        from threadpoolctl import threadpool_info
+
+        pools = max(pool["num_threads"] for pool in threadpool_info())
+        return {"pid": os.getpid(), "ours": rf.build_info()["threads"], "pools": pools}
+
+    cores = rf.build_info()["threads"]
+    for count in (1, 2 * cores):
+        table = rf.sweep(threads, {"k": range(count)})
+        assert table.pid.nunique() * table[["ours", "pools"]].max(axis=None) <= cores
+        assert table.ours[0] == max(cores // count, 1)
+
+
+def test_a_point_that_fails_or_dies_costs_no_other_and_is_tried_again(tmp_path):
+    def trial(k):
+        with (tmp_path / "calls").open("a") as calls:
+            calls.write(str(k))
+        if k == 1 and not (tmp_path / "mended").exists():
+            os._exit(1)
+        return {"inverse": 1 / (k - 2 + (tmp_path / "mended").exists() * 9), "name": "=x"}
+
+    with pytest.warns(RuntimeWarning, match="2 of 5 points failed"):
+        first = rf.sweep(trial, {"k": range(5)}, folder=tmp_path / "points")
+    assert first.inverse.dropna().to_dict() == {0: -0.5, 3: 1, 4: 0.5}
+    assert "terminated" in first.error[1]
+    assert first.error[2].startswith("ZeroDivisionError: division by zero (in trial, line")
+    (tmp_path / "mended").touch()
+    second = rf.sweep(trial, [{"k": np.int64(k)} for k in range(5)], folder=tmp_path / "points")
+    assert sorted((tmp_path / "calls").read_text()) == list("0112234")
+    assert second.to_dict("list") == {
+        "k": [0, 1, 2, 3, 4],
+        "inverse": [-0.5, 1 / 8, 1 / 9, 1, 0.5],
+        "name": ["=x"] * 5,
+    }
+
+
+def test_ctrl_c_keeps_the_finished_points_and_does_not_wait(tmp_path, monkeypatch):
+    def stop(self, fraction):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(rf.sweeps.Progress, "update", stop)
+    with pytest.raises(KeyboardInterrupt):
+        rf.sweep(lambda k: time.sleep(k) or 0, {"k": [0, 10**6, 10**7]}, folder=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_folder_belongs_to_one_function(tmp_path, pool):
+    def power(x, k):
+        return x**k
+
+    sweep = partial(rf.sweep, grid={"x": [3]}, folder=tmp_path, executor=pool)
+    assert sweep(partial(power, k=2))["value"][0] == 9
+    for other in (partial(power, k=3), lambda x: x):
+        with pytest.raises(ValueError, match="holds results of power"):
+            sweep(other)
+    with pytest.raises(TypeError, match="points must be data"):
+        sweep(power, grid={"x": [np.sin]})
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        ({"a": [1, 2], "b": 3, "k": 0}, {"a": [1, 2], "b": [3, 3]}),
+        (pd.DataFrame({"a": [1]}, pd.Index(["x"], name="row")), {"row": ["x"], "a": [1]}),
+        (pd.Series({"a": 1.0, "b": 2.0}), {"a": [1.0], "b": [2.0]}),
+        (None, {"value": [None]}),
+        ({"a": [1, 2], "b": [1]}, "lists of one length"),
+        ({"k": 1}, "name of another column"),
+        (print, "numbers or text"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:1 of 1 points failed")
+def test_each_kind_of_result_is_the_same_fresh_and_kept(result, expected, tmp_path, pool):
+    for _ in range(2):
+        table = rf.sweep(lambda k: result, {"k": [0]}, executor=pool, folder=tmp_path)
+        if isinstance(expected, str):
+            assert expected in table.error[0]
+        else:
+            assert table.drop(columns="k").to_dict("list") == expected
+
+
+def test_the_command(tmp_path):
+    (tmp_path / "helper.py").write_text("SCALE = 10")
+    (tmp_path / "study.py").write_text(
+        "import helper\ndef trial(k, name): return {'r': helper.SCALE / k, 'n': len(name)}"
+    )
+
+    def command(*words, target="study.py:trial"):
+        return CliRunner().invoke(
+            main, ["sweep", str(tmp_path / target), *words, "--out", str(tmp_path)]
+        )
+
+    assert command("k=1:3,1e1", "name=relu,erf").exit_code == 0
+    assert pd.read_csv(tmp_path / "sweep.csv")[["r", "n"]].to_dict("list") == {
+        "r": [10, 10, 5, 5, 1, 1],
+        "n": [4, 3] * 3,
+    }
+    assert (
+        "1 of the points failed, the first with ZeroDivisionError"
+        in command("k=0,1", "name=a").output
+    )
+    assert "an axis is written" in command("k").output
+    assert "has no function 'trail'" in command("k=1", target="study.py:trail").output
