@@ -5,15 +5,25 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -n
 CPP := $(filter %.cpp %.hpp,$(SOURCES)) bench/peak.cpp
 # With WERROR=ON, as in CI, compiler warnings are errors.
 WERROR ?= OFF
+SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_saving.py
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
-.PHONY: demo test lint format bench limits peak timings clean
+.PHONY: demo test sanitize lint format bench limits peak timings clean
 
 demo: $(VENV)/.rhoflow
 	$(BIN)/rhoflow compare penguins --out out
 
 test: $(VENV)/.rhoflow $(VENV)/.test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2
+
+# The core's tests under ASan and UBSan, on the widest instruction set or on SIMD=avx2 or baseline.
+SIMD ?= $(shell $(BIN)/python -c "import rhoflow; print(rhoflow.build_info()['simd'])")
+sanitize: $(VENV)/.rhoflow $(VENV)/.test
+	$(INSTALL) --no-deps --upgrade --target $(VENV)/sanitized --config-settings=cmake.build-type=Debug \
+		--config-settings=cmake.define.RHOFLOW_SANITIZE=ON --config-settings=cmake.define.RHOFLOW_SETS=$(SIMD) .
+	PYTHONPATH=$(VENV)/sanitized ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 OMP_WAIT_POLICY=passive \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(BIN)/python -m pytest -q -n 2 --capture=sys $(SANITIZED)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -36,7 +36,7 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize(("loss", "outputs"), [("square", None), ("softmax", 3)])
 def test_predictions_are_within_tol_at_every_record(loss, outputs, options, dtype):
     net, data = problem(20, loss=loss, outputs=outputs, dtype=dtype)

@@ -32,7 +32,6 @@ AWKWARD = {
         {"schedule": lambda t: 50.0},
         {"weight_decay": 1e-3, "temperature": 1e-7},
     ],
-    ids=str,
 )
 @pytest.mark.parametrize("activation", ["relu", "tanh", rf.Polynomial([0, 0, 1])], ids=repr)
 @pytest.mark.parametrize("name", AWKWARD)
@@ -112,7 +111,6 @@ def test_a_large_step_that_settles_is_no_error():
         {"step": 1e-6, "schedule": lambda t: 0.01},
         {"step": 1e-6, "rates": 0.01},
     ],
-    ids=str,
 )
 def test_updates_lost_in_rounding_are_refused(options):
     net, data = problem(dtype=np.float32)

@@ -17,15 +17,21 @@ extern const InstructionSet table;
 }
 
 std::vector<const InstructionSet*> available_instruction_sets() {
-    std::vector<const InstructionSet*> sets{&baseline::table};
-#ifdef RHOFLOW_X86
+    std::vector<const InstructionSet*> sets;
+#ifdef RHOFLOW_HAS_BASELINE
+    sets.push_back(&baseline::table);
+#endif
+#ifdef RHOFLOW_HAS_AVX2
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         sets.push_back(&avx2::table);
+#endif
+#ifdef RHOFLOW_HAS_AVX512
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512vl"))
         sets.push_back(&avx512::table);
 #endif
+    if (sets.empty()) throw std::runtime_error("this build has no kernels for this processor");
     return sets;
 }
 

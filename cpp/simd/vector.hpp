@@ -15,8 +15,12 @@
 
 #include "simd/kernels.hpp"
 
-#define RHOFLOW_INLINE inline __attribute__((always_inline))
+#ifdef __SANITIZE_ADDRESS__ // inlined, the checks take very long to compile
+#define RHOFLOW_INLINE_LAMBDA
+#else
 #define RHOFLOW_INLINE_LAMBDA __attribute__((always_inline))
+#endif
+#define RHOFLOW_INLINE inline RHOFLOW_INLINE_LAMBDA
 #define RHOFLOW_UNROLL _Pragma("GCC unroll 16")
 
 namespace rhoflow::RHOFLOW_ISA {

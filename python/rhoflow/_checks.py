@@ -1,10 +1,13 @@
 """Argument checks. Each names the argument, what it was and what would do."""
 
+import contextlib
 import math
 import numbers
 import os
 import secrets
+import sys
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -24,7 +27,7 @@ def real(name: str, value: object) -> float:
         raise TypeError(f"{name} must be a real number, not {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value}")
-    return float(value)
+    return float(value) if abs(value) >= sys.float_info.min else 0.0  # its inverse would overflow
 
 
 def positive(name: str, value: object) -> float:
@@ -90,10 +93,16 @@ def seed(value: object) -> int:
 
 
 def float_type(value: DTypeLike) -> np.dtype[Any]:
-    dtype = np.dtype(value)
-    if dtype not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32 or float64, not {dtype}")
-    return dtype
+    with contextlib.suppress(TypeError, ValueError):
+        if np.dtype(value) in (np.float32, np.float64):
+            return np.dtype(value)
+    raise ValueError(f"dtype must be float32 or float64, not {value!r}")
+
+
+def path(name: str, value: object) -> Path:
+    if not isinstance(value, (str, os.PathLike)):
+        raise TypeError(f"{name} must be a path, not {value!r}")
+    return Path(value).expanduser()
 
 
 def fits_in_memory(what: str, size: float, advice: str) -> None:

@@ -142,7 +142,12 @@ def _fit_rates(errors: "DataFrame", repeats: int, rng: np.random.Generator) -> "
 
 
 def _listed(name: str, values: Any, each: Callable[[str, Any], Any]) -> list[Any]:
-    listed = sorted({each(f"each of {name}", value) for value in np.atleast_1d(values).tolist()})
+    listed = sorted(
+        {
+            each(f"each of {name}", value)
+            for value in np.atleast_1d(check.rectangular(name, values)).tolist()
+        }
+    )
     if not listed:
         raise ValueError(f"{name} is empty")
     return listed

@@ -67,7 +67,9 @@ class Dataset(Immutable):
         known = labels.classes_of(targets, loss, classes)
         if feature_names is None:
             feature_names = getattr(X, "columns", [f"x{k + 1}" for k in range(inputs.shape[1])])
-        if known is not None:
+        if known is None:
+            class_names = None
+        else:
             class_names = _names(
                 "class_names", known if class_names is None else class_names, len(known)
             )
@@ -108,7 +110,7 @@ class Dataset(Immutable):
             scale: Standardise the inputs of both sets by the mean and standard deviation of the
                 training rows. A column that is constant there is only centred.
         """
-        size = check.positive("test", test)
+        size, scale = check.positive("test", test), check.flag("scale", scale)
         held = (
             int(test)
             if isinstance(test, (int, np.integer))
@@ -124,7 +126,7 @@ class Dataset(Immutable):
         )
         order = np.random.default_rng(check.seed(seed)).permutation(len(self))
         train, held_out = self._rows(np.sort(order[held:])), self._rows(np.sort(order[:held]))
-        if check.flag("scale", scale):
+        if scale:
             mean, std = mean_and_std(train.X)
             before = self.scaling or (0.0, 1.0)
             scaling = (check.frozen(before[0] + before[1] * mean), check.frozen(before[1] * std))
@@ -218,7 +220,7 @@ def mean_and_std(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def _names(name: str, names: Any, count: int) -> tuple[str, ...]:
-    listed = tuple(map(str, names))
+    listed = tuple(map(str, names if np.iterable(names) else [names]))
     if len(listed) != count:
         raise ValueError(f"{name} must list {count} names, not {len(listed)}")
     return listed

@@ -306,7 +306,7 @@ def _masses(mass: ArrayLike, width: int) -> Floats:
 
 
 def listed_parts(name: str, parts: Iterable[str]) -> tuple[str, ...]:
-    if not isinstance(parts, Iterable):
+    if not np.iterable(parts):
         raise TypeError(f"{name} must list parts, such as ('a', 'w'), not be {parts!r}")
     chosen = {check.one_of(f"each of {name}", part, PARTS) for part in parts}
     return tuple(part for part in PARTS if part in chosen)

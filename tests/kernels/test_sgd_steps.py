@@ -68,14 +68,14 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("batch", [1, 5, 200, None])
 @pytest.mark.parametrize("dim", [3, 60])
 def test_options(dim, batch, options, dtype):
     assert_follows_the_loop(*problem(35, 300, dim, dtype=dtype), batch=batch, **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"temperature": 0.1}, {"optimizer": rf.Adam()}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"temperature": 0.1}, {"optimizer": rf.Adam()}])
 @pytest.mark.parametrize("trainable", ["a", "w", "b", "aw"])
 def test_a_frozen_part_never_changes(trainable, options):
     net, data = problem(trainable=tuple(trainable))

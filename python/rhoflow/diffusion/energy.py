@@ -42,7 +42,7 @@ class Energy(Immutable):
             potential=_as_potential("potential", potential),
             interaction=_as_potential("interaction", interaction),
             force=Sum() if force is None else force if isinstance(force, Force) else Force(force),
-            temperature=tuple(temperature) if np.ndim(temperature) else temperature,  # type: ignore[arg-type]
+            temperature=tuple(temperature) if np.iterable(temperature) else temperature,
         )
         if not self._heats:
             raise ValueError("temperature must have an entry for each axis, and has none")

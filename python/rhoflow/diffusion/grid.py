@@ -159,7 +159,7 @@ def as_box(name: str, bounds: ArrayLike) -> Floats:
 
 
 def _by_axis(name: str, value: Any, dim: int) -> list[Any]:
-    values = list(value) if np.ndim(value) else [value] * dim
+    values = list(value) if np.iterable(value) else [value] * dim
     if len(values) != dim:
         raise ValueError(f"{name} must have an entry for each of the {dim} axes, not {len(values)}")
     return values

@@ -39,10 +39,10 @@ class Potential(Immutable):
     dim: int | None = None  # if it has one of its own
 
     def __call__(self, x: ArrayLike, t: float = 0.0) -> Floats:
-        return self._evaluate(self._points(x), t, slopes=False)[0]
+        return self._evaluate(self._points(x), check.real("t", t), slopes=False)[0]
 
     def gradient(self, x: ArrayLike, t: float = 0.0) -> Floats:
-        return self._evaluate(self._points(x), t, slopes=True)[1]
+        return self._evaluate(self._points(x), check.real("t", t), slopes=True)[1]
 
     def __add__(self, other: "Potential") -> "Potential":
         if not isinstance(other, Potential):

@@ -17,6 +17,7 @@ from ..objectives import Data, objective_of
 from ..run import Run, ToleranceError
 from .call import Call
 from .flow import FlowOptions, gradient_flow
+from .networks import measurements
 
 _COPIES = 8
 _STUDENT_T = 3.5  # its 99% point, for 7 degrees of freedom
@@ -64,6 +65,7 @@ def mean_field(
     check.keywords(options, FlowOptions.__optional_keys__)
     check.instance("model", model, InfiniteNetwork)
     objective = objective_of(model._template, data)
+    measurements(model._template, data, test)
     tol, t = check.positive("tol", tol), check.non_negative("t", t)
     default = 2**20 if objective.rows > 0 else 2**14
     widest = check.integer("max_width", default if max_width is None else max_width, 16)
@@ -71,9 +73,7 @@ def mean_field(
     # A prediction error δ moves the loss by up to δ times the residual.
     flow_tol = min(max(tol / (10 * objective.scale**2), 1e-10), 1e-3)
     path: dict[str, Any] = {name: value for name, value in options.items() if name not in _WATCHING}
-    watching = {
-        name: value for name, value in call.arguments.items() if name in _WATCHING and value
-    }
+    watching = {name: value for name, value in call.arguments.items() if name in _WATCHING}
     clouds = _Clouds(call, t, partial(gradient_flow, data=data, t=t, tol=flow_tol, **path))
 
     means: list[Floats] = []

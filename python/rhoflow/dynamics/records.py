@@ -20,7 +20,7 @@ DEFAULT_RECORDS = 101
 def log_times(t: float, count: int = DEFAULT_RECORDS, *, first: float | None = None) -> Floats:
     """`count` times for `record=`: 0, then evenly spaced in log from `first` (t/10⁴) to t."""
     t, count = check.positive("t", t), check.integer("count", count, 2)
-    first = t * 1e-4 if first is None else check.positive("first", first)
+    first = check.positive("first", t * 1e-4 if first is None else first)
     if first >= t:
         raise ValueError(f"first must be below t = {t}, not {first}")
     return np.append(0.0, np.geomspace(t, first, count - 1)[::-1])

@@ -31,7 +31,7 @@ def default_step(settings: SgdSettings) -> float:
 
     # Noise spreads each weight by 2τt, or by τ/λ under weight decay.
     decay = min(motion.weight_decay[: len(settings.net._columns)])
-    span = 1 / decay if decay else 2 * settings.t * speed * max(motion.rates)
+    span = 1 / decay if decay > 1e-30 else 2 * settings.t * speed * max(motion.rates)
     curvature = probe.curvature(settings.batch, settings.temperature.largest(settings.t) * span)
     curvature += max(np.multiply(motion.rates, motion.weight_decay))
     if not math.isfinite(curvature):

@@ -44,6 +44,8 @@ def descend(
     theta = check.instance("family", family, Family)._checked("start", start)
     t, (into, out_of) = check.non_negative("t", t), family._chart()
     check.function("loss", loss)
+    if gradient is not None:
+        check.function("gradient", gradient)
 
     def slope(point: Floats) -> Floats:
         here = out_of(point)

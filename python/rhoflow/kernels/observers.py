@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _checks as check
 from .._checks import Floats
 from ..objectives import Data, dataset_for
 from .matrices import Model, ntk
@@ -13,7 +14,9 @@ from .matrices import Model, ntk
 
 def kernel_drift(start: Model, X: ArrayLike | Data) -> Callable[[Model], float]:
     """The observer ‖H − H₀‖/‖H₀‖, in Frobenius's norm, where H₀ is the kernel of `start` on X."""
-    inputs = dataset_for("kernel_drift", X).X if isinstance(X, Data) else np.array(X)
+    inputs = (
+        dataset_for("kernel_drift", X).X if isinstance(X, Data) else check.floats("X", X).copy()
+    )
     first = ntk(start, inputs)
     if not first.any():
         raise ValueError("the kernel of start is zero on X, so it has no relative drift")
@@ -29,7 +32,7 @@ def kernel_alignment(data: Data, *, centered: bool = False) -> Callable[[Model],
     rows = dataset_for("kernel_alignment", data)
     y = (rows.y[:, None] == rows.classes if rows.loss == "softmax" else rows.y).astype(float)
     y = y.reshape(len(y), -1)
-    y -= centered * y.mean(axis=0)
+    y -= check.flag("centered", centered) * y.mean(axis=0)
     return partial(_alignment, rows.X, y / (_norm(y) or 1), centered)
 
 

@@ -122,7 +122,9 @@ def histogram(
         *([] if limit is None else [check.instance("limit", limit, Network)]),
     ]
     values = [
-        np.linalg.norm(cloud.w, axis=1) if of is None else check.floats("what of gives", of(cloud))
+        np.linalg.norm(cloud.w, axis=1)
+        if of is None
+        else check.floats("what of gives", check.function("of", of)(cloud))
         for cloud in clouds
     ]
     if any(found.shape != (cloud.width,) for found, cloud in zip(values, clouds, strict=True)):

@@ -27,7 +27,11 @@ def compare(
     """
     if not isinstance(runs, Mapping) or not runs:
         raise TypeError('runs must map names to runs, as in {"SGD": run}')
-    name = name or next(iter(check.instance("each of runs", next(iter(runs.values())), Run)))
+    first, test = (
+        check.instance("each of runs", next(iter(runs.values())), Run),
+        check.flag("test", test),
+    )
+    name = next(iter(first)) if name is None else check.instance("name", name, str)
     curves = [
         (f"{title}{suffix}", run.times, run[key].reshape(len(run.times), -1), colour, dashes)
         for (title, run), colour in zip(runs.items(), style.colours(len(runs)), strict=True)

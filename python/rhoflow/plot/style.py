@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from .. import _checks as check
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -20,10 +22,10 @@ def colours(count: int) -> Any:
 
 
 def axes(ax: "Axes | None") -> "Axes":
-    if ax is None:
-        from matplotlib import pyplot
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
 
-        ax = pyplot.subplots(layout="constrained")[1]
+    ax = pyplot.subplots(layout="constrained")[1] if ax is None else check.instance("ax", ax, Axes)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

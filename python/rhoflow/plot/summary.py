@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from .. import _checks as check
 from ..dataset import Dataset
 from ..network import Network
 from ..run import Run
@@ -19,6 +20,7 @@ def summary(start: Network, runs: Mapping[str, Run[Network]], data: Dataset) -> 
     """The loss curves; then, for the last run, its fit and its particles before and after."""
     from matplotlib import pyplot
 
+    check.instance("data", data, Dataset)
     figure, ((curves, regions), (before, after)) = pyplot.subplots(
         2, 2, figsize=(10, 8), layout="constrained"
     )

@@ -41,7 +41,7 @@ class MDP(Immutable):
         count = len(paid)
         moves = _chances("transitions", transitions, (*paid.shape, count))
         stops = _chances(
-            "ends", np.full(paid.shape, ends) if np.ndim(ends) == 0 else ends, paid.shape
+            "ends", np.full(paid.shape, ends) if not np.iterable(ends) else ends, paid.shape
         )
         first = _chances("start", np.full(count, 1 / count) if start is None else start, (count,))
         totals = moves.sum(axis=2) + stops

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .. import _checks as check
 from ..runtime import build_info
 from .codec import Encoder, decode
 
@@ -18,9 +19,7 @@ _REFERRING = "arguments"  # the part whose mapped data stays in its own file
 
 
 def checked_path(name: str, path: PathLike) -> Path:
-    if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(f"{name} must be a path, not {path!r}")
-    resolved = Path(path).expanduser().resolve()
+    resolved = check.path(name, path).resolve()
     if resolved.exists() and not resolved.is_file():
         raise ValueError(f"{name} must be a file, and {path} is not")
     return resolved

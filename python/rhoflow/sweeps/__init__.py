@@ -105,13 +105,12 @@ def _points(grid: Any) -> list[Point]:
     points: list[Any] = []
     if isinstance(grid, Mapping):
         many = {
-            name: hasattr(v, "__iter__") and not isinstance(v, (str, Mapping))
-            for name, v in grid.items()
+            name: np.iterable(v) and not isinstance(v, (str, Mapping)) for name, v in grid.items()
         }
         axes = [list(values) if many[name] else [values] for name, values in grid.items()]
         check.integer("the number of points", math.prod(map(len, axes)), 0, _MOST_POINTS)
         points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*axes)]
-    elif isinstance(grid, Iterable):
+    elif np.iterable(grid):
         points = list(grid)
     if not points or not all(
         isinstance(p, Mapping) and all(isinstance(k, str) for k in p) for p in points

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .. import _checks as check
 from ..saving import archive
 from ..saving.archive import PathLike
 from ..saving.codec import Absent, digest, leaves, plain
@@ -17,7 +18,7 @@ class Folder:
     def __init__(
         self, path: PathLike, function: Callable[..., Any], points: list[dict[str, Any]]
     ) -> None:
-        self.path, self.function = Path(path).expanduser(), _identity(function)
+        self.path, self.function = check.path("folder", path), _identity(function)
         for leaf in leaves(points):
             if isinstance(plain(leaf), Absent):
                 raise TypeError(

@@ -58,7 +58,9 @@ def read_with_notes(
     check.one_of("decimal", decimal, (".", ","))
     if loss is not None:
         check.one_of("loss", loss, LOSSES)
-    sheet = Sheet(path, check.instance("target", target, str), decimal, encoding)
+    sheet = Sheet(
+        check.path("path", path), check.instance("target", target, str), decimal, encoding
+    )
     notes = sheet.notes
     as_text = sheet.find_all(categorical)
     chosen = sheet.other_columns() if features is None else sheet.find_all(features)
