@@ -5,7 +5,9 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -n
 CPP := $(filter %.cpp %.hpp,$(SOURCES)) bench/peak.cpp
 # With WERROR=ON, as in CI, compiler warnings are errors.
 WERROR ?= OFF
-SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_saving.py
+# Left out: tests whose time goes into statistics, or into Python.
+SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_saving.py \
+	-k "not (large_samples or stated_error or for_a_link or ctrl_c)"
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
 .PHONY: demo test sanitize lint format bench limits peak timings clean

@@ -75,6 +75,17 @@ def failures(comm, folder):
         "argument": lambda: rf.gradient_flow(
             share, data, 1, tol=1e-3, comm=comm, progress="no" if comm.rank == 0 else False
         ),
+        "gather": lambda: rf.sgd(
+            share, data, 1, comm=comm, observe={"x": lambda n: 1 // (not last) * n.gather().width}
+        ),
+        "schedule": lambda: rf.sgd(
+            share, data, 1, step=0.1, schedule=lambda t: 1 + last * t, comm=comm
+        ),
+        "file": lambda: (
+            rf.sgd(share, data, 0.1, comm=comm).save(folder / "one.npz"),
+            comm.Barrier(),
+            rf.load(folder / "one.rank0of3.npz").resume(1, comm=comm),
+        ),
         "type": lambda: rf.sgd(None if last else share, data, 1, comm=comm),
         "step": lambda: rf.sgd(share, data, 1, step=0.1 + 0.01 * last, comm=comm),
         "data": lambda: rf.gradient_flow(share, rf.Dataset(data.X + last, data.y), 1, comm=comm),

@@ -149,13 +149,15 @@ CALLS = {
     rf.plot.fit: call(*TINY),
     rf.plot.histogram: call(NET),
     rf.plot.particles: call(NET),
+    rf.plot.overlay: call(KEPT, KEPT),
+    rf.to_frame: call({"run": KEPT}),
     rf.plot.paths: call(KEPT),
     rf.plot.summary: call(NET, {"run": KEPT}, DATA),
 }
-# Results and errors, which users get and do not make; and what takes no arguments.
+# Results and errors, which users get and do not make; and what has no named argument.
 UNCALLED = {
     *(rf.Run, rf.DivergenceError, rf.ToleranceError, rf.RankError, rf.KernelPredictor),
-    *(rf.build_info, ica.Unmixing, policy.Policy),
+    *(rf.build_info, rf.plot.panels, ica.Unmixing, policy.Policy),
 }
 
 

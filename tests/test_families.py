@@ -143,3 +143,22 @@ def test_a_stream_can_be_continued_and_a_far_start_is_forgotten():
 def test_misuse_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("truth", [[1000, 1], [0, 1e-3], [-1e6, 1e4]])
+def test_a_far_start_is_forgotten(truth):
+    normal = Gaussian()
+    x = normal.sample(truth, 2000, seed=0)
+    found = estimate(normal, x, [0, 1]).final
+    np.testing.assert_allclose(found, [x.mean(), x.std()], rtol=0, atol=3e-3 * truth[1])
+
+
+def test_a_far_start_is_forgotten_in_a_family_of_ones_own(rng):
+    poisson = Family(
+        lambda rate, x: x / rate[0] - 1,
+        fisher=lambda rate: 1 / rate,
+        valid=lambda rate: rate[0] > 0,
+    )
+    x = rng.poisson(1000, 2000)
+    run = estimate(poisson, x, [1])
+    assert abs(run.final[0] - x.mean()) < 0.3 * run["error"][-1]

@@ -271,3 +271,28 @@ def test_a_step_that_is_too_large_blows_up():
 def test_misuse_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         rf.natural_gradient(**dict(zip(("net", "data"), problem(), strict=True)) | options)
+
+
+def test_the_optimiser_does_not_stop_on_a_slope_that_a_large_column_or_offset_hides(rng):
+    X = rng.normal(size=(200, 3))
+    linear = rf.Network.random(64, 3, bias=True, seed=0, trainable=["a"])
+    for net, data in (
+        (linear, rf.Dataset(X * [1e5, 1, 1], X[:, 1])),
+        (rf.Network.random(16, 3, "tanh", bias=True, seed=0), rf.Dataset(X, X[:, 1] + 1e6)),
+    ):
+        run = rf.natural_gradient(net, data, record=2)
+        assert run.loss[-1] < 1e-3 or not run.stats["converged"]
+    assert rf.natural_gradient(linear, rf.Dataset(X, np.sin(9 * X[:, 0]))).stats["converged"]
+    coarse = rf.Network.random(8, 3, "tanh", seed=0, alpha=1e6, centered=True, dtype=np.float32)
+    assert not rf.natural_gradient(coarse, rf.Dataset(X[:12], X[:12, 0])).stats["converged"]
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize(("std", "size"), [(1e-2, 1), (1e-4, 1), (1e-4, 100), (1, 100)])
+def test_the_default_damping_holds_a_small_start(activation, std, size, rng):
+    X = rng.normal(size=(200, 3))
+    data = rf.Dataset(X, size * (np.tanh(X[:, 0]) + 0.5 * X[:, 1] * X[:, 2]))
+    net = rf.Network.random(16, 3, activation, a_std=std, w_std=std, seed=0)
+    run = rf.natural_gradient(net, data, 5)
+    assert run.loss.max() < 1.1 * run.loss[0]
+    assert run.loss[-1] < 0.7 * run.loss[0]

@@ -166,3 +166,16 @@ def test_a_gaussian_policy_learns_its_mean_and_narrows():
 def test_misuse_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_what_is_earned_on_the_way_does_not_move_the_average_reward_flow():
+    lingering = MDP(np.eye(2)[[[0, 1], [1, 1]]], [[1, 0], [0, 0]])
+    assert not policy_gradient(lingering, np.zeros((2, 2)), 10).final.any()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_natural_flow_climbs_on_deterministic_worlds(seed):
+    rng = np.random.default_rng(seed)
+    world = MDP(np.eye(5)[rng.integers(5, size=(5, 2))], rng.random((5, 2)))
+    run = policy_gradient(world, np.zeros((5, 2)), 300, record=31)
+    assert np.diff(run["value"]).min() > -1e-7

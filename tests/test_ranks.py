@@ -41,6 +41,7 @@ def test_an_error_on_one_rank_ends_the_call_on_all(tmp_path):
     )
     for name, kind in {
         "observer": "ZeroDivision",
+        "gather": "ZeroDivision",
         "type": "TypeError",
         "ctrl-c": "Keyboard",
     }.items():
@@ -51,13 +52,14 @@ def test_an_error_on_one_rank_ends_the_call_on_all(tmp_path):
         "step": "step must be the same on every rank",
         "data": "data must be the same",
         "alpha": "the network's alpha must be the same",
+        "schedule": "the function in schedule must be the same",
+        "file": "the saved run is of rank",
         "blow-up": "DivergenceError",
         "formulas": ".sample(n)",
         "kernel": ".gather()",
         "then": "1 seed, 1 record",
     }.items():
-        assert first[name] == middle[name] == last[name]
-        assert words in first[name]
+        assert all(words in rank[name] for rank in (first, middle, last))
 
 
 def test_ranks_save_together_on_sigterm_and_mend_a_torn_save(tmp_path):
@@ -67,7 +69,10 @@ def test_ranks_save_together_on_sigterm_and_mend_a_torn_save(tmp_path):
     assert [rf.load(file).final.width for file in files] == [100, 201]
     with pytest.raises(TypeError, match="no communicator"):
         rf.load(files[0]).predict(np.ones((1, 5)))
-    files[1].rename(f"{files[1]}.next")  # as if it had been killed before its own rename
+    assert "is of 2 ranks, not 3" in launch(3, "killed", tmp_path).stderr
+    files[1].rename(
+        tmp_path / f"next.{files[1].name}"
+    )  # as if it had been killed before its own rename
     result = launch(2, "killed", tmp_path)
     assert result.returncode == 0, result.stderr
 

@@ -388,3 +388,35 @@ def test_the_commands_resume_and_plot(tmp_path, path):
     assert "schedule (slowing)" in command("resume", path).output
     run("optimiser", 2).save(path)
     assert "to t=4," in command("resume", path, "--time", 4).output
+
+
+def test_changes_that_are_easy_to_miss_are_refused(tmp_path, path):
+    def refused(name, first, second):
+        path.unlink(missing_ok=True)
+        rf.sgd(**{"net": NET, "data": DATA, "t": 1, "checkpoint": path, name: first})
+        with pytest.raises(ValueError, match=f"another {name}"):
+            rf.sgd(**{"net": NET, "data": DATA, "t": 1, "checkpoint": path, name: second})
+
+    refused("data", rf.Dataset(mapped(tmp_path), DATA.y), rf.Dataset(5 * X, DATA.y))
+    refused("temperature", lambda t: 0.1 * (t < 2), lambda t: 0.1 * (t < 0.99))
+    refused(
+        "net", *(NET.replace(w=9 * NET.w, activation=lambda z, c=c: z.clip(0, c)) for c in (12, 30))
+    )
+
+
+def test_a_schedule_is_known_as_it_was_at_the_call():
+    scale = 0.1
+    first = rf.sgd(NET, DATA, 1, schedule=lambda t: scale / (1 + t))
+    scale = 1.0
+    with pytest.raises(ValueError, match="another schedule"):
+        first.resume(2)
+    assert first.resume(2, schedule=lambda t: 0.1 / (1 + t)).times[-1] == 2
+
+
+def test_a_checkpoint_never_stands_in_for_another_run_or_a_shorter_one(tmp_path, path):
+    rf.sgd(NET, DATA, 1).resume(2, checkpoint=path)
+    with pytest.raises(ValueError, match="is of another run"):
+        rf.sgd(NET, DATA, 1).resume(2, checkpoint=path)
+    rf.mean_field(rf.InfiniteNetwork(3, "tanh"), DATA, 1, checkpoint=tmp_path / "limit.npz")
+    with pytest.raises(ValueError, match="t = 1 or later"):
+        rf.mean_field(rf.InfiniteNetwork(3, "tanh"), DATA, 0.1, checkpoint=tmp_path / "limit.npz")

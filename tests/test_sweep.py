@@ -1,7 +1,12 @@
 import os
+import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -129,8 +134,53 @@ def test_a_folder_belongs_to_one_function(tmp_path, pool):
     for other in (partial(power, k=3), lambda x: x):
         with pytest.raises(ValueError, match="holds results of power"):
             sweep(other)
-    with pytest.raises(TypeError, match="points must be data"):
-        sweep(power, grid={"x": [np.sin]})
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (Path("a.npy"), Path("b.npy")),
+        (SimpleNamespace(lr=1), SimpleNamespace(lr=10)),
+        (np.float32, np.float64),
+        (lambda z: z + 1, lambda z: z + 2),
+        (np.sin, np.cos),
+        tuple(rf.Network.random(2, 2, name, seed=0) for name in ("relu", "tanh")),
+    ],
+)
+def test_a_folder_tells_python_objects_apart(pair, tmp_path, pool):
+    def name_of(thing):
+        return repr(thing)
+
+    for _ in range(2):
+        table = rf.sweep(
+            name_of, [{"thing": each} for each in pair], folder=tmp_path, executor=pool
+        )
+        assert table["value"].tolist() == list(map(repr, pair))
+    rf.sweep(partial(name_of, pair[0]), [{}], folder=tmp_path, executor=pool)
+    with pytest.raises(ValueError, match="other values bound"):
+        rf.sweep(partial(name_of, pair[1]), [{}], folder=tmp_path, executor=pool)
+
+
+def test_a_failure_leaves_whole_numbers_whole(pool):
+    with pytest.warns(RuntimeWarning):
+        table = rf.sweep(lambda k: (2**62 + 1) // k, {"k": [0, 1]}, executor=pool)
+    assert table["value"][1] == 2**62 + 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_points_save_their_own_checkpoints_when_the_sweep_is_stopped(number, tmp_path):
+    script = f"""
+import os, rhoflow as rf
+def trial(parent):
+    stop = lambda net: os.kill(parent, {int(number)}) or 0
+    net, data = rf.Network.random(9, 2, seed=0), rf.Dataset([[1, 2]], [1])
+    options = dict(observe=dict(stop=stop), checkpoint="{tmp_path}/run.npz")
+    rf.sgd(net, data, 1e9, step=0.01, record=2, **options)
+rf.sweep(trial, dict(parent=os.getpid()))
+"""
+    # The pipes close only when the worker has ended too.
+    subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert rf.load(tmp_path / "run.npz").method == "SGD"
 
 
 @pytest.mark.parametrize(
@@ -175,5 +225,9 @@ def test_the_command(tmp_path):
         "1 of the points failed, the first with ZeroDivisionError"
         in command("k=0,1", "name=a").output
     )
+    (tmp_path / "echo.py").write_text("def trial(v): return repr(v)")
+    assert command("v=false,None,-1:4:3,-inf,tanh", target="echo.py:trial").exit_code == 0
+    shown = pd.read_csv(tmp_path / "sweep.csv", dtype=str, keep_default_na=False)["value"]
+    assert shown.tolist() == ["False", "None", "-1", "2", "-inf", "'tanh'"]
     assert "an axis is written" in command("k").output
     assert "has no function 'trail'" in command("k=1", target="study.py:trail").output

@@ -1,5 +1,8 @@
 """How wide two-layer networks learn: SGD and the mean-field flow, on one model and one clock."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from . import _core, datasets, diffusion, families, ica, plot, policy, reduced
 from .activations import PiecewiseLinear, Polynomial, Radial, Unit, activation
 from .bound import measure_bound
@@ -26,10 +29,21 @@ from .optimality import lowest_particle, optimality_gap
 from .populations import GaussianTeacher, MultiIndex, Sampler, TwoGaussians
 from .quantities import first_variation, interaction, loss, potential, velocity
 from .ranks.exchange import RankError
-from .run import DivergenceError, Run, ToleranceError, load
+from .run import DivergenceError, Run, ToleranceError, load, to_frame
 from .runtime import build_info, threads
 from .sweeps import sweep
 from .tables import read_table
+
+if TYPE_CHECKING:
+    from . import estimators as estimators
+else:
+
+    def __getattr__(name: str) -> Any:
+        """`rf.estimators` imports scikit-learn, so it waits until it is used."""
+        if name != "estimators":
+            raise AttributeError(f"module 'rhoflow' has no attribute {name!r}")
+        return importlib.import_module(".estimators", __name__)
+
 
 __version__ = _core.version
 
@@ -92,6 +106,7 @@ __all__ = [
     "sliced_wasserstein",
     "sweep",
     "threads",
+    "to_frame",
     "velocity",
     "wasserstein",
 ]

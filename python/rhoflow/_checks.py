@@ -21,13 +21,14 @@ _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def real(name: str, value: object) -> float:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
+    if getattr(value, "shape", None) == ():  # of NumPy, torch or JAX
+        value = value.item()  # type: ignore[attr-defined]
     if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value}")
-    return float(value) if abs(value) >= sys.float_info.min else 0.0  # its inverse would overflow
+    number = float(value)
+    return number if abs(number) >= sys.float_info.min else 0.0  # its inverse would overflow
 
 
 def positive(name: str, value: object) -> float:
@@ -119,7 +120,7 @@ def rectangular(name: str, value: ArrayLike) -> NDArray[Any]:
     if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and value.mask.any():
         raise ValueError(f"{name} has masked entries; drop or fill them")
     try:
-        return np.asarray(value)
+        return np.asarray(value.detach() if hasattr(value, "detach") else value)
     except ValueError as error:
         raise ValueError(f"{name} must be an array with rows of one length: {error}") from None
 

@@ -1,7 +1,7 @@
 """The base of models and data."""
 
 import inspect
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,11 +18,14 @@ class Immutable:
     The public ones are annotated, and their names are part of the file format.
     """
 
+    _kind: ClassVar[str]
+
     def __init_subclass__(cls) -> None:
         package, _, module = cls.__module__.partition(".")
         if package == "rhoflow":
             namespace = module.partition(".")[0]
-            KINDS[f"{namespace}." * (namespace in _NAMESPACES) + cls.__name__] = cls
+            cls._kind = f"{namespace}." * (namespace in _NAMESPACES) + cls.__name__
+            KINDS[cls._kind] = cls
 
     @classmethod
     def _of(cls, attributes: dict[str, Any]) -> Self:

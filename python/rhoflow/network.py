@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,6 +13,9 @@ from ._checks import Floats
 from ._immutable import Immutable
 from ._native import Cloud, NativeActivation, sized
 from .activations import Activation, ActivationLike, Radial, Unit
+
+if TYPE_CHECKING:
+    import torch
 
 T = TypeVar("T")
 PARTS = ("a", "w", "b")
@@ -174,6 +177,27 @@ class Network(Immutable):
         names = (*PARTS, "activation", "alpha", "trainable")
         arguments = {name: getattr(source, name) for name in names}
         return type(self)(**{**arguments, "mass": self.given_mass, **changes})
+
+    def to_torch(self) -> "torch.nn.Sequential":
+        """Linear, the activation and Linear, with the same outputs, always as (n, c).
+
+        A step ε of `sgd` is torch's SGD on L with lr = εN/α² for the first layer and ε/N for the
+        last.
+        """
+        from .pytorch import to_torch
+
+        return to_torch(self)
+
+    @staticmethod
+    def from_torch(module: "torch.nn.Sequential", *, alpha: float | None = None) -> "Network":
+        """From Sequential(Linear, an activation, Linear), with the same outputs.
+
+        By default α = N, where both layers have lr = ε/N. A bias in the last layer becomes one more
+        unit, with w = 0.
+        """
+        from .pytorch import from_torch
+
+        return from_torch(module, alpha)
 
     def __repr__(self) -> str:
         shown = {

@@ -1,6 +1,6 @@
 """What a dynamic returns."""
 
-from collections.abc import Iterator, KeysView
+from collections.abc import Iterator, KeysView, Mapping
 from dataclasses import dataclass, fields
 from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
@@ -88,9 +88,15 @@ class Run(Generic[State]):
         return compare({self.method: self}, name, ax=ax)
 
     def save(self, path: PathLike) -> None:
-        """Write it, with its data and settings, as an .npz archive that `rf.load` reads."""
+        """Write it, with its data and settings, as an .npz archive that `rf.load` reads.
+
+        Across ranks each writes a file of its own, with its rank in the name.
+        """
         own = {name: value for name, value in vars(self).items() if name != "origin"}
-        archive.write(archive.checked_path("path", path), "run", own | self.origin.parts())
+        file, rank = archive.checked_path("path", path), self.origin.settled.get("rank")
+        archive.write(
+            archive.of_rank(file, *rank) if rank else file, "run", own | self.origin.parts()
+        )
 
     def resume(self, t: float | None = None, **again: Any) -> "Run[State]":
         """Go on to the end time t, or to the first one, on the path that an unbroken run takes.
@@ -114,6 +120,20 @@ class Run(Generic[State]):
             f"Run({self.method} to t={self.stats['time']:g}, {len(self.times)} records{change}, "
             f"{self.stats['steps']:,} steps in {self.stats['seconds']:.3g} s{verdict})"
         )
+
+
+def checked_runs(runs: Mapping[str, Run[Any]]) -> Mapping[str, Run[Any]]:
+    if not (isinstance(runs, Mapping) and runs and all(isinstance(r, Run) for r in runs.values())):
+        raise TypeError('runs must map names to runs, as in {"SGD": run}')
+    return runs
+
+
+def to_frame(runs: Mapping[str, Run[Any]]) -> "DataFrame":
+    """The records of several runs in one table, with their names in the column "method"."""
+    import pandas as pd
+
+    frames = {name: run.to_frame() for name, run in checked_runs(runs).items()}
+    return pd.concat(frames, names=["method"]).reset_index("method").reset_index(drop=True)
 
 
 class Resumed(NamedTuple):

@@ -126,3 +126,17 @@ def test_the_index_runs_from_a_permutation_to_a_flat_matrix():
 def test_misuse_is_named(X, message):
     with pytest.raises(ValueError, match=message):
         unmix(X)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_on_off_sources_are_separated(seed):
+    rng = np.random.default_rng(seed)
+    sources, mixing = rng.random((20_000, 3)) < 0.35, rng.normal(size=(3, 3))
+    assert rf.ica.amari_index(rf.ica.unmix(sources @ mixing.T, seed=0).unmixing @ mixing) < 0.02
+
+
+def test_a_channel_that_varies_by_rounding_alone_is_left_out(rng):
+    X = np.c_[rng.laplace(size=(20_000, 3)) @ rng.normal(size=(3, 3)), np.full(20_000, 5.0)]
+    X[3, 3] += 1e-5
+    with pytest.warns(UserWarning, match="rank 3"):
+        assert rf.ica.unmix(X.astype(np.float32), seed=0).converged

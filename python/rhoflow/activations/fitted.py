@@ -79,7 +79,21 @@ class Fitted(Activation):
         parts = {size: saved[f"float{8 * size}"] for size in _ACCURACY if saved}
         return {size: _Fit(edges, rows, size) for size, (edges, rows) in parts.items()}
 
+    def _matches(self, other: "Fitted") -> bool:
+        """Wherever this one has been used."""
+        edges = max((self._fit(size).edges for size in _ACCURACY), key=lambda found: found[-1])
+        z = (edges[:-1] + edges[1:]) / 2
+        z = z[np.abs(z) < min(self._reach, other._reach)]
+        ours = self(z)
+        return np.allclose(ours, other(z), 1e-9, 1e-9 * np.median(np.abs(ours)))
+
+    @property
+    def _reach(self) -> float:
+        return float(self._fit(8).edges[-1]) if "pieces" in vars(self) else np.inf
+
     def _stored(self) -> dict[str, Any]:
+        if "pieces" not in vars(self):  # the float64 pieces are to cover what either has met
+            self(self._fit(4).edges[-1:])
         fits = {f"float{8 * size}": self._fit(size) for size in _ACCURACY}
         pieces = {name: (fit.edges, fit.coefficients) for name, fit in fits.items()}
         return {"function": self.function, "pieces": pieces}

@@ -6,6 +6,7 @@ import click
 
 from .compare import compare
 from .diffuse import diffuse
+from .reproduce import reproduce
 from .saved import plot, resume
 from .sweep import sweep
 from .train import train
@@ -33,5 +34,5 @@ def main() -> None:
     """Simulate how wide two-layer networks learn."""
 
 
-for command in (train, compare, diffuse, unmix, resume, plot, sweep):
+for command in (train, compare, diffuse, unmix, reproduce, resume, plot, sweep):
     main.add_command(command)

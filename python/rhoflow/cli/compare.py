@@ -17,8 +17,8 @@ from ..natural.gradient import natural_gradient
 from ..network import Network
 from ..plot import style
 from ..plot.summary import predictions
-from ..run import Run
-from .output import outputs, write_curves, write_figure
+from ..run import Run, to_frame
+from .output import outputs, write_figure
 from .sources import load
 from .study import Study, study_options
 
@@ -84,7 +84,7 @@ def compare(alpha: tuple[str, ...], tol: float | None, natural_time: float, **op
     rows, named = _table(start, runs, data, test), _named(runs, sweep=len(alphas) > 1)
     click.echo(f"\n{rows.to_string(index=False, float_format='{:.4g}'.format)}\n")
     rows.to_csv(table, index=False)
-    write_curves(curves, named)
+    to_frame(named).to_csv(curves, index=False)
     write_figure(
         figure, lambda: _sweep_figure(named, rows) if len(alphas) > 1 else _figure(named, data)
     )

@@ -1,13 +1,12 @@
 """What the commands print and write."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from ..run import Run
 from ..runtime import build_info
 
 if TYPE_CHECKING:
@@ -30,17 +29,13 @@ def outputs(source: str | Path, folder: Path, *names: str) -> list[Path]:
     return paths
 
 
-def write_curves(path: Path, runs: Mapping[str, Run[Any]]) -> None:
-    import pandas as pd
-
-    frames = pd.concat({name: run.to_frame() for name, run in runs.items()}, names=["method"])
-    frames.reset_index("method").to_csv(path, index=False)
-
-
 def write_figure(path: Path, draw: Callable[[], "Figure"]) -> None:
     import matplotlib as mpl
+    from matplotlib import pyplot
 
     mpl.use("agg")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        draw().savefig(path, dpi=130)
+        figure = draw()
+        figure.savefig(path, dpi=130)
+        pyplot.close(figure)

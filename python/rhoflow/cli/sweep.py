@@ -1,10 +1,11 @@
 """`rhoflow sweep`."""
 
 import ast
+import re
 import runpy
 import sys
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +60,17 @@ def _axis(text: str) -> tuple[str, list[Any]]:
 
 
 def _values(word: str) -> list[Any]:
-    first, _, stop = word.partition(":")
-    if first.isdecimal() and stop.isdecimal():
-        return list(range(int(first), int(stop)))
-    try:
-        return [float(word) if word == "inf" else ast.literal_eval(word)]
-    except (ValueError, SyntaxError):
-        return [word]
+    if re.fullmatch(r"-?\d+(:-?\d+){1,2}", word):
+        return list(range(*map(int, word.split(":"))))
+    for read in (float if word.lower().endswith("inf") else ast.literal_eval, _constant):
+        with suppress(ValueError, SyntaxError):
+            return [read(word)]
+    return [word]
+
+
+def _constant(word: str) -> Any:
+    """True, False or None, in any case."""
+    return ast.literal_eval(word.capitalize())
 
 
 def _function(target: str) -> Any:

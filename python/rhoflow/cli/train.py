@@ -7,8 +7,8 @@ import click
 from .. import plot
 from ..dynamics.flow import gradient_flow
 from ..network import Network
-from ..run import Run
-from .output import outputs, write_curves, write_figure
+from ..run import Run, to_frame
+from .output import outputs, write_figure
 from .sources import load
 from .study import Study, study_options
 
@@ -32,7 +32,7 @@ def train(method: str, **options: Any) -> None:
         runs["gradient flow"] = _report(
             gradient_flow(net, data, study.t, tol=1e-3, **study.records(test))
         )
-    write_curves(curves, runs)
+    to_frame(runs).to_csv(curves, index=False)
     write_figure(figure, lambda: plot.summary(net, runs, data))
     click.echo(f"Wrote {curves} and {figure}")
 

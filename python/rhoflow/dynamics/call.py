@@ -12,6 +12,7 @@ from ..ranks.exchange import ALONE, Ranks
 from ..run import Resumed, Run
 from ..saving.archive import checked_path
 from ..saving.origin import Origin
+from ..saving.witness import WITNESSES
 from .checkpoint import Checkpoint
 
 T = TypeVar("T")
@@ -34,16 +35,26 @@ class Call:
         self.checkpoint = (
             None if path is None else Checkpoint(checked_path("checkpoint", path), ranks)
         )
-        if self.checkpoint:
-            self.earlier = self.checkpoint.read() or self.earlier
+        found = self.checkpoint.read() if self.checkpoint else None
+        if found and self.earlier and found.origin.settled != self.earlier.origin.settled:
+            raise ValueError(f"the checkpoint {path} is of another run; give another path")
+        self.earlier = found or self.earlier
         if ranks.comm is not None:
-            shared = {
-                k: v for k, v in self.arguments.items() if k not in ("net", "comm", "progress")
-            }
-            stats = self.earlier.stats if self.earlier else {}
-            ranks.require_same(
-                shared | {"the saved state": (stats.get("steps"), stats.get("time"))}
+            self._check_ranks()
+
+    def _check_ranks(self) -> None:
+        place = self.ranks.rank, self.ranks.size
+        if (saved := self.settled("rank", place)) != place:
+            raise ValueError(
+                "the saved run is of rank {} of {}, and this is rank {} of {}".format(
+                    *saved, *place
+                )
             )
+        own, stats = ("net", "comm", "progress"), self.earlier.stats if self.earlier else {}
+        shared = {name: value for name, value in self.arguments.items() if name not in own}
+        self.ranks.require_same(
+            shared | {"the saved state": (stats.get("steps"), stats.get("time"))}
+        )
 
     def settled(self, name: str, value: T) -> T:
         """A default that is chosen once for the whole run."""
@@ -60,6 +71,12 @@ class Call:
         for name, value in self.arguments.items():
             if isinstance(value, _MUTABLE):
                 self.arguments[name] = copy.copy(value)
+        self.origin.take_witnesses("python")
+        if self.ranks.comm is not None:
+            # In float32, since machines may round a function differently.
+            for name in WITNESSES:
+                values = np.asarray(self.origin.witnesses.get(name, ()), np.float32)
+                self.ranks.require_same({f"the function in {name}": values})
         if self.earlier is None:
             return None
         before, source = self.earlier.origin, "this run"

@@ -1,5 +1,6 @@
 """A file that follows a run: now and then, at its end, and when it is stopped."""
 
+import glob
 import os
 import signal
 import threading
@@ -12,6 +13,7 @@ from typing import Any
 
 from ..ranks.exchange import Ranks
 from ..run import DivergenceError, Run, load
+from ..saving.archive import of_rank
 
 SECONDS = 30.0  # between saves, unless they would take over a twentieth of the time
 
@@ -25,9 +27,19 @@ class Checkpoint:
 
     def __init__(self, path: Path, ranks: Ranks) -> None:
         self.ranks, self.signals, self.due = ranks, list[int](), time.monotonic() + SECONDS
-        own = f".rank{ranks.rank}of{ranks.size}" * (ranks.comm is not None)
-        self.path = path.with_name(f"{path.stem}{own}{path.suffix}")
-        self.next = self.path.with_name(f"{self.path.name}.next")
+        self.path = self.next = path
+        if ranks.comm is not None:
+            self.path = of_rank(path, ranks.rank, ranks.size)
+            self.next = self.path.with_name(f"next.{self.path.name}")
+            counts = {
+                file.stem.rpartition("of")[2]
+                for file in path.parent.glob(glob.escape(path.stem) + ".rank*of*")
+            }
+            if counts - {str(ranks.size)}:
+                raise ValueError(
+                    f"the checkpoint {path} is of {min(counts - {str(ranks.size)})} ranks, not "
+                    f"{ranks.size}"
+                )
         path.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(path.parent, os.W_OK):
             raise PermissionError(f"the checkpoint cannot be written in {path.parent}")

@@ -116,7 +116,7 @@ class _Clouds:
 
     def __init__(self, call: Call, t: float, flow: Callable[..., Run[Network]]) -> None:
         self.call, self.flow, self.started = call, flow, time.perf_counter()
-        earlier = call.begin(t)
+        earlier, call.origin.goal = call.begin(t), t
         self.done: list[tuple[Floats, int]] = []  # with their evaluations
         same_times = (
             earlier

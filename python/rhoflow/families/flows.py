@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks as check
 from .._checks import Floats
@@ -72,7 +72,7 @@ def estimate(
     x: ArrayLike,
     start: ArrayLike,
     *,
-    prior: float = 1.0,
+    prior: float | None = None,
     record: int | ArrayLike = DEFAULT_RECORDS,
     observe: Observers[Floats] | None = None,
     until: Callable[[Floats], Any] | None = None,
@@ -82,23 +82,44 @@ def estimate(
 ) -> Run[Floats]:
     """Estimate θ in one pass over the samples: θ ← θ + G⁻¹ score/(t + prior) for the t-th.
 
-    That attains the Cramér–Rao bound, t·Cov θ → G⁻¹. `prior` is how many samples the start is
-    worth; to go on with a stream, pass the last estimate and the count so far. Time counts samples.
-    It records "theta", and as "error" the bound's root mean square, √(trace G⁻¹/(t + prior)).
+    That attains the Cramér–Rao bound, t·Cov θ → G⁻¹. By default a start that is far from the first
+    samples is brought near to them, and is then worth one sample. With `prior` it stays, and is
+    worth so many: to go on with a stream, pass the last estimate and the count so far. Time counts
+    samples. It records "theta", and as "error" the bound's root mean square, √(trace G⁻¹/(t +
+    prior)).
     """
     call = Call("families.estimate", locals(), None)
     theta = check.instance("family", family, Family)._checked("start", start)
-    samples, prior = family._samples(x), check.positive("prior", prior)
+    samples, worth = family._samples(x), 1.0 if prior is None else check.positive("prior", prior)
 
     def step(here: Floats, memory: Any, count: int) -> tuple[Floats, Any]:
-        return family._learn(here, memory, samples[count : count + 1], 1 / (count + 1 + prior))
+        if count == 0 and prior is None:
+            here = _brought_near(family, here, samples[: 20 * len(here)])
+        return family._learn(here, memory, samples[count : count + 1], 1 / (count + 1 + worth))
 
     def measure(here: Floats) -> dict[str, Any]:
         trace = float(np.trace(family._inverse(here))) if np.isfinite(here).all() else math.nan
-        return {"error": math.sqrt(abs(trace) / (stepper.count + prior)), "theta": here}
+        return {"error": math.sqrt(abs(trace) / (stepper.count + worth)), "theta": here}
 
     stepper = Iterations("online estimate", step, theta, len(samples), {})
     return drive(call, stepper, measure, theta, float(len(samples)))
+
+
+def _brought_near(family: Family, theta: Floats, x: NDArray[Any]) -> Floats:
+    """Fisher scoring in a trust region, until the step is under ½ in the Fisher metric."""
+    radius, last = 0.5, np.zeros_like(theta)
+    for _ in range(2000):
+        score = family._score(theta, x).mean(axis=0)
+        step = family._inverse(theta) @ score
+        length = math.sqrt(abs(score @ step))
+        if not length > 0.5:
+            return theta
+        radius = 1.2 * radius if score @ last > 0 else max(radius / 4, 0.1)
+        last = step * min(0.5, radius / length)
+        while not family._valid(theta + last):
+            last = last / 2
+        theta = theta + last
+    raise ValueError(f"start is too far from the samples, which drew it only to {theta.tolist()}")
 
 
 def _differenced(loss: Callable[[Floats], float], family: Family, theta: Floats) -> Floats:

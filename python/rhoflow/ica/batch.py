@@ -12,7 +12,7 @@ from .. import _checks as check
 from .. import _core
 from .._checks import Floats
 from ..runtime import one_blas_thread
-from .kinds import Kinds
+from .kinds import Kinds, kurtoses
 from .likelihood import Point, Recording
 from .online import KINDS
 
@@ -108,6 +108,19 @@ def unmix(
             start = point.W
         point, peaked, steps = _descend(recording, start, peaked, kind, tol, max_steps - early)
         steps += early
+        if kind == "auto" and (flat := peaked & (kurtoses(recording, point) < -0.3)).any():
+            # A mixture of on/off sources can have a peak, but it has their negative kurtosis.
+            turned = _descend(
+                recording, point.W, peaked ^ flat, "sub", 1e-3, min(max_steps - steps, 100)
+            )
+            other = _descend(
+                recording, turned[0].W, turned[1], kind, tol, max_steps - steps - turned[2]
+            )
+            steps += turned[2] + other[2]
+            before, after = (
+                np.square(kurtoses(recording, each)).sum() for each in (point, other[0])
+            )
+            point, peaked = other[:2] if after > 1.01 * before else (point, peaked)
 
         stds = np.divide(
             1, recording.scale, where=recording.scale > 0, out=np.zeros_like(recording.scale)
@@ -138,7 +151,10 @@ def unmix(
 def _whitening(recording: Recording, wanted: int | None) -> tuple[Floats, int]:
     """The rank is told from correlations, so that channels in different units all count."""
     values, vectors = np.linalg.eigh(recording.correlation)
-    kept = values > 1e-11 * values[-1] + np.square(recording.noise).sum()
+    kept = (
+        values
+        > 1e-11 * values[-1] + np.square(recording.noise) @ np.square(vectors) * len(values) ** 0.5
+    )
     rank, channels = int(kept.sum()), len(values)
     if rank == 0:
         raise ValueError("every channel of X is constant")

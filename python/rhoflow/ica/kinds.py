@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._checks import Floats
 from .likelihood import Point, Recording
 
 _MOST_FLIPS, _PATIENCE, _MOST_ROWS = 8, 60, 20_000
@@ -46,3 +47,13 @@ class Kinds:
             (np.square(squares).mean() - gaussian * (1 - 2 / len(y)))
             / np.sqrt(8 * gaussian / len(y))
         )
+
+
+def kurtoses(recording: Recording, point: Point) -> Floats:
+    """Each source's excess, from a few thousand rows."""
+    rows = np.random.default_rng(0).integers(len(recording.X), size=4000)
+    X = recording.X if len(recording.X) <= len(rows) else recording.X[rows]
+    squares = np.square((X - recording.mean) * recording.scale @ point.W.T)
+    return np.asarray(
+        np.square(squares).mean(axis=0) / np.maximum(np.square(squares.mean(axis=0)), 1e-300) - 3
+    )

@@ -31,6 +31,7 @@ class Recording:
         # What rounding alone makes of a constant, or leaves of a combination that vanishes.
         self.noise = float(np.finfo(X.dtype).eps) * np.abs(self.mean) * self.scale
         varies = (X[0] != X).any(axis=0) if (std < 1e6 * self.noise).any() else std > 0
+        varies &= std > self.noise
         factor = np.divide(1, std, where=varies, out=np.zeros_like(std))
         self.scale, self.noise = self.scale * factor, self.noise * factor
         self.correlation = (covariance + covariance.T) / 2 * np.outer(factor, factor)

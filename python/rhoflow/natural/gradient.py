@@ -1,5 +1,6 @@
 """Natural gradient descent of a network's loss."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
+from ..dataset import Dataset
 from ..dynamics.call import Call
 from ..dynamics.driver import drive
 from ..dynamics.networks import measurements
@@ -16,6 +18,7 @@ from ..dynamics.step_size import round_down
 from ..dynamics.stepper import Stepper
 from ..network import Network
 from ..objectives import Data, objective_of
+from ..quantities import loss
 from ..run import Run
 from ..saving.archive import PathLike
 from .optimiser import Optimiser
@@ -57,8 +60,8 @@ def natural_gradient(
         data: A data set, or a population. Without batches, that needs exact formulas.
         t: The end time.
         step: 0.1 by default; for "adaptive", half of `forgetting`.
-        damping: δ; by default a hundredth of the kernel's mean diagonal. The optimiser starts from
-            it.
+        damping: δ; by default a hundredth of the kernel's mean diagonal, or more from a small
+            start. The optimiser starts from it.
         method: "exact"; "kfac", for when both the data and the network are large; or "adaptive",
             which takes one sample at a time and keeps a running inverse of the Fisher matrix.
         batch: Random rows for each step's v and G; by default all of them.
@@ -66,8 +69,8 @@ def natural_gradient(
         seed: For the batches.
         forgetting: For "adaptive", each sample's share of G; by default 1/2P for P parameters, up
             to 0.01.
-        tol: The optimiser stops once L, over the targets' mean square, is below this; or once the
-            rate at which the plain flow would lower log L is, over the kernel's mean diagonal.
+        tol: The optimiser stops once L, over the targets' variance, is below this; or where the
+            gradient has vanished and no step lowers L by this share of itself.
         max_steps: The optimiser's limit.
         record: A count of records, both ends included, or their times. The optimiser's default is
             all.
@@ -107,7 +110,7 @@ def natural_gradient(
             raise ValueError("step, schedule, batch and method='adaptive' need an end time t")
         end = check.integer("max_steps", max_steps, 0, 10**6)
         # A step that the loss then tests need not be solved to many digits.
-        solver = Solver(method, 1e-3)
+        solver = Solver(method, 1e-3, lenient=True)
         stepper = Optimiser(net, data, solver, damping, check.positive("tol", tol), end)
         return drive(
             call,
@@ -130,7 +133,7 @@ def natural_gradient(
         data,
         check.non_negative("t", t),
         default if step is None else check.positive("step", step),
-        round_down(scale / 100) if damping is None else damping,
+        _default_damping(net, data, scale) if damping is None else damping,
         TimeFunction("schedule", 1.0 if schedule is None else schedule),
         call.seed(),
     )
@@ -142,3 +145,12 @@ def natural_gradient(
     return drive(
         call, stepper, measure, net, settings.t, DEFAULT_RECORDS if record is None else record
     )
+
+
+def _default_damping(net: Network, data: Data, scale: float) -> float:
+    """A step can be |u|/(α√δ) long, and its square must not outdo the residual u that it removes."""
+    rows = data if isinstance(data, Dataset) else data._probe
+    rows = rows._rows(np.arange(0, len(rows), -(-len(rows) // 256)))
+    residual = math.sqrt(2 * loss(net, rows)) if data.loss == "square" else 1.0
+    inputs = math.sqrt(np.square(rows.X, dtype=float).sum(axis=1).mean() + net.has_bias)
+    return round_down(max(scale, any(net._rates()[1:]) * residual * inputs / net.alpha) / 100)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._checks import Floats
 from ..activations import FitError
+from ..dataset import Dataset
 from ..dynamics.stepper import Finished, Stepper
 from ..network import Network
 from ..objectives import Data, objective_of
@@ -43,7 +44,10 @@ class Optimiser(Stepper[Network]):
         self.loss, self.steps, self.converged = self._loss(self.net), 0, False
         self.scale = kernel_scale(self._balanced()[0], data)
         self.damping = damping or self.scale / 100
-        self.iterating_pays = solver.iterating_pays
+        self.iterating_pays, self.enough = (
+            solver.iterating_pays,
+            tol * _variance(data, self.objective.scale),
+        )
         self._keep()
 
     def snap(self, t: float) -> float:
@@ -69,7 +73,9 @@ class Optimiser(Stepper[Network]):
         return self.steps / max(self.max_steps, 1)
 
     def stats(self) -> dict[str, Any]:
-        converged = self.converged or self._fits()
+        # Rounding to float32 may undo the fit.
+        rounded = self._loss(self.at(0)._in_float64()) if self.start.dtype != np.float64 else 0.0
+        converged = (self.converged or self._fits()) and rounded <= 2 * max(self.loss, self.enough)
         return {
             "steps": self.steps,
             "evaluations": self.steps,
@@ -83,7 +89,7 @@ class Optimiser(Stepper[Network]):
         return "The weights overflow; use float64."
 
     def _fits(self) -> bool:
-        return self.loss <= self.tol * self.objective.scale**2
+        return self.loss <= self.enough
 
     def _loss(self, net: Network) -> float:
         try:
@@ -111,12 +117,12 @@ class Optimiser(Stepper[Network]):
         net, units = self._balanced()
         problem = Problem(net, self.data)
         v, gain = problem.velocity, net.alpha**2
-        # Along the plain flow, the loss falls at the rate α²‖v‖².
-        self.converged = (
-            self._fits() or gain * np.square(v).sum() <= self.tol * self.loss * self.scale
-        )
-        system, damping, growth = self.solver.system(problem), self.damping, 2.0
-        while not self.converged and damping < _MOST_DAMPING * self.scale:
+        # Along the plain flow, the loss falls at the rate α²‖v‖². Where that is next to nothing, a
+        # flat direction may still lead down, so every damping gets a try.
+        flat = gain * np.square(v).sum() <= self.tol * self.loss * self.scale
+        damping, growth = _LEAST_DAMPING * self.scale if flat else self.damping, 2.0
+        system, wanted = self.solver.system(problem), self.loss * (1 - self.tol * flat)
+        while not self._fits() and damping < _MOST_DAMPING * self.scale:
             with np.errstate(all="ignore"):
                 x = system.solve(damping)
                 trial, loss = self._tried(net, problem.unpacked(x))
@@ -131,7 +137,7 @@ class Optimiser(Stepper[Network]):
                     if not further[1] < loss:
                         break
                     trial, loss = further
-            if loss < self.loss:
+            if loss < wanted:
                 ratio = (self.loss - loss) / (gain / 2 * float((x * (v + damping * x)).sum()))
                 self.damping = max(
                     damping * max(1 / 5, 1 - (2 * min(ratio, 1) - 1) ** 3),
@@ -141,4 +147,13 @@ class Optimiser(Stepper[Network]):
                 self.loss, self.steps = loss, self.steps + 1
                 return True
             damping, growth = damping * growth, 2 * growth
+        self.converged = bool(flat)
         return False
+
+
+def _variance(data: Data, scale: float) -> float:
+    """Of the targets, but no less than their rounding leaves room for."""
+    rows = data if isinstance(data, Dataset) else data._probe
+    if data.loss != "square":
+        return 1.0
+    return max(float(rows.y.var(axis=0, dtype=float).mean()), 1e-16 * scale**2)

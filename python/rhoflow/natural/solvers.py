@@ -16,10 +16,13 @@ _THREADED = 2000  # the size from which BLAS's threads gain more than their idli
 
 
 class Solver:
-    """Keeps, from step to step, what it has learned about the routes."""
+    """Keeps, from step to step, what it has learned about the routes.
 
-    def __init__(self, method: str, tol: float) -> None:
-        self.method, self.tol = method, tol
+    A `lenient` one returns an iteration that stopped short, for a caller that tests each step.
+    """
+
+    def __init__(self, method: str, tol: float, *, lenient: bool = False) -> None:
+        self.method, self.tol, self.lenient = method, tol, lenient
         self.route, self.products, self.iterating_pays = "", 0, True
 
     def system(self, problem: Problem) -> "System":
@@ -76,6 +79,8 @@ class System:
             x, residual = self._iterate(v, damping, most)
             if residual <= solver.tol:
                 solver.route = "conjugate gradients"
+                return x
+            if no_choice and solver.lenient:
                 return x
             if no_choice:
                 raise ArithmeticError(

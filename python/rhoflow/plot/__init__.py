@@ -1,9 +1,10 @@
 """Figures. Each function draws on `ax`, or on a new figure, and returns what it drew on."""
 
 from .clouds import animate, histogram, particles, paths
-from .curves import compare
+from .curves import compare, overlay
 from .densities import density
 from .networks import decision_regions, fit
+from .style import panels
 from .summary import summary
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "density",
     "fit",
     "histogram",
+    "overlay",
+    "panels",
     "particles",
     "paths",
     "summary",

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _checks as check
-from ..run import Run
+from .._checks import Floats
+from ..run import Run, checked_runs
 from . import style
 
 if TYPE_CHECKING:
@@ -25,18 +26,13 @@ def compare(
     The series is the first by default, which for networks is the loss.
     An axis is logarithmic when the times were spaced that way, or the values span over a decade.
     """
-    if not isinstance(runs, Mapping) or not runs:
-        raise TypeError('runs must map names to runs, as in {"SGD": run}')
-    first, test = (
-        check.instance("each of runs", next(iter(runs.values())), Run),
-        check.flag("test", test),
-    )
+    first, test = next(iter(checked_runs(runs).values())), check.flag("test", test)
     name = next(iter(first)) if name is None else check.instance("name", name, str)
     curves = [
         (f"{title}{suffix}", run.times, run[key].reshape(len(run.times), -1), colour, dashes)
         for (title, run), colour in zip(runs.items(), style.colours(len(runs)), strict=True)
         for key, suffix, dashes in ((name, "", "-"), (f"test_{name}", ", test", "--"))
-        if (key in check.instance("each of runs", run, Run).series and test) or key == name
+        if (key in run.series and test) or key == name
     ]
     ax = style.axes(ax)
     lines = [
@@ -52,10 +48,46 @@ def compare(
     style.legend(ax, lines, [curve[0] for curve in curves])
     style.label(ax, "time", name)
 
-    gaps = np.diff(curves[0][1][np.isfinite(curves[0][1])])
+    _choose_scales(ax, curves[0][1], [curve[2] for curve in curves])
+    return ax
+
+
+def overlay(
+    run: Run[Any],
+    limit: Run[Any],
+    name: str | None = None,
+    *,
+    label: str | None = None,
+    names: tuple[str, str] | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """One series of a run as dots, on that of its limit as a line, in the axes' next colour.
+
+    The legend has `label` for the pair, or else `names` for the two; by default their methods.
+    """
+    first = next(iter(check.instance("run", run, Run)))
+    name = first if name is None else check.instance("name", name, str)
+    dots, line = run[name], check.instance("limit", limit, Run)[name]
+    if names is not None and len(check.instance("names", names, tuple)) != 2:
+        raise ValueError(f"names must be two, for the run and the limit, not {names!r}")
+    titles = (names or (run.method, limit.method)) if label is None else ("_", str(label))
+    ax = style.axes(ax)
+    colour = ax.plot(limit.times, line.reshape(len(line), -1), linewidth=1.5, label=titles[1])[
+        0
+    ].get_color()
+    ax.plot(
+        run.times, dots.reshape(len(dots), -1), "o", markersize=3.5, color=colour, label=titles[0]
+    )
+    style.legend(ax, *ax.get_legend_handles_labels())
+    style.label(ax, "time", name)
+    _choose_scales(ax, limit.times, [dots, line])
+    return ax
+
+
+def _choose_scales(ax: "Axes", times: Floats, series: list[Floats]) -> None:
+    gaps = np.diff(times[np.isfinite(times)])
     if len(gaps) > 3 and gaps[-1] > 20 * gaps[1] and gaps[-1] > 2 * np.median(gaps):
         ax.set_xscale("log", nonpositive="mask")
-    values = np.concatenate([curve[2].ravel() for curve in curves])
+    values = np.concatenate([part.ravel() for part in series])
     if values.min() > 0 and values.max() > 10 * values.min():
         ax.set_yscale("log")
-    return ax

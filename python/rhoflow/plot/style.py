@@ -7,6 +7,7 @@ from .. import _checks as check
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#000000")
@@ -28,6 +29,21 @@ def axes(ax: "Axes | None") -> "Axes":
     ax = pyplot.subplots(layout="constrained")[1] if ax is None else check.instance("ax", ax, Axes)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def panels(*titles: str) -> tuple["Figure", list["Axes"]]:
+    """A figure with a panel for each title, up to four in a row, in rhoflow's colours."""
+    from matplotlib import pyplot
+
+    count = check.integer("the number of titles", len(titles))
+    rows = -(-count // 4)
+    columns = -(-count // rows)
+    figure = pyplot.figure(figsize=(4.2 * columns + 0.6, 3.7 * rows), layout="constrained")
+    made = [axes(figure.add_subplot(rows, columns, k + 1)) for k in range(count)]
+    for ax, title in zip(made, titles, strict=True):
+        ax.set_prop_cycle(color=_COLOURS)
+        ax.set_title(title, loc="left", fontsize="medium", parse_math=False)
+    return figure, made
 
 
 def label(ax: "Axes", x: str, y: str) -> None:

@@ -1,14 +1,15 @@
 """A Markov decision process with a table of states and actions."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks as check
 from .._checks import Floats
 from .._immutable import Immutable
-from .chains import Evaluation, average, discounted
+from .chains import Evaluation, average, discounted, transient
 
 
 class MDP(Immutable):
@@ -98,9 +99,15 @@ class MDP(Immutable):
             raise ValueError(f"logits must have shape {self.rewards.shape}, not {table.shape}")
         return table
 
+    @cached_property
+    def _passing(self) -> NDArray[np.bool_]:
+        return transient(self.transitions.sum(axis=1))
+
     def _evaluate(self, logits: Floats) -> Evaluation:
         if self.discount is None:
-            return average(self.transitions, self.rewards, self.start, softmax(logits))
+            return average(
+                self.transitions, self.rewards, self.start, softmax(logits), self._passing
+            )
         return discounted(
             self.transitions, self.rewards, self.start, softmax(logits), self.discount
         )

@@ -61,7 +61,7 @@ class Ranks:
     def differ(self, value: Any) -> bool:
         if self.comm is None:
             return False
-        mark = int.from_bytes(digest(value, refer=True)[:4])
+        mark = int.from_bytes(digest(value)[:4])
         return self.any(self.first(mark) != mark)
 
     def require_same(self, values: dict[str, Any]) -> None:

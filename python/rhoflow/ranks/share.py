@@ -33,6 +33,7 @@ class Share(Network):
 
     def gather(self) -> Network:
         """The whole network, on every rank."""
+        self._ranks.sum([0])  # where a rank that has failed can say so
         theta, mass = zip(*self._ranks.comm.allgather((self.theta, self.mass)), strict=True)
         return self.replace(theta=np.vstack(theta), mass=np.concatenate(mass))
 

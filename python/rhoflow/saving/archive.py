@@ -25,6 +25,11 @@ def checked_path(name: str, path: PathLike) -> Path:
     return resolved
 
 
+def of_rank(path: Path, rank: int, size: int) -> Path:
+    mark = f".rank{rank}of{size}"
+    return path if mark in path.name else path.with_name(f"{path.stem}{mark}{path.suffix}")
+
+
 def write(path: Path, content: str, parts: dict[str, Any]) -> None:
     """The path holds the old file until it holds the whole new one."""
     encoder, build = Encoder(), build_info()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _checks as check
 from .._immutable import KINDS, Immutable
 from .._mapped import Mapped
 from ..activations.base import NAMED, Named
@@ -31,8 +33,8 @@ class Absent:
         return self.name
 
 
-def _kind(value: Any) -> str | None:
-    return next((name for name, kind in KINDS.items() if type(value) is kind), None)
+def _kind(value: Any) -> Any:
+    return vars(type(value)).get("_kind")
 
 
 def plain(value: Any) -> Any:
@@ -41,10 +43,12 @@ def plain(value: Any) -> Any:
         return value.item()
     if value is None or isinstance(value, (bool, int, float, str, list, tuple, Mapping, Absent)):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, Immutable) and _kind(value):
         return value
     if isinstance(value, (range, complex)) or hasattr(value, "__array__"):
-        array = np.asarray(value)
+        array = check.rectangular("an array", value)
         if not array.dtype.hasobject:
             return array
         return array.tolist() if array.ndim else Absent(type(value).__name__)
@@ -142,10 +146,10 @@ def without_python(value: Any) -> Any:
     return decode(encoder(value, "", refer=True), encoder.arrays)
 
 
-def digest(value: Any, *, refer: bool = False) -> bytes:
+def digest(value: Any) -> bytes:
     """Python functions count by their names alone."""
     encoder = Encoder()
-    total = hashlib.sha256(json.dumps(encoder(value, "", refer=refer), sort_keys=True).encode())
+    total = hashlib.sha256(json.dumps(encoder(value, ""), sort_keys=True).encode())
     for _, array in sorted(encoder.arrays.items()):
         total.update(f"{array.dtype.str}{array.shape}".encode())
         total.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

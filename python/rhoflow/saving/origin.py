@@ -13,7 +13,7 @@ from .._immutable import Immutable
 from .._mapped import mapping_of
 from ..activations.fitted import Fitted
 from .codec import Absent, leaves, plain, without_python
-from .witness import agree, witness
+from .witness import WITNESSES, agree, outside, witness
 
 # A file can name only these.
 DYNAMICS = {
@@ -49,7 +49,7 @@ class Origin:
     stepper: dict[str, Any] = field(default_factory=dict)
     goal: float = 0.0
     first_loss: float = 0.0
-    witnesses: dict[str, Floats | None] = field(default_factory=dict)
+    witnesses: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -57,17 +57,15 @@ class Origin:
             raise ValueError(f"this version of rhoflow has no dynamic {self.dynamic!r}")
         return attrgetter(self.dynamic)(importlib.import_module("rhoflow"))  # type: ignore[no-any-return]
 
-    def witness(self, name: str) -> Floats | None:
-        if name not in self.witnesses:
-            self.witnesses[name] = witness(name, self.arguments, self.end)
-        return self.witnesses[name]
+    def take_witnesses(self, kind: str) -> None:
+        """Python functions may change, so theirs are taken at the call. Those of data can wait."""
+        for name in WITNESSES.keys() & self.arguments.keys() - self.witnesses.keys():
+            if kind in outside(self.arguments[name]):
+                self.witnesses[name] = witness(name, self.arguments, self.end)
 
     def parts(self) -> dict[str, Any]:
-        for name in self.arguments:
-            self.witness(name)
-        return vars(self) | {
-            "witnesses": {k: v for k, v in self.witnesses.items() if v is not None}
-        }
+        self.take_witnesses("mapped")
+        return vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.parts() | {"arguments": without_python(self.arguments)}
@@ -95,6 +93,10 @@ class Origin:
         """The first setting in which a later call is not this one."""
         if (self.dynamic, self.end_name) != (later.dynamic, later.end_name):
             return f"dynamic, {self.dynamic}"
+        if any(
+            later.arguments.get(name) is not self.arguments.get(name) for name in ("data", "test")
+        ):
+            self.take_witnesses("mapped")
         # A keyword that is newer than the file had its default there.
         ours = (later.function.__kwdefaults__ or {}) | self.arguments
         for name in dict.fromkeys([*later.arguments, *ours]):
@@ -103,9 +105,10 @@ class Origin:
                 continue
             if given is not None and name in self.settled and _same(self.settled[name], given):
                 continue
-            if not _same(ours.get(name), given) or not agree(
-                self.witness(name), later.witness(name)
-            ):
+            if not _same(ours.get(name), given):
+                return name
+            seen = self.witnesses.get(name)
+            if seen is not None and not agree(seen, witness(name, later.arguments, self.end)):
                 return name
         return None
 
@@ -125,15 +128,12 @@ def _same(saved: Any, given: Any) -> bool:
     saved, given = plain(saved), plain(given)
     if saved is given or isinstance(saved, Absent):
         return saved is given or isinstance(given, (Absent, np.ndarray))
-    if isinstance(saved, Immutable) or isinstance(given, Immutable):
-        return type(saved) is type(given) and (
-            isinstance(saved, Fitted)
-            or (
-                repr(saved) == repr(given)
-                if isinstance(saved, str)
-                else _same(saved._attributes(), given._attributes())
-            )
-        )
+    if isinstance(saved, Fitted) and isinstance(given, Fitted):
+        return saved._matches(given)
+    if not isinstance(saved, str) and (
+        isinstance(saved, Immutable) or isinstance(given, Immutable)
+    ):
+        return type(saved) is type(given) and _same(saved._attributes(), given._attributes())
     if isinstance(saved, Mapping) and isinstance(given, Mapping):
         return saved.keys() == given.keys() and all(_same(saved[k], given[k]) for k in saved)
     if isinstance(saved, np.ndarray) and isinstance(given, np.ndarray):

@@ -1,7 +1,4 @@
-"""Numbers that stand for an argument's Python functions or mapped data, so that a change shows.
-
-Each witness has a row for each of `times`, or a single row.
-"""
+"""Numbers that stand for an argument's Python functions or mapped data, so that a change shows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,83 +6,89 @@ from typing import Any
 import numpy as np
 
 from .._checks import Floats
+from .._immutable import Immutable
 from .._mapped import mapping_of
+from ..dynamics.schedules import TimeFunction
 from .codec import Absent, digest, leaves, plain
 
 Arguments = dict[str, Any]
-_TIMES = np.append(0.0, 2 ** np.arange(-10, 40, 1 / 16))
+_LATEST = 1e12
 
 
-def witness(name: str, arguments: Arguments, end: float) -> Floats | None:
-    value = arguments[name]
-    if name not in _WITNESSES or not any(map(_lies_outside, leaves(value))):
-        return None
+def outside(value: Any) -> frozenset[str]:
+    """What it holds that a file would not: "python" objects, or "mapped" arrays."""
+    cache = vars(value) if isinstance(value, Immutable) else {}
+    if "_outside" not in cache:
+        parts = list(leaves(value))
+        python = any(isinstance(plain(part), Absent) for part in parts)
+        mapped = any(mapping_of(part) is not None for part in parts)
+        cache["_outside"] = frozenset(["python"] * python + ["mapped"] * mapped)
+    return frozenset(cache["_outside"])
+
+
+def witness(name: str, arguments: Arguments, end: float) -> Floats:
+    """Over the times up to `end`."""
     try:
         with np.errstate(all="ignore"):
-            rows = _WITNESSES[name](value, arguments, _TIMES[(end > _TIMES) | (_TIMES == 0)])
-        return np.array([np.concatenate([np.ravel(part) for part in row]) for row in rows], float)
+            parts = WITNESSES[name](arguments[name], arguments, min(end, _LATEST))
+        return np.concatenate([np.ravel(part) for part in parts], dtype=float)
     except Exception:  # a function need not be defined where the run never asks it
-        return None
+        return np.empty(0)
 
 
-def agree(one: Floats | None, other: Floats | None) -> bool:
-    """Over the times that both cover, to the rounding by which machines differ."""
-    if one is None or other is None:
-        return True
-    one, other = one[: len(other)], other[: len(one)]
-    floor = 1e-12 * np.abs(one).max(axis=1, where=np.isfinite(one), initial=0, keepdims=True)
-    return one.shape == other.shape and np.allclose(one, other, 1e-9, floor, equal_nan=True)
-
-
-def _lies_outside(leaf: Any) -> bool:
-    return isinstance(plain(leaf), Absent) or mapping_of(leaf) is not None
+def agree(one: Floats, other: Floats) -> bool:
+    """To the rounding by which machines differ."""
+    typical = np.median(np.abs(np.append(one[np.isfinite(one)], 0)))
+    return one.shape == other.shape and np.allclose(
+        one, other, 1e-9, 1e-12 * typical, equal_nan=True
+    )
 
 
 def _points(dim: int) -> Floats:
     return np.sin(np.arange(1.0, 16 * dim + 1) ** 2).reshape(16, dim) * 2
 
 
-def _of_time(function: Any, _: Arguments, times: Floats) -> list[list[Any]]:
-    return [[function(t)] for t in times]
+def _times(end: float, count: int) -> Floats:
+    return end * np.append(np.linspace(0, 1 - 1e-9, count), np.geomspace(1e-6, 0.1, count // 4))
 
 
-def _units(model: Any, *_: Any) -> list[list[Any]]:
-    net = model if hasattr(model, "theta") else model.quadrature(8, seed=0)
-    some = net._moved_to(net.theta[:8].astype(float))
-    return [[some.theta, some._unit_values(_points(net.dim))]]
+def _of_time(function: Any, _: Arguments, end: float) -> list[Any]:
+    return [TimeFunction("function", function)(_times(end, 256))]
 
 
-def _rows(data: Any, *_: Any) -> list[list[Any]]:
+def _units(model: Any, *_: Any) -> list[Any]:
+    if not hasattr(model, "theta"):
+        net = model.quadrature(8, seed=0)
+        return [net.theta, *_units(net)]
+    some = model._moved_to(_points(model.theta.shape[1]) / np.sqrt(model.dim))
+    return [some._unit_values(_points(model.dim))]
+
+
+def _rows(data: Any, *_: Any) -> list[Any]:
     if hasattr(data, "X"):
-        return [[list(digest(data.X))]]
+        return [list(digest(data.X))]
     if hasattr(data, "link"):
-        return [[data._link(_points(data.k))]]
+        return [data._link(_points(data.k))]
     rows = data._probe
-    return [[rows.X[:16], rows.y[:16] if rows.y.dtype.kind == "f" else list(digest(rows.y))]]
+    return [rows.X[:16], rows.y[:16] if rows.y.dtype.kind == "f" else list(digest(rows.y))]
 
 
-def _forces(energy: Any, arguments: Arguments, times: Floats) -> list[list[Any]]:
+def _forces(energy: Any, arguments: Arguments, end: float) -> list[Any]:
     x = arguments["x0"] if "x0" in arguments else arguments["grid"].points
-    x, field = x[:: -(-len(x) // 16)].astype(float), energy.potential + energy.force
+    x = x[:: -(-len(x) // 16)].astype(float)
     x += 1e-3 * _points(x.shape[1])[: len(x)]  # a start may sit where every force vanishes
-    rest = [_units(energy.net)[0][1], *_rows(energy.data)[0]] if hasattr(energy, "net") else []
-    return [
-        [
-            field(x, t),
-            (energy.force.gradient(x, t)),
-            energy.interaction(x - x[::-1] + 0.1, t),
-            energy._temperatures(np.array([t]), x.shape[1]),
-            *rest,
-        ]
-        for t in times[: None if energy._timed else 1]
-    ]
+    parts = [*_units(energy.net), *_rows(energy.data)] if hasattr(energy, "net") else []
+    for t in _times(end, 12) if energy._timed else [0.0]:
+        parts += [energy.potential(x, t), energy.force.gradient(x, t)]
+        parts.append(energy.interaction(x - x[::-1] + 0.1, t))
+    return [*parts, energy._temperatures(_times(end, 256), x.shape[1])]
 
 
-def _at_start(function: Any, arguments: Arguments, _: Floats) -> list[list[Any]]:
-    return [[getattr(function, "fisher", function)(np.array(arguments["start"], float, ndmin=1))]]
+def _at_start(function: Any, arguments: Arguments, _: float) -> list[Any]:
+    return [getattr(function, "fisher", function)(np.array(arguments["start"], float, ndmin=1))]
 
 
-_WITNESSES: dict[str, Callable[[Any, Arguments, Floats], list[list[Any]]]] = {
+WITNESSES: dict[str, Callable[[Any, Arguments, float], list[Any]]] = {
     **dict.fromkeys(("schedule", "temperature"), _of_time),
     **dict.fromkeys(("net", "model", "start"), _units),
     **dict.fromkeys(("data", "test"), _rows),

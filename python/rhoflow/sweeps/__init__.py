@@ -55,7 +55,7 @@ def sweep(
     check.function("function", function)
     points, bar = _points(grid), Progress("sweep", progress)
     threads = None if threads is None else check.integer("threads", threads, most=4096)
-    kept = None if folder is None else Folder(folder, function, points)
+    kept = None if folder is None else Folder(folder, function)
     results = [kept.read(point) if kept else None for point in points]
     waiting = [number for number, result in enumerate(results) if result is None]
     failures: dict[int, str] = {}

@@ -1,14 +1,20 @@
 """Local worker processes, of which any can die without harm to the others."""
 
+import contextlib
+import os
 import queue
+import signal
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import wait as wait_for
 from typing import Any
 
 import loky
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
-_IDLE_SECONDS = 30  # so that workers do not outlive a parent that was killed
+_SECONDS_TO_SAVE = 20
 
 
 class Processes(ThreadPoolExecutor):
@@ -18,22 +24,48 @@ class Processes(ThreadPoolExecutor):
         super().__init__(count)
         self.environment = {f"{pool}_NUM_THREADS": str(threads) for pool in _POOLS}
         self.pools: list[Any] = []
-        self.free: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.free: queue.SimpleQueue[tuple[Any, int]] = queue.SimpleQueue()
+        self.busy: dict[int, Future[Any]] = {}  # by process
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return super().submit(self._call, fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """SIGTERM comes first, so that points with checkpoints of their own can save."""
         super().shutdown(wait=False, cancel_futures=True)
-        for pool in self.pools:
-            pool.shutdown(kill_workers=True)
+        busy = self.busy.copy()
+        for process in busy:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, signal.SIGTERM)
+        try:
+            wait_for(busy.values(), _SECONDS_TO_SAVE)
+        finally:
+            for pool in self.pools:
+                pool.shutdown(kill_workers=True)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
-            pool = self.free.get_nowait()
+            pool, process = self.free.get_nowait()
         except queue.Empty:
-            pool = loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=self.environment)
-            self.pools.append(pool)
-        result = pool.submit(function, *args, **kwargs).result()
-        self.free.put(pool)
+            self.pools.append(pool := loky.ProcessPoolExecutor(1, env=self.environment))
+            process = pool.submit(_follow_parent, os.getpid()).result()
+        self.busy[process] = future = pool.submit(function, *args, **kwargs)
+        try:
+            result = future.result()
+        finally:
+            del self.busy[process]
+        self.free.put((pool, process))
         return result
+
+
+def _follow_parent(parent: int) -> int:
+    """In a worker, which is to end when its parent does, and which leaves Ctrl-C to that."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+    return os.getpid()

@@ -44,6 +44,8 @@ def tidy(
     import pandas as pd
 
     parts = [pd.DataFrame(result) if result else pd.DataFrame(index=[0]) for result in results]
+    if len({tuple(part) for part in parts}) > 1:  # a gap must not turn whole numbers into floats
+        parts = [part.astype(dict.fromkeys(part.select_dtypes("int64"), "Int64")) for part in parts]
     owners = np.repeat(np.arange(len(points)), [len(part) for part in parts])
     settings = pd.DataFrame(points).iloc[owners].reset_index(drop=True)
     table = pd.concat([settings, pd.concat(parts, ignore_index=True)], axis=1)

@@ -1,0 +1,182 @@
+"""A two-layer network as a regressor or a classifier."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _checks as check
+from .._checks import Floats
+from ..activations import ActivationLike
+from ..dataset import Dataset
+from ..dynamics.flow import gradient_flow
+from ..dynamics.optimizers import Adam
+from ..dynamics.sgd import sgd
+from ..natural.gradient import natural_gradient
+from ..network import Network
+from ..run import Run
+from .scaling import FLOATS, Scaling, seed_from
+
+_EPOCHS, _LEAST_STEPS, _RECORDS = 20, 500, 3
+_STEP, _PRIOR = 0.1, 0.02
+
+
+class _TwoLayer(BaseEstimator):  # type: ignore[misc]
+    """
+    Args:
+        width: N.
+        activation: As for `Network`.
+        solver: "sgd", with Adam and a step that falls to 0 along a line; "flow", the gradient flow;
+            or "natural", natural gradient.
+        alpha: The scale α; by default √N.
+        t: The end time. By default 20 epochs, but at least 500 steps, for "sgd"; 100 for "flow";
+            and 5 for "natural".
+        step: For "sgd" and "natural".
+        batch: For "sgd".
+        penalty: The strength of a prior that is the initial law, over the number of rows. "natural"
+            has none, and relies on its damping and its end time.
+        scale: Standardise the inputs.
+        random_state: For the start and the batches.
+
+    Attributes:
+        network_: The `Network`, on the scaled inputs and targets.
+        loss_curve_: Its training loss at the start, the middle and the end.
+        n_iter_: The steps taken.
+    """
+
+    def __init__(
+        self,
+        width: int = 100,
+        activation: ActivationLike = "relu",
+        *,
+        solver: str = "sgd",
+        alpha: float | None = None,
+        t: float | None = None,
+        step: float | None = None,
+        batch: int = 64,
+        penalty: float = 1.0,
+        scale: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.width = width
+        self.activation = activation
+        self.solver = solver
+        self.alpha = alpha
+        self.t = t
+        self.step = step
+        self.batch = batch
+        self.penalty = penalty
+        self.scale = scale
+        self.random_state = random_state
+
+    def _fit(self, X: Floats, y: NDArray[Any], loss: str) -> Self:
+        solver = check.one_of("solver", self.solver, ("sgd", "flow", "natural"))
+        width, seed = check.integer("width", self.width), seed_from(self.random_state)
+        # Adam's updates are far above float32's rounding at the default α.
+        dtype = np.float32 if solver == "sgd" and self.alpha is None else np.float64
+        self.scaling_ = Scaling.of_inputs(X, scale=check.flag("scale", self.scale))
+        data = Dataset(self.scaling_.applied(X, dtype), y, loss=loss)
+        net = Network.random(
+            width,
+            data.dim,
+            self.activation,
+            outputs=data.outputs,
+            bias=True,
+            b_std=0.5,
+            centered=solver != "sgd" and width % 2 == 0,
+            alpha=math.sqrt(width) if self.alpha is None else self.alpha,
+            seed=seed,
+            dtype=dtype,
+        )
+        run = self._trained(net, data, seed)
+        self.network_, self.loss_curve_ = run.final._in_float64(), run.loss
+        self.n_iter_ = run.stats["steps"]
+        return self
+
+    def _trained(self, net: Network, data: Dataset, seed: int) -> Run[Network]:
+        # L gains (penalty/n) ½ Σ (a² + d‖w‖² + b²), times a constant.
+        pull = (
+            _PRIOR
+            * check.non_negative("penalty", self.penalty)
+            * net.width
+            / (len(data) * net.alpha**2)
+        )
+        decay = {"a": pull, "w": pull * net.dim, "b": pull}
+        if self.solver == "natural":
+            batch = 1000 if len(data) > 1000 else None
+            method = "kfac" if batch and net.theta.size > 2000 else "exact"
+            t = 5.0 if self.t is None else self.t
+            step = 0.2 if self.step is None else self.step
+            return natural_gradient(
+                net, data, t, step=step, batch=batch, method=method, seed=seed, record=_RECORDS
+            )
+        if self.solver == "flow":
+            t = 100.0 if self.t is None else self.t
+            return gradient_flow(net, data, t, tol=1e-2, weight_decay=decay, record=_RECORDS)
+
+        batch = min(check.integer("batch", self.batch), len(data))
+        step = _STEP if self.step is None else check.positive("step", self.step)
+        steps = max(_EPOCHS * len(data) // batch, _LEAST_STEPS)
+        end = step * steps if self.t is None else check.positive("t", self.t)
+        return sgd(
+            net,
+            data,
+            end,
+            step=step,
+            batch=batch,
+            order="shuffle",
+            optimizer=Adam(0.9, 0.99),
+            schedule=lambda t: np.maximum(1 - t / end, 0),
+            rates={"w": 1 / math.sqrt(net.dim)},
+            weight_decay=decay,
+            seed=seed,
+            record=_RECORDS,
+        )
+
+    def _outputs(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return self.network_(
+            self.scaling_.applied(validate_data(self, X, dtype=FLOATS, reset=False))
+        )
+
+
+class TwoLayerRegressor(MultiOutputMixin, RegressorMixin, _TwoLayer):  # type: ignore[misc]
+    __doc__ = (
+        f"A two-layer network under the square loss, on standardised targets.\n{_TwoLayer.__doc__}"
+    )
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rows, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
+        self.target_scaling_ = Scaling.of_targets(targets)
+        return self._fit(rows, self.target_scaling_.applied(targets), "square")
+
+    def predict(self, X: ArrayLike) -> Floats:
+        outputs = self._outputs(X)
+        return self.target_scaling_.undone(outputs)
+
+
+class TwoLayerClassifier(ClassifierMixin, _TwoLayer):  # type: ignore[misc]
+    __doc__ = f"A two-layer network under the softmax loss.\n{_TwoLayer.__doc__}"
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rows, labels = validate_data(self, X, y, dtype=FLOATS)
+        check_classification_targets(labels)
+        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has only one class, {self.classes_[0]}, and needs two or more")
+        return self._fit(rows, numbers, "softmax")
+
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
+        return np.asarray(log_softmax(self._outputs(X), axis=1))
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        best = self._outputs(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])

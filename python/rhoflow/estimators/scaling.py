@@ -1,0 +1,38 @@
+"""The estimators bring inputs and targets to a size near 1, where their defaults suit any units."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._checks import Floats
+from ..dataset import mean_and_std
+
+FLOATS = (np.float64, np.float32)
+
+
+class Scaling(NamedTuple):
+    centre: Floats
+    unit: Floats
+
+    @classmethod
+    def of_targets(cls, y: Floats) -> "Scaling":
+        return cls(*mean_and_std(y.astype(float)))
+
+    @classmethod
+    def of_inputs(cls, X: Floats, *, scale: bool) -> "Scaling":
+        """A unit is at least a sixth of the range, or a pixel that is rarely lit would be huge."""
+        if not scale:
+            return cls(np.zeros(1), np.ones(1))
+        mean, std = mean_and_std(X)
+        return cls(mean, np.maximum(std, np.ptp(X, axis=0) / 6))
+
+    def applied(self, values: Floats, dtype: type = np.float64) -> Floats:
+        return np.divide(values - self.centre, self.unit, out=np.empty(values.shape, dtype))
+
+    def undone(self, values: Floats) -> Floats:
+        return self.centre + self.unit * values
+
+
+def seed_from(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31))
