@@ -10,7 +10,7 @@ SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_saving.py \
 	-k "not (large_samples or stated_error or for_a_link or ctrl_c)"
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
-.PHONY: demo test sanitize lint format bench limits peak timings clean
+.PHONY: demo test sanitize lint format docs dist bench estimators limits peak timings clean
 
 demo: $(VENV)/.rhoflow
 	$(BIN)/rhoflow compare penguins --out out
@@ -27,7 +27,18 @@ sanitize: $(VENV)/.rhoflow $(VENV)/.test
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/python -m pytest -q -n 2 --capture=sys $(SANITIZED)
 
-lint: $(VENV)/.lint
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
+# An sdist, and from it a wheel that carries its OpenMP library.
+dist: $(VENV)/.dist
+	rm -rf out/dist
+	$(BIN)/python -m build --outdir out/dist
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir out/dist out/dist/*-linux_*.whl
+	rm out/dist/*-linux_*.whl
+
+# mypy reads the types of the optional packages, which come with the tests.
+lint: $(VENV)/.lint $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -41,6 +52,9 @@ format: $(VENV)/.lint
 # For instance: make bench ARGS="--odd"
 bench: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.ratios $(ARGS)
+
+estimators: $(VENV)/.rhoflow $(VENV)/.bench
+	$(BIN)/python -m bench.estimators
 
 limits: $(VENV)/.rhoflow
 	$(BIN)/python -m bench.limits
@@ -66,7 +80,7 @@ $(VENV)/.rhoflow: $(SOURCES) | $(BIN)/python
 	@touch $@
 
 # An extra's requirements alone, so that adding one does not build the package again.
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(addprefix $(VENV)/.,test lint docs dist bench): $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -c "import tomllib; p = tomllib.load(open('$<', 'rb'))['project']; \
 		print(*p['dependencies'], *p['optional-dependencies']['$*'], sep='\n')" > $@.txt
 	$(BIN)/python -m pip install --quiet -r $@.txt

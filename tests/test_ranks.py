@@ -10,10 +10,11 @@ import pytest
 import rhoflow as rf
 from reference import problem
 
+MPIEXEC = Path(sys.executable).with_name("mpiexec")
+
 
 def launch(ranks, scene, folder):
-    launcher = Path(sys.executable).with_name("mpiexec")
-    command = [launcher, "-n", str(ranks), sys.executable, on_ranks.__file__, scene, folder]
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, on_ranks.__file__, scene, folder]
     return subprocess.run(command, capture_output=True, text=True, timeout=240)
 
 
@@ -75,6 +76,14 @@ def test_ranks_save_together_on_sigterm_and_mend_a_torn_save(tmp_path):
     )  # as if it had been killed before its own rename
     result = launch(2, "killed", tmp_path)
     assert result.returncode == 0, result.stderr
+
+
+def test_the_manuals_example(tmp_path):
+    page = (Path(__file__).parents[1] / "docs/clusters.md").read_text("utf-8")
+    (tmp_path / "wide.py").write_text(page.split("```py\n")[1].split("```")[0])
+    command = [MPIEXEC, "-n", "2", sys.executable, "-m", "mpi4py", "wide.py"]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=240)
+    assert np.diff(rf.load(tmp_path / "wide.rank1of2.npz").loss) < 0
 
 
 def test_comm_must_be_a_communicator():

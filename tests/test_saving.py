@@ -88,7 +88,7 @@ class Interrupter:
         return self if own.parent.name == "dynamics" or own.stem in STEPPERS else None
 
 
-STEPPERS = ("steppers", "optimiser", "walkers", "propagators", "jko")
+STEPPERS = ("steppers", "optimiser", "walkers", "propagators", "proximal")
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ def trial(parent):
     stop = lambda net: os.kill(parent, {int(number)}) or 0
     net, data = rf.Network.random(9, 2, seed=0), rf.Dataset([[1, 2]], [1])
     options = dict(observe=dict(stop=stop), checkpoint="{tmp_path}/run.npz")
-    rf.sgd(net, data, 1e9, step=0.01, record=2, **options)
+    rf.sgd(net, data, 1e9, step=0.01, record=[1, 1e9], **options)
 rf.sweep(trial, dict(parent=os.getpid()))
 """
     # The pipes close only when the worker has ended too.

@@ -1,4 +1,4 @@
-"""How wide two-layer networks learn: SGD and the mean-field flow, on one model and one clock."""
+"""How wide two-layer networks learn: SGD and each of its limits, on one model and one clock."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

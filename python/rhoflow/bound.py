@@ -36,6 +36,11 @@ class Bound(NamedTuple):
     errors: "DataFrame"
     rates: "DataFrame"
 
+    def __repr__(self) -> str:
+        rows = self.rates.reset_index().itertuples()
+        rates = (f"{row.error!s} ∝ {row.variable!s}^{row.rate:.2f}" for row in rows)
+        return f"Bound({len(self.errors)} runs, {', '.join(rates)})"
+
 
 def measure_bound(
     problem: Callable[[int], tuple[InfiniteNetwork, Data]],

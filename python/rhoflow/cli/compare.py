@@ -16,7 +16,7 @@ from ..kernels.observers import kernel_drift
 from ..natural.gradient import natural_gradient
 from ..network import Network
 from ..plot import style
-from ..plot.summary import predictions
+from ..plot.overview import predictions
 from ..run import Run, to_frame
 from .output import outputs, write_figure
 from .sources import load

@@ -2,16 +2,16 @@
 
 from .builtin import Cosine, DoubleWell, Gaussian, GaussianMixture, Polynomial, Quadratic, Radial
 from .certificate import duality_gap
+from .densities import fokker_planck
 from .diagnostics import entropy, free_energy, kl_divergence, relaxation
 from .energy import Energy
-from .fokker_planck import fokker_planck
+from .equilibrium import stationary
 from .functions import Force, Function
 from .gap import spectral_gap
 from .grid import Grid
-from .jko import jko
+from .langevin import simulate
 from .network_energy import NetworkEnergy
-from .simulate import simulate
-from .stationary import stationary
+from .proximal import jko
 from .transport import interpolate, wasserstein
 
 __all__ = [

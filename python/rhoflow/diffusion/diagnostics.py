@@ -9,10 +9,10 @@ from .. import _checks as check
 from .._checks import Floats
 from ..run import Run
 from .energy import Energy
+from .equilibrium import at_rest
 from .fields import entropy_of, field_of, integral, log_gibbs
 from .gap import spectral_gap
 from .grid import DensityLike, Grid
-from .stationary import at_rest
 from .transport import wasserstein
 
 

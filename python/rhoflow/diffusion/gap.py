@@ -7,9 +7,9 @@ import numpy as np
 from .. import _checks as check
 from .._checks import Floats
 from .energy import Energy
+from .equilibrium import at_rest
 from .fields import Field, field_of
 from .grid import DensityLike, Grid
-from .stationary import at_rest
 
 if TYPE_CHECKING:
     from .chain import Chain

@@ -50,8 +50,7 @@ class Potential(Immutable):
         return Sum(*self._parts, *other._parts)
 
     def __repr__(self) -> str:
-        shown = (np.asarray(v).tolist() if isinstance(v, np.ndarray) else v for v in self._shown())
-        return f"{type(self).__name__}({', '.join(map(repr, shown))})"
+        return f"{type(self).__name__}({', '.join(map(_brief, self._shown()))})"
 
     def _shown(self) -> tuple[Any, ...]:
         return ()
@@ -131,6 +130,12 @@ class Sum(Potential):
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts)) or "None"
+
+
+def _brief(value: Any) -> str:
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    return repr(value.tolist()) if len(repr(value.tolist())) < 50 else f"<array {value.shape}>"
 
 
 def with_landscape(

@@ -101,7 +101,7 @@ class Recorder(Generic[State]):
         return {name: np.array([row[name] for row in rows]) for name in next(iter(rows), ["loss"])}
 
     def _checked(self, name: str, value: Any) -> NDArray[Any]:
-        array = np.array(value)
+        array = check.rectangular(f"what observer {name!r} gives", value).copy()
         if array.dtype.kind not in "biufc":
             raise TypeError(f"observer {name!r} must give a number or an array, not {value!r}")
         first = next(iter(self.rows.values()), {name: array})[name]

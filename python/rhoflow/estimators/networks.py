@@ -19,54 +19,33 @@ from ..dynamics.optimizers import Adam
 from ..dynamics.sgd import sgd
 from ..natural.gradient import natural_gradient
 from ..network import Network
+from ..quantities import loss as loss_of
 from ..run import Run
 from .scaling import FLOATS, Scaling, seed_from
 
 _EPOCHS, _LEAST_STEPS, _RECORDS = 20, 500, 3
-_STEP, _PRIOR = 0.1, 0.02
+_STEP, _CLASS_PENALTY, _TRIAL_PENALTY = 0.1, 0.02, 0.1
 
 
 class _TwoLayer(BaseEstimator):  # type: ignore[misc]
-    """
-    Args:
-        width: N.
-        activation: As for `Network`.
-        solver: "sgd", with Adam and a step that falls to 0 along a line; "flow", the gradient flow;
-            or "natural", natural gradient.
-        alpha: The scale α; by default √N.
-        t: The end time. By default 20 epochs, but at least 500 steps, for "sgd"; 100 for "flow";
-            and 5 for "natural".
-        step: For "sgd" and "natural".
-        batch: For "sgd".
-        penalty: The strength of a prior that is the initial law, over the number of rows. "natural"
-            has none, and relies on its damping and its end time.
-        scale: Standardise the inputs.
-        random_state: For the start and the batches.
-
-    Attributes:
-        network_: The `Network`, on the scaled inputs and targets.
-        loss_curve_: Its training loss at the start, the middle and the end.
-        n_iter_: The steps taken.
-    """
-
     def __init__(
         self,
         width: int = 100,
         activation: ActivationLike = "relu",
         *,
         solver: str = "sgd",
-        alpha: float | None = None,
+        output_scale: float | None = None,
         t: float | None = None,
         step: float | None = None,
         batch: int = 64,
-        penalty: float = 1.0,
+        penalty: float | None = None,
         scale: bool = True,
         random_state: Any = None,
     ) -> None:
         self.width = width
         self.activation = activation
         self.solver = solver
-        self.alpha = alpha
+        self.output_scale = output_scale
         self.t = t
         self.step = step
         self.batch = batch
@@ -78,7 +57,7 @@ class _TwoLayer(BaseEstimator):  # type: ignore[misc]
         solver = check.one_of("solver", self.solver, ("sgd", "flow", "natural"))
         width, seed = check.integer("width", self.width), seed_from(self.random_state)
         # Adam's updates are far above float32's rounding at the default α.
-        dtype = np.float32 if solver == "sgd" and self.alpha is None else np.float64
+        dtype = np.float32 if solver == "sgd" and self.output_scale is None else np.float64
         self.scaling_ = Scaling.of_inputs(X, scale=check.flag("scale", self.scale))
         data = Dataset(self.scaling_.applied(X, dtype), y, loss=loss)
         net = Network.random(
@@ -89,23 +68,25 @@ class _TwoLayer(BaseEstimator):  # type: ignore[misc]
             bias=True,
             b_std=0.5,
             centered=solver != "sgd" and width % 2 == 0,
-            alpha=math.sqrt(width) if self.alpha is None else self.alpha,
+            alpha=math.sqrt(width) if self.output_scale is None else self.output_scale,
             seed=seed,
             dtype=dtype,
         )
-        run = self._trained(net, data, seed)
+        if self.penalty is not None:
+            self.penalty_ = check.non_negative("penalty", self.penalty)
+        elif loss == "square" and solver != "natural" and len(data) >= 10:
+            train, test = data.split(test=0.2, seed=seed)
+            trial = self._trained(net, train, _TRIAL_PENALTY, seed).final
+            self.penalty_ = min(2 * loss_of(trial, test) / (data.outputs or 1), 1.0)
+        else:
+            self.penalty_ = _CLASS_PENALTY
+        run = self._trained(net, data, self.penalty_, seed)
         self.network_, self.loss_curve_ = run.final._in_float64(), run.loss
         self.n_iter_ = run.stats["steps"]
         return self
 
-    def _trained(self, net: Network, data: Dataset, seed: int) -> Run[Network]:
-        # L gains (penalty/n) ½ Σ (a² + d‖w‖² + b²), times a constant.
-        pull = (
-            _PRIOR
-            * check.non_negative("penalty", self.penalty)
-            * net.width
-            / (len(data) * net.alpha**2)
-        )
+    def _trained(self, net: Network, data: Dataset, penalty: float, seed: int) -> Run[Network]:
+        pull = penalty * net.width / (len(data) * net.alpha**2)
         decay = {"a": pull, "w": pull * net.dim, "b": pull}
         if self.solver == "natural":
             batch = 1000 if len(data) > 1000 else None
@@ -146,9 +127,30 @@ class _TwoLayer(BaseEstimator):  # type: ignore[misc]
 
 
 class TwoLayerRegressor(MultiOutputMixin, RegressorMixin, _TwoLayer):  # type: ignore[misc]
-    __doc__ = (
-        f"A two-layer network under the square loss, on standardised targets.\n{_TwoLayer.__doc__}"
-    )
+    """A two-layer network under the square loss, on standardised targets.
+
+    Args:
+        width: N.
+        activation: As for `Network`.
+        solver: "sgd", with Adam and a step that falls to 0 along a line; "flow", the gradient flow;
+            or "natural", natural gradient.
+        output_scale: α, by default √N. In scikit-learn the name `alpha` means a penalty.
+        t: The end time. By default 20 epochs, but at least 500 steps, for "sgd"; 100 for "flow";
+            and 5 for "natural".
+        step: For "sgd" and "natural".
+        batch: For "sgd".
+        penalty: L gains penalty/2n · Σ (a² + d‖w‖² + b²), a prior like the initial law. By default
+            0.02 for classes; for regression, the noise variance, which a first fit estimates on a
+            fifth of the rows. "natural" has none, and relies on its damping and its end time.
+        scale: Standardise the inputs.
+        random_state: For the start and the batches.
+
+    Attributes:
+        network_: The `Network`, on the scaled inputs and targets.
+        loss_curve_: Its training loss at the start, the middle and the end.
+        penalty_: The one that was used.
+        n_iter_: The steps taken.
+    """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
@@ -161,7 +163,7 @@ class TwoLayerRegressor(MultiOutputMixin, RegressorMixin, _TwoLayer):  # type: i
 
 
 class TwoLayerClassifier(ClassifierMixin, _TwoLayer):  # type: ignore[misc]
-    __doc__ = f"A two-layer network under the softmax loss.\n{_TwoLayer.__doc__}"
+    """A two-layer network under the softmax loss, with the arguments of `TwoLayerRegressor`."""
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=FLOATS)

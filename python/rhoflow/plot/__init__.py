@@ -4,8 +4,8 @@ from .clouds import animate, histogram, particles, paths
 from .curves import compare, overlay
 from .densities import density
 from .networks import decision_regions, fit
+from .overview import summary
 from .style import panels
-from .summary import summary
 
 __all__ = [
     "animate",

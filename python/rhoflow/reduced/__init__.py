@@ -1,8 +1,8 @@
 """Mean-field dynamics reduced by symmetry, at a cost that does not depend on the dimension."""
 
-from .multi_index import multi_index
-from .saad_solla import Overlaps, saad_solla
+from .overlaps import Overlaps, saad_solla
+from .radii import two_gaussians
 from .state import Reduced
-from .two_gaussians import two_gaussians
+from .subspace import multi_index
 
 __all__ = ["Overlaps", "Reduced", "multi_index", "saad_solla", "two_gaussians"]

@@ -56,7 +56,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     for ax, label in ((copies, "rms distance"), (laws, "W₂")):
         ax.semilogy(one.times, np.exp(-one.times), "k:", label="exp(−Kt), K = 1")
         ax.set(xlabel="time", ylabel=f"{label}, over its first value")
-        ax.legend()
+        ax.legend(frameon=False, fontsize="small")
     return figure, table, checks
 
 

@@ -43,8 +43,8 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         (kernel, "w of variance 1/N", None),
     ):
         slope = np.polyfit(np.log(widths), np.log(means[name]), 1)[0]
-        ax.loglog(widths, means[name], "o-", label=f"{name}: slope {slope:.2f}")
-        ax.legend()
+        ax.loglog(widths, means[name], "o-", label=f"{name}: slope {slope:z.2f}")
+        ax.legend(frameon=False, fontsize="small")
         if rate is None:
             checks.append((f"{name}: it grows (1 for yes)", float(slope > 0), 0, 0))
         else:

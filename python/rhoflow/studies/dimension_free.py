@@ -91,7 +91,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         samples.loglog(10 * rows.time, rows.loss, "o-", markersize=3, label=f"d = {dim}")
     samples.set(xlabel="samples / d", ylabel="loss")
     for ax in figure.axes:
-        ax.legend()
+        ax.legend(frameon=False, fontsize="small")
     last = tables["time"].groupby("dim").loss.last().to_numpy()
     checks.append(
         ("the radial target's last loss: largest d over least", last[-1] / last[0], 1, 0.5)

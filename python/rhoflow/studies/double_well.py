@@ -36,7 +36,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         )
         rf.plot.density(grid, cells.final, ax=ax, label="grid")
         rf.plot.density(grid, steps.final, ax=ax, label="JKO", linestyle="--")
-        ax.legend()
+        ax.legend(frameon=False, fontsize="small")
 
         late = df.relaxation(energy, grid, df.fokker_planck(energy, grid, start, 20, keep=True))
         proximal = df.relaxation(
@@ -66,7 +66,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
             ),
         ]
     rates.set(xlabel="time", ylabel="KL to equilibrium")
-    rates.legend()
+    rates.legend(frameon=False, fontsize="small")
     return figure, rf.to_frame(runs), checks
 
 

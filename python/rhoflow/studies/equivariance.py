@@ -13,11 +13,11 @@ import rhoflow as rf
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
-    rng, ticks = np.random.default_rng(0), np.arange(20_000 if quick else 40_000)
+    rng, ticks = np.random.default_rng(0), np.arange(10_000 if quick else 20_000)
     sources = np.c_[np.sin(ticks / 9), np.sign(np.sin(ticks / 23.7)), rng.laplace(size=len(ticks))]
     sources /= sources.std(axis=0)
     first, table = (
-        ortho_group.rvs(3, random_state=3),
+        ortho_group.rvs(3, random_state=0),
         pd.DataFrame({"samples": ticks[199::200] + 1}),
     )
     figure, (indices, mixed, found) = rf.plot.panels(
@@ -31,9 +31,11 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
             separated = rule.update(chunk)
             path.append(rf.ica.amari_index(rule.unmixing @ mixing))
         table[f"condition 1e{power}"] = path
-        indices.semilogy(table.samples, path, linewidth=width, label=f"condition $10^{power}$")
-    indices.set(xlabel="samples", ylabel="Amari index of WA")
-    indices.legend()
+        indices.semilogy(
+            table.samples / 1000, path, linewidth=width, label=f"condition $10^{power}$"
+        )
+    indices.set(xlabel="thousands of samples", ylabel="Amari index of WA")
+    indices.legend(frameon=False, fontsize="small")
     for ax, signals in ((mixed, chunk), (found, separated)):
         ax.plot(
             0.45 * signals / np.abs(signals).max(axis=0) + [1, 2, 3], color="0.2", linewidth=0.8

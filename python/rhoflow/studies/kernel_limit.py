@@ -18,14 +18,14 @@ DATA, TEST, T = LAW.sample(40, seed=0), LAW.sample(300, seed=1), 5.0
 
 def distances(activation: str, alpha: float, width: int) -> dict[str, float]:
     net = rf.Network.random(width, 3, activation, bias=True, centered=True, alpha=alpha, seed=0)
-    run = rf.gradient_flow(net, DATA, T, tol=1e-4 if activation == "relu" else 1e-8, record=2)
+    run = rf.gradient_flow(net, DATA, T, tol=1e-4 if activation == "relu" else 1e-9, record=2)
     limit = rf.kernel_flow(net, DATA, T, tol=1e-10, record=2)
     distance = np.sqrt(np.square(run.predict(TEST.X) - limit.predict(TEST.X)).mean())
     return {"distance": distance, "drift": rf.kernel_drift(net, DATA)(run.final)}
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
-    alphas = 10.0 ** np.arange(0, 2.1 if quick else 2.6, 0.5)
+    alphas = 10.0 ** np.arange(0, 2.1 if quick else 3.1, 0.5)
     table = rf.sweep(
         distances,
         {"activation": ["tanh", "relu"], "alpha": alphas, "width": 400 if quick else 4000},
@@ -33,19 +33,19 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     figure, (*axes, curves) = rf.plot.panels(
         "Distance from the kernel limit", "Drift of the kernel", "N = ∞ first, tanh"
     )
-    checks = []
+    checks, late = [], alphas > 20
     for ax, name, label in zip(
         axes, ("distance", "drift"), ("rms over test inputs", "‖H − H₀‖ / ‖H₀‖"), strict=True
     ):
         for activation, rate in (("tanh", -2), ("relu", -0.5)):
             values = table[table.activation == activation][name].to_numpy()
-            slope = np.polyfit(np.log(alphas[2:]), np.log(values[2:]), 1)[0]
-            ax.loglog(alphas, values, "o-", label=f"{activation}: slope {slope:.2f}")
+            slope = np.polyfit(np.log(alphas[late]), np.log(values[late]), 1)[0]
+            ax.loglog(alphas, values, "o-", label=f"{activation}: slope {slope:z.2f}")
             checks.append(
-                (f"{activation}: the {name}'s exponent", slope, rate, 0.05 if rate == -2 else 0.6)
+                (f"{activation}: the {name}'s exponent", slope, rate, 0.05 if rate == -2 else 0.3)
             )
         ax.set(xlabel="α", ylabel=label)
-        ax.legend()
+        ax.legend(frameon=False, fontsize="small")
 
     runs: dict[str, rf.Run[Any]] = {}
     for alpha in (0.3, 1, 10):
@@ -55,7 +55,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         )
     runs["kernel limit"] = limit = rf.kernel_flow(model, DATA, T, record=26)
     rf.plot.compare(runs, ax=curves).lines[-1].set(color="k", linestyle=":")
-    curves.legend()
+    curves.legend(frameon=False, fontsize="small")
     checks.append(
         ("α = 10, N = ∞: the last loss, beside the limit's", wide.loss[-1], limit.loss[-1], 1e-2)
     )

@@ -1,4 +1,4 @@
-"""The same 50 students find a three-unit teacher at small α, and only interpolate at large α.
+"""The same 50 students find a three-unit teacher at small α, and only fit the samples at large α.
 
 After Chizat, Oyallon and Bach (2019).
 """
@@ -39,7 +39,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         ax.loglog(alphas, losses.median(), "o-", label=name)
         ax.fill_between(alphas, losses.min(), losses.max(), alpha=0.2, linewidth=0)
     ax.set(xlabel="α", ylabel="loss: median and range over seeds")
-    ax.legend()
+    ax.legend(frameon=False, fontsize="small")
 
     test = table.groupby("alpha")["test loss"].median().to_numpy()
     checks = [

@@ -32,8 +32,8 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         rf.plot.compare(both, ax=ax).axhline(
             level, color="0.5", linestyle=":", label="the symmetric plateau"
         )
-        ax.set_ylim(1e-6, 1)
-        ax.legend()
+        ax.set(yscale="log", ylim=(1e-6, 1))
+        ax.legend(frameon=False, fontsize="small")
         runs |= {f"{name}, K = {k}": run for name, run in both.items()}
 
         plain, natural = (

@@ -53,9 +53,10 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
             markersize=4,
             label="κ = 0.1, 100 times the step",
         )
+    axes[1].set(yscale="linear", ylim=(0, None))
     axes[1].axhline(barrier, color="0.5", linestyle=":", label="barrier")
     for ax in axes:
-        ax.legend()
+        ax.legend(frameon=False, fontsize="small")
 
     checks = [
         ("κ = 0.1: the PDE's last risk 2L", 2 * runs["PDE, κ = 0.1"].loss[-1], 7.25, 0.01),
@@ -64,7 +65,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
             "κ = 0.4: SGD's last loss, beside the PDE's",
             run.loss[-1],
             pde.loss[-1],
-            0.4 if quick else 0.03,
+            0.1 if quick else 0.03,
         ),
         ("the barrier's radius", barrier, 0.196, 1e-3),
         (

@@ -1,4 +1,4 @@
-"""A staircase z₁ + z₁z₂ + z₁z₂z₃ is learned term by term, and z₁z₂z₃ alone never is.
+"""A staircase z₁ + z₁z₂ + z₁z₂z₃ is learned in stages, and z₁z₂z₃ alone never is.
 
 After Abbe, Boix-Adserà and Misiakiewicz (2022).
 """
@@ -55,7 +55,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     figure, (losses, terms) = rf.plot.panels("Loss", "The terms that f holds")
     rf.plot.overlay(run, flow, names=("SGD, d = N = 100", "flow, d = ∞"), ax=losses)
     losses.plot(leap.times, leap.loss, "k:", label="flow on z₁z₂z₃ alone")
-    losses.legend()
+    losses.legend(frameon=False, fontsize="small")
     for name in TERMS:
         rf.plot.overlay(run, flow, name, label=name, ax=terms).set(
             ylabel="coefficient", yscale="linear"

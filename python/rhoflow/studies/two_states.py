@@ -47,7 +47,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     rf.plot.compare(runs, ax=values).set(xscale="log", ylabel="average reward")
     plane.plot(*-np.diff(START), "ko", markersize=4, label="start")
     plane.set(xlabel="log odds of staying, first state", ylabel="log odds of staying, second state")
-    plane.legend()
+    plane.legend(frameon=False, fontsize="small")
     return figure, rf.to_frame(runs), checks
 
 
