@@ -1,6 +1,7 @@
 """Print rhoflow's time beside the fastest peer's, on the same work: `make bench`."""
 
 import argparse
+import itertools
 import math
 import os
 import re
@@ -24,6 +25,7 @@ from .cases import (
     Langevin,
     Pairs,
     Sources,
+    drawn,
 )
 from .peers.ode_solvers import solve_in_scipy
 from .side import Side
@@ -49,7 +51,7 @@ def reference(case: Case, dtype: str) -> tuple[Array, float]:
     return answer, abs(answer).max() * (1e-5 if dtype == "float64" else 1e-2)
 
 
-def compare(case: Case, dtype: str, rounds: int) -> str:
+def compare(case: Case, dtype: str, rounds: int) -> tuple[float, str]:
     answer, error = reference(case, dtype)
     sides = {name: Side(name, case, dtype, answer, error) for name in ("rhoflow", *case.peers)}
     timings = [{name: side.seconds() for name, side in sides.items()} for _ in range(rounds)]
@@ -72,7 +74,7 @@ def compare(case: Case, dtype: str, rounds: int) -> str:
         rate,
         f"{best.split()[0]} {_time(seconds[best])}{also}",
     ]
-    return "| " + " | ".join(map(str, [*cells, f"{ratio:.1f}×", verdict])) + " |"
+    return ratio, "| " + " | ".join(map(str, [*cells, f"{ratio:.1f}×", verdict])) + " |"
 
 
 def _time(seconds: float) -> str:
@@ -99,6 +101,8 @@ def main() -> None:
     parser.add_argument(
         "--odd", action="store_true", help="the shapes that have no target of their own"
     )
+    parser.add_argument("--random", type=int, metavar="SEED", help="drawn shapes, the worst first")
+    parser.add_argument("--count", type=int, default=30, help="of drawn shapes")
     parser.add_argument("--only", default="", help="cases whose description matches this pattern")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
@@ -112,10 +116,18 @@ def main() -> None:
     print(
         "| Work | Type | rhoflow | GFLOP/s | Fastest peer | Ratio | Target |\n" + "|---" * 7 + "|"
     )
+    if arguments.random is not None:
+        cases = zip(
+            drawn(arguments.random, arguments.count), itertools.cycle(("float32", "float64"))
+        )
+        chosen = [(case, dtype) for case, dtype in cases if re.search(arguments.only, str(case))]
+        rows = sorted(compare(*each, arguments.rounds) for each in chosen)
+        print(*(row for _, row in rows), sep="\n")
+        return
     for case in ODD_SHAPES if arguments.odd else TARGETS:
         dtypes = ("float64",) if isinstance(case, _ONLY_FLOAT64) else ("float32", "float64")
         for dtype in dtypes if re.search(arguments.only, str(case)) else ():
-            print(compare(case, dtype, arguments.rounds), flush=True)
+            print(compare(case, dtype, arguments.rounds)[1], flush=True)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import inspect
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import rhoflow as rf
 from every_dynamic import (
     DATA,
@@ -151,6 +152,9 @@ CALLS = {
     rf.plot.particles: call(NET),
     rf.plot.overlay: call(KEPT, KEPT),
     rf.to_frame: call({"run": KEPT}),
+    rf.plot.heat_map: call(
+        pd.DataFrame({"n": [1, 2], "alpha": 0.5, "loss": [1, 30]}), "n", "alpha", "loss"
+    ),
     rf.plot.paths: call(KEPT),
     rf.plot.summary: call(NET, {"run": KEPT}, DATA),
 }

@@ -6,10 +6,12 @@ import re
 from pathlib import Path
 
 import matplotlib as mpl
+import pandas as pd
 import pytest
 import rhoflow as rf
+from every_dynamic import LINE, WELL
 from matplotlib import pyplot
-from public_calls import CALLS, arguments, called
+from public_calls import CALLS, RHO, arguments, called
 from rhoflow import _core
 
 STUBS = ast.parse(Path(rf.__file__).with_name("_core.pyi").read_text("utf-8")).body
@@ -87,4 +89,24 @@ def test_plots_draw_on_the_axes_that_they_are_given(function):
     assert drawn is ax or function is rf.plot.animate
     assert ax.has_data()
     assert pyplot.gcf() is figure
+    pyplot.close("all")
+
+
+def test_a_heat_map_shows_medians_at_the_last_time():
+    rows = [(n, "$", seed, t, n * seed * t) for n in (1, 20) for seed in (1, 2, 9) for t in (0, 3)]
+    ax = rf.plot.heat_map(
+        pd.DataFrame(rows, columns=["n", "b", "seed", "time", "loss"]), "n", "b", "loss"
+    )
+    assert ax.images[0].get_array().tolist() == [[6, 120]]
+    ax.figure.canvas.draw()
+    pyplot.close("all")
+
+
+def test_particles_and_a_grid_are_compared_by_their_energy():
+    particles = rf.diffusion.simulate(
+        WELL, LINE.sample(RHO, 50_000, seed=0), 1, step=0.005, seed=0, record=3
+    )
+    cells = rf.diffusion.fokker_planck(WELL, LINE, RHO, 1, record=3)
+    assert particles["energy"] == pytest.approx(cells["energy"], abs=0.03)
+    assert rf.plot.compare({"grid": cells, "particles": particles}).get_ylabel() == "energy"
     pyplot.close("all")

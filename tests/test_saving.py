@@ -16,6 +16,7 @@ from every_dynamic import (
     CLASSES,
     DATA,
     NET,
+    TEACHER,
     WELL,
     X,
     numbers,
@@ -181,6 +182,7 @@ def test_a_python_activation_is_saved_as_its_pieces(path):
     saved.save(path)
     loaded = rf.load(path)
     assert_array_equal(loaded.predict(X), saved.predict(X))
+    assert rf.loss(loaded.final, TEACHER) == pytest.approx(rf.loss(saved.final, TEACHER))
     with pytest.raises(TypeError, match="pass the function again"):
         loaded.predict(1e6 * X)
     assert_array_equal(loaded.final.replace(activation=wave)(1e2 * X), saved.predict(1e2 * X))

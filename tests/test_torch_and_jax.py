@@ -71,6 +71,17 @@ def test_torchs_sgd_follows_our_path_at_the_documented_rates(loss, alpha):
     assert_allclose(rf.Network.from_torch(module, alpha=alpha).theta, ours.theta, atol=1e-12)
 
 
+def test_a_saved_module_can_be_given_again(tmp_path):
+    net, data = problem(5, activation=nn.ELU())
+    rf.sgd(net, data, 0).save(tmp_path / "run.npz")
+    loaded = rf.load(tmp_path / "run.npz").final
+    with pytest.raises(TypeError, match=r"net\.replace\(activation="):
+        loaded.to_torch()
+    assert_allclose(
+        outputs(loaded.replace(activation=nn.ELU()).to_torch(), data.X)[:, 0], net(data.X)
+    )
+
+
 def test_what_has_no_counterpart_is_refused():
     with pytest.raises(TypeError, match="no module for Radial"):
         rf.Network.random(2, 2, rf.Radial()).to_torch()

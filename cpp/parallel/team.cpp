@@ -67,11 +67,13 @@ int thread_limit() {
 
 // When other threads hold the cores (NumPy's spin for 0.1 s after a product), a region waits a few
 // milliseconds for its last member. After such a stall, regions shorter than that run alone a
-// while.
+// while. On a crowded machine, members that meet at every step wait for each other's turn on a
+// core, and take many times as long as one would. After two such regions, all run alone a while.
 void run_team(int threads, double work, FunctionRef<void(Team&)> body) {
     constexpr double stall_seconds = 1e-3, stall_work = 2e7, respite = 8;
-    thread_local double alone_until = 0;
-    if (threads == 1 || forked || (work < stall_work && now() < alone_until)) {
+    thread_local double alone_until = 0, all_alone_until = 0;
+    thread_local bool crowded = false;
+    if (threads == 1 || forked || now() < (work < stall_work ? alone_until : all_alone_until)) {
         Team alone;
         return body(alone);
     }
@@ -89,6 +91,11 @@ void run_team(int threads, double work, FunctionRef<void(Team&)> body) {
     const auto least_busy = std::ranges::min_element(flags, {}, &Team::Flag::busy_seconds);
     const double lost = ended - started - threads * least_busy->busy_seconds;
     if (lost > stall_seconds) alone_until = ended + std::min(respite * lost, 0.1);
+
+    double wasted = ended - started;
+    for (const Team::Flag& flag : flags) wasted -= 1.5 * flag.busy_seconds;
+    if (std::exchange(crowded, wasted > 10 * stall_seconds) && crowded)
+        alone_until = all_alone_until = ended + std::min(respite * wasted, 5.0);
 }
 
 #else

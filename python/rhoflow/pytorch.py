@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from . import _checks as check
-from .activations import ActivationLike, activation
+from .activations import Activation, activation
 from .network import Network, checked_network
 
 
@@ -57,7 +57,9 @@ def to_torch(net: Network) -> nn.Sequential:
     elif isinstance(sigma, str):
         middle = _MODULES[sigma]()
     else:
-        raise TypeError(f"torch has no module for {sigma!r}; it has {', '.join(_MODULES)}")
+        raise TypeError(
+            f"there is no module for {sigma!r}; give one, as in net.replace(activation=nn.ELU())"
+        )
     # Made without memory, so that torch's own generator is left as it is.
     first = nn.Linear(net.dim, net.width, bias=net.has_bias, device="meta")
     last = nn.Linear(net.width, net.outputs or 1, bias=False, device="meta")
@@ -81,7 +83,7 @@ def from_torch(module: Any, alpha: float | None) -> Network:
     first, middle, last = layers
     parts = {"a": last.weight, "w": first.weight, "b": first.bias}
     trainable = [name for name, part in parts.items() if part is not None and part.requires_grad]
-    sigma = activation(_activation(middle))
+    sigma = as_activation(middle)
     w, outer = check.floats("w", first.weight.cpu()), check.floats("a", last.weight.cpu()).T
     b = None if first.bias is None else check.floats("b", first.bias.cpu())
     if last.bias is not None and last.bias.any():  # one more unit, which is constant
@@ -96,7 +98,7 @@ def from_torch(module: Any, alpha: float | None) -> Network:
     )
 
 
-def _activation(module: nn.Module) -> ActivationLike:
+def as_activation(module: Any) -> Activation:
     if any(parameter.numel() > 1 for parameter in module.parameters()):
         raise TypeError(f"the activation must be one function for all units, and {module!r} is not")
     shown = repr(module).replace(", inplace=True", "").replace("inplace=True", "")
@@ -105,4 +107,4 @@ def _activation(module: nn.Module) -> ActivationLike:
         for name, make in _MODULES.items()
         if type(module) is type(make()) and shown == repr(make())
     )
-    return next(names, None) or _OfArrays(module)
+    return activation(next(names, None) or _OfArrays(module))

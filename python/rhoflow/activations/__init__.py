@@ -33,6 +33,10 @@ def activation(sigma: ActivationLike) -> Activation:
         return sigma
     if isinstance(sigma, str):
         return NAMED[check.one_of("activation", sigma, NAMED)]
+    if hasattr(sigma, "state_dict"):  # a module of torch's
+        from ..pytorch import as_activation
+
+        return as_activation(sigma)
     if callable(sigma):
         return Fitted(sigma)
     raise TypeError(f"activation must be a name or a function, not {sigma!r}")

@@ -1,5 +1,6 @@
 """Any Python function as an activation, through piecewise polynomials that follow it."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ T = TypeVar("T")
 # Degree and tolerance, by the bytes in a float.
 _ACCURACY = {4: (7, 1e-7), 8: (13, 1e-13)}
 _FIRST_REACH, _GROWTH, _LAST_REACH = 8.0, 4.0, 1e30
+_SAVED_REACH = 128.0  # as far as a population's quadratures usually look
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ class Fitted(Activation):
 
     def _stored(self) -> dict[str, Any]:
         if "pieces" not in vars(self):  # the float64 pieces are to cover what either has met
-            self(self._fit(4).edges[-1:])
+            for reach in (self._fit(4).edges[-1], _SAVED_REACH):
+                with contextlib.suppress(FitError):
+                    self(np.array([reach]))
         fits = {f"float{8 * size}": self._fit(size) for size in _ACCURACY}
         pieces = {name: (fit.edges, fit.coefficients) for name, fit in fits.items()}
         return {"function": self.function, "pieces": pieces}

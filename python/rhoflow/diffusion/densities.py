@@ -36,8 +36,8 @@ def fokker_planck(
 ) -> Run[Floats]:
     """Solve ∂ρ = ∇·(ρ (∇V + ∇W∗ρ − force)) + ∇·(τ∇ρ) up to time t.
 
-    The density keeps its mass and is never negative. It records "free_energy", "entropy", and each
-    axis's "mean" and "variance".
+    The density keeps its mass and is never negative. It records "free_energy", "energy", "entropy",
+    and each axis's "mean" and "variance".
 
     Args:
         energy: V, W, τ and any force; or a `NetworkEnergy`.

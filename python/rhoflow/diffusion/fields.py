@@ -60,8 +60,14 @@ class Field:
 
     def measure(self, density: Floats, t: float) -> dict[str, Any]:
         entropy = entropy_of(self.grid, density)
-        free = self.internal_energy(density, t) - float(self.temperatures(t).mean()) * entropy
-        return {"free_energy": free, "entropy": entropy, **self.grid._moments(density)}
+        energy = self.internal_energy(density, t)
+        free = energy - float(self.temperatures(t).mean()) * entropy
+        return {
+            "free_energy": free,
+            "energy": energy,
+            "entropy": entropy,
+            **self.grid._moments(density),
+        }
 
     def check_normalisable(self, density: Floats) -> None:
         """In a box, a Gibbs law always is."""

@@ -1,6 +1,7 @@
 """One call of a dynamic: its arguments, and the earlier run that it goes on from."""
 
 import copy
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ class Call:
     def __init__(
         self, dynamic: str, given: dict[str, Any], end_name: str | None = "t", ranks: Ranks = ALONE
     ) -> None:
+        self.started = time.perf_counter()
         self.arguments = {**given, **given.get("options", {})}
         self.arguments.pop("options", None)
         self.origin, self.ranks = Origin(dynamic, self.arguments, end_name), ranks

@@ -58,7 +58,7 @@ class _Driver(Generic[State]):
             until,
             bar,
         )
-        self.origin, self.started = call.origin, time.perf_counter()
+        self.origin, self.started = call.origin, call.started
         self.old_stats: dict[str, Any] = {}  # an earlier run's, until this one gets further
 
     def run(self, t: float, wanted: list[float]) -> Run[State]:

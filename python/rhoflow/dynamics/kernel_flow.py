@@ -31,7 +31,7 @@ Scorer = Callable[[KernelPredictor], dict[str, float]]
 
 def kernel_flow(
     model: Model,
-    data: Data,
+    data: Dataset,
     t: float,
     *,
     ridge: float = 0.0,

@@ -115,7 +115,7 @@ class _Clouds:
     """
 
     def __init__(self, call: Call, t: float, flow: Callable[..., Run[Network]]) -> None:
-        self.call, self.flow, self.started = call, flow, time.perf_counter()
+        self.call, self.flow, self.started = call, flow, call.started
         earlier, call.origin.goal = call.begin(t), t
         self.done: list[tuple[Floats, int]] = []  # with their evaluations
         same_times = (

@@ -5,6 +5,7 @@ from .curves import compare, overlay
 from .densities import density
 from .networks import decision_regions, fit
 from .overview import summary
+from .phases import heat_map
 from .style import panels
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "decision_regions",
     "density",
     "fit",
+    "heat_map",
     "histogram",
     "overlay",
     "panels",

@@ -23,11 +23,13 @@ def compare(
 ) -> "Axes":
     """Overlay one series of several runs, with its error shaded and its `test` version dashed.
 
-    The series is the first by default, which for networks is the loss.
+    The series is by default the first that all have, which for networks is the loss.
     An axis is logarithmic when the times were spaced that way, or the values span over a decade.
     """
-    first, test = next(iter(checked_runs(runs).values())), check.flag("test", test)
-    name = next(iter(first)) if name is None else check.instance("name", name, str)
+    first, *others = checked_runs(runs).values()
+    shared = [key for key in first if all(key in run.series for run in others)]
+    name = [*shared, *first][0] if name is None else check.instance("name", name, str)
+    test = check.flag("test", test)
     curves = [
         (f"{title}{suffix}", run.times, run[key].reshape(len(run.times), -1), colour, dashes)
         for (title, run), colour in zip(runs.items(), style.colours(len(runs)), strict=True)

@@ -89,7 +89,7 @@ def _described(value: Any, depth: int) -> Any:
     elif isinstance(value, (set, frozenset)):
         return sorted(map(repr, value))
     elif not isinstance(plain(value), Absent):
-        return value
+        return int(value) if isinstance(value, float) and value.is_integer() else value
     else:
         parts = [
             type(value),
