@@ -15,17 +15,18 @@ INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.R
 demo: $(VENV)/.rhoflow
 	$(BIN)/rhoflow compare penguins --out out
 
+# Two processes with a thread each. The tests of threads ask for more, and `sanitize` has more throughout.
 test: $(VENV)/.rhoflow $(VENV)/.test
-	$(BIN)/python -m pytest -q -n 2
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 # The core's tests under ASan and UBSan, on the widest instruction set or on SIMD=avx2 or baseline.
 SIMD ?= $(shell $(BIN)/python -c "import rhoflow; print(rhoflow.build_info()['simd'])")
 sanitize: $(VENV)/.rhoflow $(VENV)/.test
 	$(INSTALL) --no-deps --upgrade --target $(VENV)/sanitized --config-settings=cmake.build-type=Debug \
 		--config-settings=cmake.define.RHOFLOW_SANITIZE=ON --config-settings=cmake.define.RHOFLOW_SETS=$(SIMD) .
-	PYTHONPATH=$(VENV)/sanitized ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 OMP_WAIT_POLICY=passive \
+	PYTHONPATH=$(VENV)/sanitized ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest -q -n 2 --capture=sys $(SANITIZED)
+		$(BIN)/python -m pytest -q -n 2 --dist worksteal --capture=sys $(SANITIZED)
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build

@@ -1,5 +1,6 @@
 """Living in a Python process. Each script runs in a fresh one, under a time limit."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -19,7 +20,8 @@ def problem(width, rows, dim):
 
 def output_of(script, before="", code=0):
     command = [sys.executable, "-c", before + PRELUDE + textwrap.dedent(script)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert result.returncode == code, result.stderr
     return result.stdout.strip()
 

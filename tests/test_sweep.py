@@ -85,9 +85,9 @@ def test_the_cores_are_shared_out_and_not_oversubscribed():
         pools = max(pool["num_threads"] for pool in threadpool_info())
         return {"pid": os.getpid(), "ours": rf.build_info()["threads"], "pools": pools}
 
-    cores = rf.build_info()["threads"]
-    for count in (1, 2 * cores):
-        table = rf.sweep(threads, {"k": range(count)})
+    for count in (1, 4):
+        with rf.threads(2):
+            cores, table = rf.build_info()["threads"], rf.sweep(threads, {"k": range(count)})
         assert table.pid.nunique() * table[["ours", "pools"]].max(axis=None) <= cores
         assert table.ours[0] == max(cores // count, 1)
 

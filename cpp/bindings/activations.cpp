@@ -39,18 +39,10 @@ template <class T> void bind_table(py::module_& module) {
 } // namespace
 
 void bind_activations(py::module_& module) {
-    py::enum_<Function>(module, "Function")
-        .value("relu", Function::relu)
-        .value("leaky_relu", Function::leaky_relu)
-        .value("tanh", Function::tanh)
-        .value("erf", Function::erf)
-        .value("sigmoid", Function::sigmoid)
-        .value("softplus", Function::softplus)
-        .value("gelu", Function::gelu)
-        .value("silu", Function::silu)
-        .value("sin", Function::sin)
-        .value("linear", Function::linear)
-        .value("_radial", Function::radial)
+#define RHOFLOW_VALUE(name, Type) functions.value(#name, Function::name);
+    py::enum_<Function> functions(module, "Function");
+    RHOFLOW_ACTIVATIONS(RHOFLOW_VALUE)
+    functions.value("_radial", Function::radial)
         .value("_arc_cosine", Function::arc_cosine)
         .value("_arc_sine", Function::arc_sine);
     bind_table<float>(module);

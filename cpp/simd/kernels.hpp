@@ -15,17 +15,22 @@ struct Range {
     Index begin, end;
 };
 
+// The built-in activations: each one's name, and its type in activations.hpp.
+#define RHOFLOW_ACTIVATIONS(EACH)                                                                  \
+    EACH(relu, Relu)                                                                               \
+    EACH(leaky_relu, LeakyRelu)                                                                    \
+    EACH(tanh, Tanh)                                                                               \
+    EACH(erf, Erf)                                                                                 \
+    EACH(sigmoid, Sigmoid)                                                                         \
+    EACH(softplus, Softplus)                                                                       \
+    EACH(gelu, Gelu)                                                                               \
+    EACH(silu, Silu)                                                                               \
+    EACH(sin, Sin)                                                                                 \
+    EACH(linear, Linear)
+
+#define RHOFLOW_ENUMERATOR(name, Type) name,
 enum class Function {
-    relu,
-    leaky_relu,
-    tanh,
-    erf,
-    sigmoid,
-    softplus,
-    gelu,
-    silu,
-    sin,
-    linear,
+    RHOFLOW_ACTIVATIONS(RHOFLOW_ENUMERATOR) //
     piecewise,
     radial, // of |x - w|, not of w . x + b
     arc_cosine,

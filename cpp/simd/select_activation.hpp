@@ -13,16 +13,9 @@ concept SlopeFromValue = requires { &Sigma::slope_at; };
 template <class T, class Body>
 RHOFLOW_INLINE auto with_activation(const Activation<T>& activation, Body body) {
     switch (activation.function) {
-    case Function::relu: return body(Relu<T>{});
-    case Function::leaky_relu: return body(LeakyRelu<T>{});
-    case Function::tanh: return body(Tanh<T>{});
-    case Function::erf: return body(Erf<T>{});
-    case Function::sigmoid: return body(Sigmoid<T>{});
-    case Function::softplus: return body(Softplus<T>{});
-    case Function::gelu: return body(Gelu<T>{});
-    case Function::silu: return body(Silu<T>{});
-    case Function::sin: return body(Sin<T>{});
-    case Function::linear: return body(Linear<T>{});
+#define RHOFLOW_CASE(name, Type)                                                                   \
+    case Function::name: return body(Type<T>{});
+        RHOFLOW_ACTIVATIONS(RHOFLOW_CASE)
     case Function::radial: return body(Radial<T>{});
     case Function::arc_cosine: return body(ArcCosine<T>{});
     case Function::arc_sine: return body(ArcSine<T>{});

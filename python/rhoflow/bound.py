@@ -9,10 +9,10 @@ from . import _checks as check
 from ._checks import Floats
 from .dataset import Dataset
 from .dynamics.flow import gradient_flow
-from .dynamics.progress import Progress
 from .dynamics.sgd import sgd
 from .infinite import InfiniteNetwork
 from .objectives import Data
+from .progress import Progress
 
 if TYPE_CHECKING:
     from pandas import DataFrame

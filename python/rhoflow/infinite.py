@@ -11,7 +11,8 @@ from . import _checks as check
 from ._checks import Floats
 from ._immutable import Immutable
 from .activations import Activation, ActivationLike, Unit
-from .network import PARTS, Network, draws_for
+from .network import Network, draws_for
+from .parts import PARTS
 
 Law: TypeAlias = Mapping[str, Any] | Callable[[Floats], ArrayLike]
 

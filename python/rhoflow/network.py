@@ -1,8 +1,8 @@
 """The model: a two-layer network as a cloud of particles."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,13 +13,12 @@ from ._checks import Floats
 from ._immutable import Immutable
 from ._native import Cloud, NativeActivation, sized
 from .activations import Activation, ActivationLike, Radial, Unit
+from .parts import PARTS, PerPart, listed_parts, per_part
 
 if TYPE_CHECKING:
     import torch
 
 T = TypeVar("T")
-PARTS = ("a", "w", "b")
-PerPart: TypeAlias = float | Mapping[str, float]
 
 
 class Network(Immutable):
@@ -289,14 +288,6 @@ def checked_network(name: str, net: Network) -> Network:
     return net
 
 
-def per_part(name: str, value: PerPart, default: float) -> tuple[float, ...]:
-    if isinstance(value, float) or not isinstance(value, Mapping):
-        return (check.non_negative(name, value),) * len(PARTS)
-    for part in value:
-        check.one_of(f"each key of {name}", part, PARTS)
-    return tuple(check.non_negative(f"{name}[{p!r}]", value.get(p, default)) for p in PARTS)
-
-
 def draws_for(width: int, columns: int, *, centered: bool) -> int:
     """How many particles to draw for a network of this width, which must be possible."""
     width = check.integer("width", width)
@@ -327,10 +318,3 @@ def _masses(mass: ArrayLike, width: int) -> Floats:
     if not masses.any():
         raise ValueError("mass is 0 for every particle")
     return masses.copy()
-
-
-def listed_parts(name: str, parts: Iterable[str]) -> tuple[str, ...]:
-    if not np.iterable(parts):
-        raise TypeError(f"{name} must list parts, such as ('a', 'w'), not be {parts!r}")
-    chosen = {check.one_of(f"each of {name}", part, PARTS) for part in parts}
-    return tuple(part for part in PARTS if part in chosen)

@@ -7,8 +7,9 @@ import numpy as np
 
 from .. import _checks as check
 from ..entropy import entropy_estimate
-from ..network import Network, PerPart, per_part
+from ..network import Network
 from ..objectives import Data, objective_of
+from ..parts import PerPart, per_part
 from .boltzmann import Boltzmann
 from .diagnostics import divergence
 from .fields import field_of, log_gibbs

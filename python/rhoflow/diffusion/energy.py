@@ -9,7 +9,7 @@ import numpy as np
 from .. import _checks as check
 from .._checks import Floats
 from .._immutable import Immutable
-from ..dynamics.schedules import OfTime, TimeFunction
+from ..schedules import OfTime, TimeFunction
 from .functions import Force, Function
 from .potential import Potential, Sum
 

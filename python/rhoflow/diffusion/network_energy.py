@@ -6,9 +6,10 @@ import numpy as np
 
 from .. import _checks as check
 from .._checks import Floats
-from ..dynamics.schedules import OfTime
-from ..network import Network, PerPart, checked_network, per_part
+from ..network import Network, checked_network
 from ..objectives import Data, objective_of
+from ..parts import PerPart, per_part
+from ..schedules import OfTime
 from .boltzmann import Boltzmann
 from .energy import Energy
 from .fields import Field, integral

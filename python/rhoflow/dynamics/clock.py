@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .schedules import TimeFunction
+from ..schedules import TimeFunction
 
 # Panels grow geometrically from this time on. They are fixed, so s(t) depends on t alone.
 _FIRST_EDGE, _PANELS_AN_OCTAVE = 2.0**-30, 16
@@ -45,7 +45,7 @@ class Clock:
         Its nodes include the ends, so a jump in ξ, as in a staircase decay, cannot hide near one.
         """
         legendre = np.polynomial.Legendre.basis(_NODES - 1)
-        nodes = np.r_[-1, legendre.deriv().roots(), 1]
+        nodes = np.r_[-1, legendre.deriv().roots().real, 1]
         weights = 1 / (_NODES * (_NODES - 1) * legendre(nodes) ** 2)
 
         def rule(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -8,10 +8,10 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..progress import Progress
 from ..run import DivergenceError, Run
 from ..saving.origin import revived
 from .call import Call
-from .progress import Progress
 from .records import DEFAULT_RECORDS, Recorder, headline, record_times
 from .stepper import BlowUp, Finished, Stepper
 

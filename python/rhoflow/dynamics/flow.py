@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
-from ..network import Network, PerPart
+from ..network import Network
 from ..objectives import Data, Objective, objective_of
+from ..parts import PerPart
 from ..ranks.share import spread
 from ..run import Run
 from ..saving.archive import PathLike
+from ..schedules import OfTime, TimeFunction
 from .call import Call
 from .clock import Clock
 from .driver import drive
@@ -19,7 +21,6 @@ from .flow_stepper import FlowStepper
 from .networks import Motion, measurements
 from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
-from .schedules import OfTime, TimeFunction
 
 _LEAST_TOL = {4: 1e-6, 8: 1e-12}  # by the bytes in a float
 

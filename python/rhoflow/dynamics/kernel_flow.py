@@ -13,17 +13,17 @@ from ..kernels import rest
 from ..kernels.infinite import InfiniteKernel
 from ..kernels.matrices import Model, shape_of
 from ..kernels.predictor import KernelPredictor
-from ..network import PerPart
 from ..objectives import Data, dataset_for
+from ..parts import PerPart
 from ..run import Run, ToleranceError
 from ..saving.archive import PathLike
+from ..schedules import OfTime, TimeFunction
 from .call import Call
 from .clock import Clock
 from .driver import drive
 from .kernel_steppers import SolvedStepper, integrated
 from .networks import matching_test, pieces_of, pooled
 from .records import DEFAULT_RECORDS, Observers, record_times
-from .schedules import OfTime, TimeFunction
 from .stepper import Stepper
 
 Scorer = Callable[[KernelPredictor], dict[str, float]]

@@ -8,15 +8,16 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from ..entropy import entropy_estimate
-from ..network import Network, PerPart
+from ..network import Network
 from ..objectives import Data, objective_of
+from ..parts import PerPart
 from ..run import Run
 from ..saving.archive import PathLike
+from ..schedules import OfTime, TimeFunction
 from .call import Call
 from .driver import drive
 from .networks import Motion, measurements
 from .records import Observers
-from .schedules import OfTime, TimeFunction
 from .sgd import stepper_for
 from .sgd_settings import SgdSettings
 from .step_size import default_step, round_down

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from .. import _checks as check
 from .. import _core
 from ..dataset import Dataset
-from ..network import Network, PerPart, per_part
+from ..network import Network
 from ..objectives import Data, NoExactRoute, Objective, objective_of
+from ..parts import PerPart, per_part
 from ..populations import Population
 
 _PIECES = 32  # of a sample, whose spread gives its standard error

@@ -8,18 +8,19 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .. import _core
 from ..dataset import Dataset
-from ..network import Network, PerPart
+from ..network import Network
 from ..objectives import Data
+from ..parts import PerPart
 from ..ranks.share import spread
 from ..run import Run
 from ..saving.archive import PathLike
+from ..schedules import OfTime, TimeFunction
 from .call import Call
 from .driver import drive
 from .networks import Motion, measurements
 from .optimizers import Adam, Momentum
 from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_rounding
-from .schedules import OfTime, TimeFunction
 from .sgd_settings import SgdSettings
 from .sgd_stepper import SgdStepper
 from .step_size import default_step

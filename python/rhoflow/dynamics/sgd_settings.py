@@ -5,9 +5,9 @@ from typing import NamedTuple
 from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data
+from ..schedules import TimeFunction
 from .networks import Motion
 from .optimizers import Adam, Momentum
-from .schedules import TimeFunction
 
 
 class SgdSettings(NamedTuple):

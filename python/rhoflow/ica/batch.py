@@ -1,9 +1,7 @@
-"""Maximum-likelihood ICA by L-BFGS on W ← (I + E) W, after Ablin, Cardoso and Gramfort."""
+"""Maximum-likelihood ICA of a whole recording."""
 
 import warnings
-from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,11 +10,10 @@ from .. import _checks as check
 from .. import _core
 from .._checks import Floats
 from ..runtime import one_blas_thread
-from .kinds import Kinds, kurtoses
-from .likelihood import Point, Recording
+from .descent import descend
+from .kinds import kurtoses
+from .likelihood import Recording
 from .online import KINDS
-
-_MEMORY = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -102,18 +99,18 @@ def unmix(
         # Most of the way can be gone on a part of the samples.
         every = min(len(rows) // max(12 * len(white) ** 2, 4000), 16)
         if every > 3:
-            point, peaked, early = _descend(
+            point, peaked, early = descend(
                 recording.thinned(every), start, peaked, kind, max(tol, 1e-2), min(max_steps, 100)
             )
             start = point.W
-        point, peaked, steps = _descend(recording, start, peaked, kind, tol, max_steps - early)
+        point, peaked, steps = descend(recording, start, peaked, kind, tol, max_steps - early)
         steps += early
         if kind == "auto" and (flat := peaked & (kurtoses(recording, point) < -0.3)).any():
             # A mixture of on/off sources can have a peak, but it has their negative kurtosis.
-            turned = _descend(
+            turned = descend(
                 recording, point.W, peaked ^ flat, "sub", 1e-3, min(max_steps - steps, 100)
             )
-            other = _descend(
+            other = descend(
                 recording, turned[0].W, turned[1], kind, tol, max_steps - steps - turned[2]
             )
             steps += turned[2] + other[2]
@@ -172,57 +169,3 @@ def _whitening(recording: Recording, wanted: int | None) -> tuple[Floats, int]:
         stds[:, None] * vectors[:, kept] * np.sqrt(values[kept]), full_matrices=False
     )[2]
     return principal[:wanted] @ white, rank
-
-
-def _descend(
-    recording: Recording, W: Floats, peaked: NDArray[Any], kind: str, tol: float, max_steps: int
-) -> tuple[Point, NDArray[Any], int]:
-    point, memory = Point.at(recording, W, 0.0), deque[tuple[Floats, Floats]](maxlen=_MEMORY)
-    kinds = Kinds(recording, len(W), tol)
-    for steps in range(max_steps + 1):
-        flipped = kinds.flips(point, peaked) if kind == "auto" else np.zeros_like(peaked)
-        if flipped.any():
-            peaked = peaked ^ flipped
-            memory.clear()
-        gradient = point.gradient(peaked)
-        if np.abs(gradient).max() <= tol or steps == max_steps:
-            break
-        found = _search(recording, point, peaked, _direction(point, peaked, gradient, memory))
-        if found is None and not memory:
-            break
-        if found is None:
-            memory.clear()
-            continue
-        point, move = found
-        change = point.gradient(peaked) - gradient
-        if (move * change).sum() > 0:
-            memory.append((move, change))
-    return point, peaked, steps
-
-
-def _direction(
-    point: Point, peaked: NDArray[Any], gradient: Floats, memory: deque[tuple[Floats, Floats]]
-) -> Floats:
-    """L-BFGS's two loops, about the curvature of independent sources."""
-    shares = []
-    for move, change in reversed(memory):
-        shares.append((move * gradient).sum() / (move * change).sum())
-        gradient = gradient - shares[-1] * change
-    direction = point.newton(peaked, gradient)
-    for (move, change), share in zip(memory, reversed(shares), strict=True):
-        direction += (share - (change * direction).sum() / (move * change).sum()) * move
-    return -direction
-
-
-def _search(
-    recording: Recording, point: Point, peaked: NDArray[Any], move: Floats
-) -> tuple[Point, Floats] | None:
-    move = move / max(1.0, np.sqrt(np.square(move).sum(axis=1).max()))
-    for _ in range(12):
-        turn = np.eye(len(move)) + move
-        trial = Point.at(recording, turn @ point.W, point.log_volume + np.linalg.slogdet(turn)[1])
-        # Near the optimum, the loss changes by less than its rounding.
-        if trial.loss(peaked) < point.loss(peaked) + 1e-13 * len(move):
-            return trial, move
-        move = move / 3
-    return None

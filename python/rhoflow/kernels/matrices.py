@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .._checks import Floats
 from ..infinite import InfiniteNetwork
-from ..network import PARTS, Network, PerPart, checked_network, listed_parts
+from ..network import Network, checked_network
+from ..parts import PARTS, PerPart, listed_parts
 from .base import Kernel
 from .finite import FiniteKernel
 from .infinite import InfiniteKernel

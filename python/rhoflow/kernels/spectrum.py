@@ -8,7 +8,7 @@ import numpy as np
 from .. import _checks as check
 from .._checks import Floats
 from ..infinite import InfiniteNetwork
-from ..network import PerPart
+from ..parts import PerPart
 from .matrices import tangent_kernel
 
 _MOST_HARMONICS, _NOISE = 1e16, 1e-14

@@ -13,7 +13,6 @@ from ..dynamics.call import Call
 from ..dynamics.driver import drive
 from ..dynamics.networks import measurements
 from ..dynamics.records import DEFAULT_RECORDS, Observers
-from ..dynamics.schedules import OfTime, TimeFunction
 from ..dynamics.step_size import round_down
 from ..dynamics.stepper import Stepper
 from ..network import Network
@@ -21,6 +20,7 @@ from ..objectives import Data, objective_of
 from ..quantities import loss
 from ..run import Run
 from ..saving.archive import PathLike
+from ..schedules import OfTime, TimeFunction
 from .optimiser import Optimiser
 from .problem import check_network, kernel_scale
 from .solvers import Solver

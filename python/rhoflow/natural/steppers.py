@@ -11,10 +11,10 @@ from .._checks import Floats
 from ..activations import FitError
 from ..dataset import Dataset
 from ..dynamics.fixed_steps import FixedStepper
-from ..dynamics.schedules import TimeFunction
 from ..dynamics.step_size import round_down
 from ..network import Network
 from ..objectives import Data
+from ..schedules import TimeFunction
 from .problem import Problem
 from .solvers import Solver
 

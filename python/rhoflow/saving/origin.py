@@ -1,9 +1,9 @@
 """The call that made a run, and where its stepper stood."""
 
 import importlib
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,6 @@ from ..activations.fitted import Fitted
 from .codec import Absent, leaves, plain, without_python
 from .witness import WITNESSES, agree, outside, witness
 
-# A file can name only these.
-DYNAMICS = {
-    *("sgd", "gradient_flow", "langevin", "mean_field", "kernel_flow", "natural_gradient"),
-    *("diffusion.simulate", "diffusion.fokker_planck", "diffusion.jko"),
-    *("reduced.two_gaussians", "reduced.multi_index", "reduced.saad_solla"),
-    *("families.descend", "families.estimate", "policy.policy_gradient", "policy.train"),
-}
 FREE = ("until", "progress", "checkpoint")  # arguments that change neither the path nor a record
 
 
@@ -53,9 +46,15 @@ class Origin:
 
     @property
     def function(self) -> Callable[..., Any]:
-        if self.dynamic not in DYNAMICS:
+        """A file can name only a public function that takes a checkpoint."""
+        found: Any = importlib.import_module("rhoflow")
+        for name in self.dynamic.split("."):
+            found = getattr(found, name) if name in getattr(found, "__all__", ()) else None
+        names = inspect.signature(found).parameters if inspect.isfunction(found) else {}
+        if not {"checkpoint", "options"} & set(names):
             raise ValueError(f"this version of rhoflow has no dynamic {self.dynamic!r}")
-        return attrgetter(self.dynamic)(importlib.import_module("rhoflow"))  # type: ignore[no-any-return]
+        function: Callable[..., Any] = found
+        return function
 
     def take_witnesses(self, kind: str) -> None:
         """Python functions may change, so theirs are taken at the call. Those of data can wait."""

@@ -8,7 +8,7 @@ import numpy as np
 from .._checks import Floats
 from .._immutable import Immutable
 from .._mapped import mapping_of
-from ..dynamics.schedules import TimeFunction
+from ..schedules import TimeFunction
 from .codec import Absent, digest, leaves, plain
 
 Arguments = dict[str, Any]

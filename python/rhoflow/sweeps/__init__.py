@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _checks as check
 from .. import _core, runtime
-from ..dynamics.progress import Progress
+from ..progress import Progress
 from ..saving.archive import PathLike
 from .folder import Folder
 from .results import Columns, columns_of, tidy

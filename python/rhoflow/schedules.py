@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
+from . import _checks as check
+from ._checks import Floats
 
 OfTime: TypeAlias = float | Callable[[Any], Any]
 

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any
 
-from .. import _checks as check
+from . import _checks as check
 
 _DELAY = 1.0  # seconds
 
