@@ -21,6 +21,7 @@ from ..natural.problem import Problem, check_network, kernel_scale
 from ..natural.solvers import Solver
 from ..network import Network, checked_network
 from ..run import Run
+from ..runtime import one_blas_thread
 from ..saving.archive import PathLike
 from .episodes import Episodes, opened
 
@@ -107,7 +108,8 @@ def train(
     for name, value in (("discount", discount), ("trace", trace)):
         if not check.non_negative(name, value) <= 1:
             raise ValueError(f"{name} must be from 0 to 1, not {value}")
-    with opened(env) as game:
+    # BLAS rounds differently on other threads, and sampled actions would blow that up to order 1.
+    with opened(env) as game, one_blas_thread():
 
         @lru_cache(1)
         def play(policy: Policy, count: int) -> Episodes:
