@@ -57,11 +57,12 @@ bench: $(VENV)/.rhoflow $(VENV)/.bench
 estimators: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.estimators
 
-limits: $(VENV)/.rhoflow
+limits: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.limits
 	$(BIN)/python -m bench.populations
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.diffusion
+	$(BIN)/python -m bench.ranks
 
 peak: | $(BIN)/python
 	$(CXX) -O2 -march=native -fopenmp bench/peak.cpp -o $(VENV)/peak && $(VENV)/peak
