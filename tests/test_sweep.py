@@ -170,7 +170,8 @@ def test_a_failure_leaves_whole_numbers_whole(pool):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_points_save_their_own_checkpoints_when_the_sweep_is_stopped(number, tmp_path):
     script = f"""
-import os, rhoflow as rf
+import os, signal, rhoflow as rf
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts by ignoring it
 def trial(parent):
     stop = lambda net: os.kill(parent, {int(number)}) or 0
     net, data = rf.Network.random(9, 2, seed=0), rf.Dataset([[1, 2]], [1])
