@@ -63,6 +63,7 @@ limits: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.diffusion
 	$(BIN)/python -m bench.ranks
+	$(BIN)/python -m bench.growth
 
 peak: | $(BIN)/python
 	$(CXX) -O2 -march=native -fopenmp bench/peak.cpp -o $(VENV)/peak && $(VENV)/peak

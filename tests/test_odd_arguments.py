@@ -89,7 +89,7 @@ def numbers_in(result):
 
 
 def answers_or_explains(function, name, value):
-    """An error must come from one of rhoflow's own `raise` statements, or from a user's function."""
+    """An error must come from a `raise` of rhoflow's own, or from a user's function."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)

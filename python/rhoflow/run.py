@@ -46,7 +46,7 @@ class Run(Generic[State]):
 
     @property
     def loss(self) -> Floats:
-        """The first series: L on all the training data, with no penalty; or a diffusion's energy."""
+        """The first series: L on the training data, with no penalty; or a diffusion's energy."""
         return next(iter(self.series.values()))
 
     @property

@@ -1,4 +1,4 @@
-"""What potentials and interactions share: they add up, and the core evaluates what it can of them."""
+"""What potentials and interactions share: they add up, and the core evaluates what it can."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar

@@ -59,7 +59,7 @@ def jko(
 
 
 class Proximal(StepTimes, GridStepper):
-    """On a line it works in quantile coordinates while it can, and otherwise by Sinkhorn's method."""
+    """In quantile coordinates on a line, while it can; otherwise by Sinkhorn's method."""
 
     method = "JKO"
     carried = ("density", "committed", "chain")
@@ -109,7 +109,7 @@ class Proximal(StepTimes, GridStepper):
         }
 
     def _step(self, t: float, h: float) -> Floats:
-        """An interaction is held fixed and then updated, with Aitken's relaxation, until it agrees."""
+        """An interaction is held fixed and updated, with Aitken's relaxation, until it agrees."""
         field, temperature = self.field, float(self.field.temperatures(t)[0])
         potential, relaxation, last = field.potential(self.density, t), 1.0, None
         density = self._solve(h * potential, h * temperature, again=False)

@@ -90,7 +90,7 @@ def _transport(grid: Grid, p: Floats, q: Floats) -> tuple[float, Floats]:
 
 
 def _quantiles(grid: Grid, p: Floats, q: Floats) -> tuple[Floats, Floats, Floats]:
-    """Slices of mass on which both quantile functions are straight, and their two ends under each."""
+    """Slices of mass on which both quantile functions are straight, with their ends under each."""
     cumulative = [np.r_[0, np.minimum(masses.cumsum(), 1)] for masses in (p, q)]
     levels = np.unique(np.concatenate(cumulative).clip(max=min(c[-1] for c in cumulative)))
     ends = []

@@ -110,7 +110,7 @@ class Family(Immutable):
         return matrix
 
     def _inverse(self, theta: Floats) -> Floats:
-        """Scaled first, so that parameters in very different units do not pass for a singularity."""
+        """Scaled first, so that parameters in unlike units do not pass for a singularity."""
         matrix = self._fisher(theta)
         if not np.isfinite(matrix).all():
             return matrix * np.nan

@@ -148,7 +148,7 @@ def natural_gradient(
 
 
 def _default_damping(net: Network, data: Data, scale: float) -> float:
-    """A step can be |u|/(α√δ) long, and its square must not outdo the residual u that it removes."""
+    """A step can be |u|/(α√δ) long; its square must not outdo the residual u that it removes."""
     rows = data if isinstance(data, Dataset) else data._probe
     rows = rows._rows(np.arange(0, len(rows), -(-len(rows) // 256)))
     residual = math.sqrt(2 * loss(net, rows)) if data.loss == "square" else 1.0

@@ -1,4 +1,4 @@
-"""Kronecker-factored curvature (Martens and Grosse): each layer's block of S as a product of two."""
+"""Kronecker-factored curvature (Martens and Grosse): a layer's block of S as a product of two."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _WHOLE, _ROWS, _MOST_ENTRIES = 1024, 4096, 2**24
 
 
 class Factor(NamedTuple):
-    """Eigenvalues with their vectors as columns, and the eigenvalue `rest` in all other directions."""
+    """Eigenvalues with their vectors as columns, and the eigenvalue `rest` in other directions."""
 
     values: Floats
     vectors: Floats

@@ -1,4 +1,4 @@
-"""In a strongly convex potential, two copies under one noise draw together, and so do their laws."""
+"""In a strongly convex potential, two copies under one noise draw together, as do their laws."""
 
 import numpy as np
 import pandas as pd

@@ -17,7 +17,7 @@ _TIME_NAMES = ("t", "time", "date", "timestamp", "datetime")
 def read_channels(
     path: str | os.PathLike[str], names: Sequence[str], decimal: str, encoding: str | None
 ) -> tuple[Floats, list[str]]:
-    """Unless they are named, they are the columns of numbers, apart from any that only counts time."""
+    """Unless named, they are the columns of numbers, apart from any that only counts time."""
     sheet = Sheet(path, None, decimal, encoding)
     columns = []
     for at in sheet.find_all(names) if names else sheet.other_columns():
