@@ -1,132 +1,153 @@
 #include "gram/finite.hpp"
 
-#include <optional>
-
 namespace rhoflow {
 
 namespace {
 
-// The samples of both sides, each repeated `copies` times: once for each output, or just once.
-template <class T> struct Sides {
-    Sides(Shape shape, Matrix<T> x, Matrix<T> z, Index copies)
-        : patches(x.rows * copies, z.rows * copies, x.data == z.data && x.rows == z.rows),
-          depth(shape.rows()) {
-        const auto pack = [&](Matrix<T> samples) {
-            return panel_of<T>(samples.rows * copies, depth, [&](Index sample, Index k) {
-                if (k < shape.dim)
-                    return samples.data[(copies > 1 ? sample / copies : sample) * shape.dim + k];
-                return T(k < shape.inputs() || k - shape.inputs() == sample % copies);
-            });
-        };
-        rows = pack(x);
-        if (!patches.symmetric) other = pack(z);
-    }
-    const Buffer<T>& columns() const { return patches.symmetric ? rows : other; }
-
-    const Patches<T> patches;
-    const Index depth;
-    Buffer<T> rows, other;
-};
-
+// Entry (x, c; z, c') is (dot x . z + constant) sum_i weighted_i(x, c) weighted_i(z, c'), which is
+// the inner layer's term, and if c = c' also the outer layer's, value sum_i plain_i(x) plain_i(z).
 template <class T> class FiniteSum {
   public:
     FiniteSum(const FiniteKernel<T>& kernel, Matrix<T> x, Matrix<T> z, T* escaped)
         : kernel_(kernel), shape_(kernel.shape), escaped_(escaped),
-          all_(shape_, x, z, shape_.outputs) {
-        if (shape_.outputs > 1 && kernel.value != 0) once_.emplace(shape_, x, z, 1);
+          samples_(x.rows, z.rows, x.data == z.data && x.rows == z.rows),
+          entries_(x.rows * shape_.outputs, z.rows * shape_.outputs, samples_.symmetric),
+          rows_(panel_of(x, shape_.bias)),
+          columns_(samples_.symmetric ? Buffer<T>() : panel_of(z, shape_.bias)),
+          own_output_(panel_of<T>(shape_.outputs * samples_.block, shape_.outputs,
+                                  [&](Index lane, Index c) { return lane % shape_.outputs == c; })),
+          lanes_((rows_.size() + columns_.size()) / shape_.inputs()) {
         // The features of a run of particles take a tenth of the answer's memory, or 4 MB.
-        const Patches<T>& patches = all_.patches;
-        lanes_ = (all_.rows.size() + all_.other.size()) / all_.depth;
         const Index budget =
-            std::max<Index>(patches.rows * patches.columns / 10, (4 << 20) / sizeof(T));
-        run_ = std::min(std::clamp<Index>(budget / lanes_, 16, 512), shape_.width);
+            std::max<Index>(entries_.rows * entries_.columns / 10, (4 << 20) / sizeof(T));
+        // With room to sum the outer term apart, the two share their pre-activations.
+        together_ = x.rows * z.rows <= std::max(budget, (shape_.width + lanes_) * shape_.dim);
+        run_ = std::min(std::clamp<Index>(budget / lanes_ / (shape_.outputs + together_), 16, 512),
+                        shape_.width);
     }
 
-    const Patches<T>& patches() const { return all_.patches; }
+    const Patches<T>& patches() const { return entries_; }
 
     // The sum over some of the particles; in a symmetric matrix, on and above the diagonal.
     void fill(Range particles, T* out, bool nested) const {
-        const Patches<T>& patches = all_.patches;
-        Tasks<T> tasks(std::max(patches.entries(), run_ * patches.block), nested);
-        const Buffer<T> features(lanes_ * run_);
-        const bool inner = kernel_.dot != 0 || kernel_.constant != 0;
-
-        if (inner)
-            for_each_product(all_, particles, kernel_.slopes, true, tasks, features,
-                             [&](Patch patch, T* values, bool first) {
-                                 patches.merge(first ? Merge::assign : Merge::add, patch, values,
-                                               out);
-                             });
-        if (inner && (kernel_.dot != 0 || kernel_.constant != 1))
-            multiply_panels(patches, all_.rows.data(), all_.columns().data(), all_.depth,
-                            shape_.dim, tasks, [&](Patch patch, T* dots) {
-                                patches.merge(Merge::scale, patch, dots, out, T(kernel_.dot),
-                                              T(kernel_.constant));
-                            });
-        if (!inner)
-            tasks.run(patches.rows, double(patches.columns), [&](Index row, T*) {
-                std::fill_n(out + row * patches.columns, patches.columns, T(0));
+        Tasks<T> tasks(std::max(entries_.entries(), run_ * entries_.block) +
+                           samples_.side * shape_.outputs,
+                       nested);
+        const bool inner = kernel_.dot != 0 || kernel_.constant != 0, outer = kernel_.value != 0;
+        const Buffer<T> apart(inner && outer && together_ ? samples_.rows * samples_.columns : 0);
+        const auto merging = [&](const Patches<T>& patches, T* matrix) {
+            return [&patches, matrix](Patch patch, T* values, bool first) {
+                patches.merge(first ? Merge::assign : Merge::add, patch, values, matrix);
+            };
+        };
+        if (inner) {
+            for_each_run(particles, tasks, true, merging(entries_, out), apart.size(),
+                         merging(samples_, apart.data()));
+        } else {
+            tasks.run(entries_.rows, double(entries_.columns), [&](Index row, T*) {
+                std::fill_n(out + row * entries_.columns, entries_.columns, T(0));
             });
-        if (kernel_.value != 0)
-            for_each_product(once_ ? *once_ : all_, particles, false, false, tasks, features,
-                             [&](Patch patch, T* values, bool) { add_outer(patch, values, out); });
+        }
+        if (inner && (kernel_.dot != 0 || kernel_.constant != 1 || apart.size()))
+            multiply_panels(samples_, rows_.data(), (samples_.symmetric ? rows_ : columns_).data(),
+                            shape_.inputs(), shape_.dim, tasks, [&](Patch patch, T* values) {
+                                scale_inner(patch, values, out);
+                                if (!apart.size()) return;
+                                samples_.merge(Merge::read, patch, values, apart.data());
+                                add_outer(patch, values, out);
+                            });
+        const auto adding = [&](Patch patch, T* values, bool) { add_outer(patch, values, out); };
+        if (outer && !apart.size()) for_each_run(particles, tasks, false, adding, true, adding);
     }
 
   private:
-    // Calls body(patch, its sum over a run of particles, whether that is the first run).
-    template <class Body>
-    void for_each_product(const Sides<T>& sides, Range particles, bool slopes, bool weighted,
-                          Tasks<T>& tasks, const Buffer<T>& features, Body body) const {
-        const Index block = sides.patches.block, step = sides.depth * block;
-        const Index row_blocks = sides.rows.size() / step,
-                    blocks = row_blocks + sides.other.size() / step;
-        std::vector<T> roots(run_);
+    // For each term wanted, calls its body(patch, the sum over a run of particles, whether that is
+    // the first run).
+    template <class Inner, class Outer>
+    void for_each_run(Range particles, Tasks<T>& tasks, bool inner, Inner on_inner, bool outer,
+                      Outer on_outer) const {
+        const Index block = samples_.block, outputs = shape_.outputs,
+                    step = shape_.inputs() * block;
+        const Index row_blocks = rows_.size() / step;
+        const Buffer<T> weighted(inner * lanes_ * outputs * run_), plain(outer * lanes_ * run_);
         for (Index first = particles.begin; first < particles.end; first += run_) {
-            const Index count = std::min(run_, particles.end - first);
-            const T gain = weighted ? 1 : T(std::sqrt(kernel_.value));
-            for (Index i = 0; i < count; ++i) roots[i] = gain * kernel_.roots[first + i];
+            const Index count = std::min(run_, particles.end - first), size = count * block;
             const Units<T> units{kernel_.theta + first * shape_.rows(),
-                                 roots.data(),
+                                 kernel_.roots + first,
+                                 own_output_.data(),
                                  count,
-                                 shape_.outputs,
+                                 outputs,
                                  shape_.inputs(),
                                  kernel_.activation.view(escaped_)};
-            tasks.run(blocks, double(2 * count * (sides.depth + 8)), [&](Index b, T* scratch) {
-                const T* samples =
-                    b < row_blocks ? &sides.rows[b * step] : &sides.other[(b - row_blocks) * step];
-                gram_kernels<T>().features(units, slopes, weighted, samples, scratch,
-                                           &features[b * count * block]);
-            });
-            const T* columns =
-                features.data() + (sides.patches.symmetric ? 0 : row_blocks * count * block);
-            multiply_panels(
-                sides.patches, features.data(), columns, count, count, tasks,
-                [&](Patch patch, T* values) { body(patch, values, first == particles.begin); });
+            tasks.run(lanes_ / block, double(2 * count * (shape_.inputs() + 8 * outputs)),
+                      [&](Index b, T* scratch) {
+                          const bool row = b < row_blocks;
+                          const Index own = row ? b : b - row_blocks,
+                                      total = row ? entries_.rows : entries_.columns;
+                          gram_kernels<T>().features(
+                              units, kernel_.slopes, &(row ? rows_ : columns_)[own * step], scratch,
+                              outer ? &plain[b * size] : nullptr,
+                              inner ? &weighted[b * outputs * size] : nullptr,
+                              std::min(outputs, ceil_divide(total, block) - own * outputs));
+                      });
+            const auto multiply = [&](const Patches<T>& patches, const T* panel, Index copies,
+                                      auto body) {
+                multiply_panels(
+                    patches, panel, panel + !patches.symmetric * row_blocks * copies * size, count,
+                    count, tasks,
+                    [&](Patch patch, T* values) { body(patch, values, first == particles.begin); });
+            };
+            if (inner) multiply(entries_, weighted.data(), outputs, on_inner);
+            if (outer) multiply(samples_, plain.data(), 1, on_outer);
         }
     }
 
-    // The outer layer's term is the same for every output.
-    void add_outer(Patch patch, T* values, T* out) const {
-        if (!once_) return all_.patches.merge(Merge::add, patch, values, out);
-        const Patches<T>& patches = once_->patches;
-        const Index block = patches.block, outputs = shape_.outputs, stride = all_.patches.columns;
-        const Index top = patch.rows.begin * block, depth = patch.row_blocks() * block;
-        for (Index row = 0; row < std::min(depth, patches.rows - top); ++row)
+    // Calls body(a sample's row of the patch, where its first output's entries begin, their
+    // samples).
+    template <class Body> void for_each_row(Patch patch, T* values, T* out, Body body) const {
+        const Window<T> window = samples_.window(patch, out);
+        const Index block = samples_.block, outputs = shape_.outputs,
+                    depth = patch.row_blocks() * block;
+        T* corner =
+            out + (patch.rows.begin * entries_.columns + patch.columns.begin) * block * outputs;
+        for (Index row = 0; row < window.rows; ++row)
+            for (Index left = 0; left < window.columns; left += block)
+                body(values + left * depth + row * block,
+                     corner + (row * entries_.columns + left) * outputs,
+                     std::min(block, window.columns - left));
+    }
+
+    void scale_inner(Patch patch, T* dots, T* out) const {
+        const auto gain = T(kernel_.dot), shift = T(kernel_.constant);
+        const Index outputs = shape_.outputs;
+        if (outputs == 1) return samples_.merge(Merge::scale, patch, dots, out, gain, shift);
+        T* __restrict factors = dots + samples_.entries();
+        for_each_row(patch, dots, out, [&](const T* row, T* __restrict to, Index count) {
             for (Index c = 0; c < outputs; ++c)
-                for (Index b = 0; b < patch.column_blocks(); ++b) {
-                    const Index left = (patch.columns.begin + b) * block;
-                    T* to = out + ((top + row) * outputs + c) * stride + left * outputs + c;
-                    for (Index lane = 0; lane < std::min(block, patches.columns - left); ++lane)
-                        to[lane * outputs] += values[(b * depth + row) * block + lane];
-                }
+                for (Index s = 0; s < count; ++s) factors[s * outputs + c] = gain * row[s] + shift;
+            for (Index c = 0; c < outputs; ++c, to += entries_.columns)
+                for (Index at = 0; at < count * outputs; ++at) to[at] *= factors[at];
+        });
+    }
+
+    void add_outer(Patch patch, T* values, T* out) const {
+        const auto gain = T(kernel_.value);
+        const Index outputs = shape_.outputs;
+        if (outputs == 1) return samples_.merge(Merge::add, patch, values, out, gain);
+        for_each_row(patch, values, out, [&](const T* row, T* to, Index count) {
+            for (Index c = 0; c < outputs; ++c, to += entries_.columns + 1)
+                for (Index s = 0; s < count; ++s) to[s * outputs] += gain * row[s];
+        });
     }
 
     const FiniteKernel<T>& kernel_;
     const Shape shape_;
     T* const escaped_;
-    const Sides<T> all_;
-    std::optional<Sides<T>> once_;
-    Index lanes_, run_;
+    const Patches<T> samples_, entries_; // a row for each sample; and for each sample and output
+    const Buffer<T> rows_, columns_, own_output_;
+    const Index lanes_;
+    bool together_;
+    Index run_;
 };
 
 } // namespace

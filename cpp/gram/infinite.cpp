@@ -20,9 +20,8 @@ double patch_work(const DualKernel& kernel, const Patches<T>& patches, Index dim
 
 template <class T>
 DualSamples<T>::DualSamples(const DualKernel& kernel, Matrix<T> x, double w_std, double b_std)
-    : count(x.rows), dim(x.columns),
-      x_(panel_of<T>(count, dim, [&](Index sample, Index k) { return x.data[sample * dim + k]; })),
-      spread_(x_.size() / dim, 0), gain_(spread_.size(), 0), offset_(spread_.size(), 0) {
+    : count(x.rows), dim(x.columns), x_(panel_of(x)), spread_(x_.size() / dim, 0),
+      gain_(spread_.size(), 0), offset_(spread_.size(), 0) {
     parallel_for(count, double(4 * dim + 50), [&](Range own) {
         for (Index sample = own.begin; sample < own.end; ++sample) {
             double square = 0;
@@ -92,7 +91,7 @@ void apply_infinite(const DualKernel& kernel, const DualSamples<T>& x, const Dua
         simd.dual_patch(kernel, z.view(), patch.rows, x.view(), patch.columns, values);
         add(patch, values);
         if (!patches.symmetric || i == j) return;
-        simd.transpose(values, patch.row_blocks(), patch.column_blocks(),
+        simd.turn_over(values, patch.row_blocks(), patch.column_blocks(),
                        values + patches.entries());
         add(patch.mirrored(), values + patches.entries());
     };

@@ -30,6 +30,22 @@ template <class T, class Entry> Buffer<T> panel_of(Index count, Index depth, Ent
     return panel;
 }
 
+// The same for the rows of a matrix, and after them perhaps a 1.
+template <class T> Buffer<T> panel_of(Matrix<T> x, bool one = false) {
+    const Index block = kernels<T>().block, size = (x.columns + one) * block;
+    Buffer<T> panel(ceil_divide(x.rows, block) * size);
+    parallel_for(ceil_divide(x.rows, block), double(size), [&](Range own) {
+        for (Index b = own.begin; b < own.end; ++b) {
+            const Index used = std::min(block, x.rows - b * block);
+            if (used < block) std::fill_n(&panel[b * size], size, T(0));
+            kernels<T>().transpose(used, x.columns, x.data + b * block * x.columns, x.columns,
+                                   &panel[b * size], block);
+            if (one) std::fill_n(&panel[(b + 1) * size - block], used, T(1));
+        }
+    });
+    return panel;
+}
+
 // In blocks.
 struct Patch {
     Range rows, columns;
@@ -78,7 +94,7 @@ template <class T> class Patches {
     template <class Entry>
     void mirror(Patch patch, const T* values, T* scratch, Entry* matrix) const {
         if (patch.rows.begin != patch.columns.begin) {
-            gram_kernels<T>().transpose(values, patch.row_blocks(), patch.column_blocks(), scratch);
+            gram_kernels<T>().turn_over(values, patch.row_blocks(), patch.column_blocks(), scratch);
             return merge(Merge::assign, patch.mirrored(), scratch, matrix);
         }
         const Window<Entry> square = window(patch, matrix);

@@ -1,17 +1,12 @@
 // Arrays that SIMD and threads can share: aligned, and first touched by the thread that fills them.
 #pragma once
 
-#include <cstdlib>
 #include <memory>
-#include <new>
-#include <sys/mman.h>
 
+#include "parallel/memory.hpp"
 #include "parallel/team.hpp"
 
 namespace rhoflow {
-
-// No two buffers share a cache line, or the pair of lines that a processor fetches together.
-inline constexpr Index alignment = 128;
 
 template <class T> class Buffer {
   public:
@@ -19,14 +14,8 @@ template <class T> class Buffer {
 
     // Uninitialised.
     explicit Buffer(Index size) : size_(size) {
-        constexpr Index huge_page = 2 << 20;
         const Index bytes = std::max<Index>(size, 1) * Index(sizeof(T));
-        const Index unit = bytes >= 2 * huge_page ? huge_page : alignment;
-        data_.reset(static_cast<T*>(std::aligned_alloc(unit, round_up(bytes, unit))));
-        if (!data_) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-        if (unit == huge_page) madvise(data_.get(), round_up(bytes, unit), MADV_HUGEPAGE);
-#endif
+        data_ = {static_cast<T*>(allocate(bytes)), Release{bytes}};
     }
 
     Buffer(Index size, T value) : Buffer(size) {
@@ -47,10 +36,11 @@ template <class T> class Buffer {
 
   private:
     static constexpr double copy_work = sizeof(T) / 16.0;
-    struct Free {
-        void operator()(T* data) const { std::free(data); }
+    struct Release {
+        Index bytes;
+        void operator()(T* data) const { release(data, bytes); }
     };
-    std::unique_ptr<T, Free> data_;
+    std::unique_ptr<T, Release> data_;
     Index size_ = 0;
 };
 

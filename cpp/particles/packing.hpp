@@ -7,18 +7,15 @@
 namespace rhoflow {
 
 template <class T> void pack_block(const T* array, Index used, Index rows, Index block, T* packed) {
-    for (Index lane = 0; lane < block; ++lane) {
-        const T* from = array + std::min(lane, used - 1) * rows;
-        for (Index row = 0; row < rows; ++row) packed[row * block + lane] = from[row];
-    }
+    kernels<T>().transpose(used, rows, array, rows, packed, block);
+    for (T* row = packed; used < block && row < packed + rows * block; row += block)
+        std::fill(row + used, row + block, row[used - 1]);
 }
 
 template <class T>
 void unpack_block(const T* packed, Index used, Index rows, Index block, T* array) {
     if (rows == 1) return void(std::copy_n(packed, used, array));
-    for (Index lane = 0; lane < used; ++lane)
-        for (Index row = 0; row < rows; ++row)
-            array[lane * rows + row] = packed[row * block + lane];
+    kernels<T>().transpose(rows, used, packed, block, array, rows);
 }
 
 template <class T> void pack_rows(const T* array, Index count, Index rows, T* packed) {

@@ -25,12 +25,16 @@ struct Samples {
 // Each thread has its own.
 template <class T> class TileReader {
   public:
-    TileReader(const Samples& samples, Shape shape, Index capacity)
+    // Unless rows are to be `padded` to whole vectors, they may be read where they lie.
+    TileReader(const Samples& samples, Shape shape, Index capacity, bool padded = true)
         : data_(samples.data), order_(samples.order, data_.rows, samples.seed),
           outputs_(shape.outputs), x_stride_(padded_row(shape.inputs())),
           stride_(stride_for(capacity)), rows_(capacity), x_(capacity * x_stride_, T(0)),
           y_(outputs_ * stride_, T(0)) {
         for (Index s = 0; shape.bias && s < capacity; ++s) x_[s * x_stride_ + shape.dim] = 1;
+        if (!padded && samples.order == Order::cyclic && !shape.bias &&
+            shape.dim * sizeof(T) % 256 != 0)
+            in_place_ = std::get<const T*>(std::pair(data_.x32, data_.x64));
     }
 
     static Index stride_for(Index capacity) { return round_up(capacity, 64 / sizeof(T)); }
@@ -38,7 +42,10 @@ template <class T> class TileReader {
 
     Tile<T> read(std::uint64_t position, Index count) {
         order_.fill(position, count, rows_.data());
-        data_.x32 ? read_inputs(data_.x32, count) : read_inputs(data_.x64, count);
+        const T* stored = in_place_ && rows_[count - 1] - rows_[0] == count - 1
+                              ? in_place_ + rows_[0] * data_.dim
+                              : nullptr;
+        if (!stored) data_.x32 ? read_inputs(data_.x32, count) : read_inputs(data_.x64, count);
         for (Index output = 0; data_.y && output < outputs_; ++output) {
             T* y = y_.data() + output * stride_;
             if (data_.loss == Loss::softmax) {
@@ -47,7 +54,8 @@ template <class T> class TileReader {
                 for (Index s = 0; s < count; ++s) y[s] = T(data_.y[rows_[s] * outputs_ + output]);
             }
         }
-        return {count, x_stride_, stride_, x_.data(), y_.data()};
+        return {count, stored ? data_.dim : x_stride_, stride_, stored ? stored : x_.data(),
+                y_.data()};
     }
 
   private:
@@ -76,6 +84,7 @@ template <class T> class TileReader {
     Index outputs_, x_stride_, stride_;
     Buffer<Index> rows_;
     Buffer<T> x_, y_;
+    const T* in_place_ = nullptr;
 };
 
 } // namespace rhoflow

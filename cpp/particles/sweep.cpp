@@ -15,10 +15,10 @@ Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull
     const Index per_output = jets_ * cloud.shape.outputs * TileReader<T>::stride_for(plan_.tile);
     const Index plane = jets_ * plan_.tile * cloud.block;
     for (int thread = 0; thread < plan_.threads; ++thread) {
-        workers_.push_back({TileReader<T>(samples, cloud.shape, plan_.tile), Buffer<T>(per_output),
-                            Buffer<T>(per_output), Buffer<T>(per_output * cloud.block / 2),
-                            Buffer<T>(2 * plane), Buffer<T>(plane),
-                            Buffer<T>(cloud.block_entries, T(0))});
+        workers_.push_back({TileReader<T>(samples, cloud.shape, plan_.tile, false),
+                            Buffer<T>(per_output), Buffer<T>(per_output),
+                            Buffer<T>(per_output * cloud.block / 2), Buffer<T>(2 * plane),
+                            Buffer<T>(plane), Buffer<T>(cloud.block_entries, T(0))});
         if (thread == 0 || plan_.chunks > 1)
             exchanges_.push_back({Buffer<T>(2 * plan_.groups() * per_output),
                                   Buffer<T>(plan_.keep ? 2 * cloud.blocks * plane : 0)});

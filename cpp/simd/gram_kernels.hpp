@@ -21,6 +21,7 @@ template <class T> struct Window {
 template <class T> struct Units {
     const T* theta;
     const T* roots;
+    const T* own_output; // a panel: 1 in row c of the lanes that are c modulo `outputs`
     Index count, outputs, inputs;
     Activation<T> activation;
 };
@@ -62,13 +63,13 @@ template <class T> struct GramKernels {
     // See patch.hpp.
     void (*panel_product)(const T* rows, Index row_blocks, const T* columns, Index column_blocks,
                           Index panel_rows, Index depth, T* patch);
-    void (*transpose)(const T* patch, Index row_blocks, Index column_blocks, T* out);
+    void (*turn_over)(const T* patch, Index row_blocks, Index column_blocks, T* out);
     void (*merge)(Merge, T* patch, Index depth, Window<T>, T gain, T shift);
     void (*merge_floats)(Merge, T* patch, Index depth, Window<float>, T gain, T shift);
     void (*apply)(const T* patch, Index depth, Index column_blocks, const T* vectors, Index count,
                   Index stride, T* sums);
-    void (*features)(const Units<T>&, bool slopes, bool weighted, const T* samples, T* scratch,
-                     T* out);
+    void (*features)(const Units<T>&, bool slopes, const T* samples, T* scratch, T* plain,
+                     T* weighted, Index blocks);
 
     // See dual.hpp and quadrature.hpp.
     void (*dual_patch)(const DualKernel&, const Inputs<T>& rows, Range row_blocks,

@@ -73,8 +73,8 @@ template <class T> struct Model {
 // and output (y, predictions, residuals) is laid out [output][stride]. Softmax labels are one-hot.
 template <class T> struct Tile {
     Index count, x_stride, stride;
-    T* x;
-    T* y;
+    const T* x;
+    const T* y;
 };
 
 // One block's activations on a tile, [sample][lane].
@@ -172,6 +172,8 @@ template <class T> struct Kernels {
 
     // out[row][lane] = sum over k of scalars[row][k] * block[k][lane]
     void (*product)(Index rows, const T* scalars, Index depth, const T* block, T* out);
+    void (*transpose)(Index rows, Index columns, const T* from, Index from_stride, T* to,
+                      Index to_stride);
     void (*add_series)(const Series<T>&, Range sources, const T* block, T* scratch, T* sums);
     void (*normal_quartets)(std::uint64_t seed, Stream, std::uint64_t step, std::uint32_t quartet,
                             std::uint32_t first, std::uint32_t last, T* normals);

@@ -8,26 +8,38 @@ namespace rhoflow::RHOFLOW_ISA {
 // Where entry (row, k) of the scalar matrix lies: [row * stride + k] or [k * stride + row].
 enum class Layout { by_rows, by_columns };
 
-template <Layout layout, int Rows, class T>
+// What a caller may know that makes a product cheaper.
+struct Hints {
+    // The block's upper vector only repeats the last lane of its lower one, and so will the
+    // result's.
+    bool narrow = false;
+    // Memory that will be wanted soon. It is fetched a little at a time, while the FMAs run.
+    const void* ahead = nullptr;
+    Index bytes_ahead = 0;
+};
+
+// Calls finish(each), where each(body) calls body(row, its sums) for the rows of this pass.
+template <Layout layout, int Rows, int Halves, class T, class Finish>
 RHOFLOW_INLINE void multiply_pass(const T* scalars, Index stride, Index depth, const T* block,
-                                  T keep, T* out) {
+                                  Index first_row, std::uintptr_t& ahead, Index pace,
+                                  Finish finish) {
     using V = Vector<T>;
     // Eight independent sums hide the latency of an FMA, so a pass of few rows splits its depth.
     constexpr int ways = Rows == 1 ? 4 : Rows < 4 ? 2 : 1;
-    V sums[ways][Rows][halves];
+    Both<V> sums[ways][Rows];
     RHOFLOW_UNROLL
-    for (int i = 0; i < ways * Rows; ++i)
-        sums[i / Rows][i % Rows][0] = sums[i / Rows][i % Rows][1] = zero<T>();
+    for (int i = 0; i < ways * Rows; ++i) sums[i / Rows][i % Rows] = {zero<T>(), zero<T>()};
 
     const auto add_term = [&](Index k, int way) RHOFLOW_INLINE_LAMBDA {
-        const V low = load(block + k * block_size<T>);
-        const V high = load(block + k * block_size<T> + lanes<T>);
+        const Both<V> terms = load_row(block + k * block_size<T>);
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead += pace), 0, 2);
         RHOFLOW_UNROLL
         for (int row = 0; row < Rows; ++row) {
             const V scalar(
                 scalars[layout == Layout::by_rows ? row * stride + k : k * stride + row]);
-            sums[way][row][0] = fma(scalar, low, sums[way][row][0]);
-            sums[way][row][1] = fma(scalar, high, sums[way][row][1]);
+            RHOFLOW_UNROLL
+            for (int half = 0; half < Halves; ++half)
+                sums[way][row][half] = fma(scalar, terms[half], sums[way][row][half]);
         }
     };
     Index k = 0;
@@ -37,48 +49,88 @@ RHOFLOW_INLINE void multiply_pass(const T* scalars, Index stride, Index depth, c
     }
     for (; k < depth; ++k) add_term(k, 0);
 
-    const auto for_each_sum = [&](auto write) RHOFLOW_INLINE_LAMBDA {
+    finish([&](auto body) RHOFLOW_INLINE_LAMBDA {
         RHOFLOW_UNROLL
-        for (int i = 0; i < Rows * halves; ++i) {
-            V sum = sums[0][i / halves][i % halves];
+        for (int row = 0; row < Rows; ++row) {
+            Both<V> sum = sums[0][row];
             RHOFLOW_UNROLL
-            for (int way = 1; way < ways; ++way) sum += sums[way][i / halves][i % halves];
-            write(out + i * lanes<T>, sum);
+            for (int i = halves; i < ways * halves; ++i)
+                sum[i % halves] += sums[i / halves][row][i % halves];
+            if constexpr (Halves == 1) sum[1] = last_lane<T>(sum[0]);
+            body(first_row + row, sum);
         }
-    };
-    if (keep == 0) {
-        for_each_sum([](T* to, V sum) RHOFLOW_INLINE_LAMBDA { store(to, sum); });
-    } else if (keep == 1) {
-        for_each_sum([](T* to, V sum) RHOFLOW_INLINE_LAMBDA { store(to, load(to) + sum); });
-    } else {
-        for_each_sum([&](T* to, V sum)
-                         RHOFLOW_INLINE_LAMBDA { store(to, fma(V(keep), load(to), sum)); });
-    }
+    });
 }
 
-template <Layout layout, int Most, class T>
-RHOFLOW_INLINE void multiply_few(Index rows, const T* scalars, Index stride, Index depth,
-                                 const T* block, T keep, T* out) {
-    if (rows == Most) return multiply_pass<layout, Most>(scalars, stride, depth, block, keep, out);
-    if constexpr (Most > 1)
-        multiply_few<layout, Most - 1>(rows, scalars, stride, depth, block, keep, out);
+template <int Most, class Body> RHOFLOW_INLINE void with_constant(Index value, Body body) {
+    if (value == Most) return body(std::integral_constant<int, Most>{});
+    if constexpr (Most > 1) with_constant<Most - 1>(value, body);
 }
 
-// out[row][lane] = keep * out[row][lane] + sum over k of scalars(row, k) * block[k][lane].
-// With keep = 0, `out` is not read.
-template <Layout layout, class T>
-__attribute__((noinline)) void multiply(Index rows, const T* scalars, Index stride, Index depth,
-                                        const T* block, T keep, T* out) {
-    while (rows > 0) {
+template <Layout layout, int Halves, class T, class Finish>
+__attribute__((noinline)) void multiply_passes(Index rows, const T* scalars, Index stride,
+                                               Index depth, const T* block, const Hints& hints,
+                                               const Finish finish) {
+    auto ahead = reinterpret_cast<std::uintptr_t>(hints.ahead ? hints.ahead : block);
+    const Index terms = (rows + pass_rows - 1) / pass_rows * depth;
+    const Index pace = hints.ahead ? lesser(hints.bytes_ahead / terms + 1, 64) : 0;
+    for (Index first = 0; first < rows;) {
         // The last two passes share their rows evenly, so that neither is short.
-        const Index taken = rows <= pass_rows      ? rows
-                            : rows < 2 * pass_rows ? (rows + 1) / 2
+        const Index left = rows - first;
+        const Index taken = left <= pass_rows      ? left
+                            : left < 2 * pass_rows ? (left + 1) / 2
                                                    : pass_rows;
-        multiply_few<layout, pass_rows>(taken, scalars, stride, depth, block, keep, out);
+        with_constant<pass_rows>(taken, [&](auto count) RHOFLOW_INLINE_LAMBDA {
+            multiply_pass<layout, count(), Halves>(scalars, stride, depth, block, first, ahead,
+                                                   pace, finish);
+        });
         scalars += layout == Layout::by_rows ? taken * stride : taken;
-        out += taken * block_size<T>;
-        rows -= taken;
+        first += taken;
     }
+}
+
+// For each row, the sums over k of scalars(row, k) * block[k][lane] go to `finish` in registers.
+template <Layout layout, class T, class Finish>
+RHOFLOW_INLINE void multiply_and(Index rows, const T* scalars, Index stride, Index depth,
+                                 const T* block, const Hints& hints, Finish finish) {
+    if (hints.narrow)
+        return multiply_passes<layout, 1>(rows, scalars, stride, depth, block, hints, finish);
+    multiply_passes<layout, halves>(rows, scalars, stride, depth, block, hints, finish);
+}
+
+// The usual finish: out[row] = keep * out[row] + sums. With keep = 0, `out` is not read.
+template <class T> struct Merged {
+    T* out;
+    T keep;
+
+    template <class Each> RHOFLOW_INLINE void operator()(Each each) const {
+        using V = Vector<T>;
+        const auto write = [&](auto result) RHOFLOW_INLINE_LAMBDA {
+            each([&](Index row, Both<V> sums) RHOFLOW_INLINE_LAMBDA {
+                T *low = out + row * block_size<T>, *high = low + lanes<T>;
+                store(low, result(low, sums[0])), store(high, result(high, sums[1]));
+            });
+        };
+        if (keep == 0) return write([](T*, V sum) RHOFLOW_INLINE_LAMBDA { return sum; });
+        if (keep == 1)
+            return write([](T* old, V sum) RHOFLOW_INLINE_LAMBDA { return load(old) + sum; });
+        write([&](T* old, V sum) RHOFLOW_INLINE_LAMBDA { return fma(V(keep), load(old), sum); });
+    }
+};
+
+template <Layout layout, class T>
+RHOFLOW_INLINE void multiply(Index rows, const T* scalars, Index stride, Index depth,
+                             const T* block, T keep, T* out, const Hints& hints = {}) {
+    multiply_and<layout>(rows, scalars, stride, depth, block, hints, Merged<T>{out, keep});
+}
+
+// For a product with a block of particles, after which `next`, of the same size, will be wanted.
+template <class T>
+RHOFLOW_INLINE Hints hints_for(const Model<T>& model, Index block, const T* next) {
+    const Index row_bytes = model.rows * Index(sizeof(T));
+    const bool cached = model.width * row_bytes < (1 << 20);
+    return {model.width - block * block_size<T> <= lanes<T>, cached ? nullptr : next,
+            block_size<T> * row_bytes};
 }
 
 template <class T> void product(Index rows, const T* scalars, Index depth, const T* block, T* out) {

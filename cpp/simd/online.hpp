@@ -12,6 +12,7 @@
 #include "simd/losses.hpp"
 #include "simd/multiply.hpp"
 #include "simd/select_activation.hpp"
+#include "simd/transpose.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
@@ -39,10 +40,11 @@ void prepare(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
             const T* __restrict x = tile.x + t * stride;
             T* __restrict update = updates + t * stride;
             for (Index k = 0; k < dim; k += lanes<T>) store(update + k, size * load(x + k));
-            for (Index k = 0; k < dim; ++k) columns[k * B + t - first] = update[k];
         }
+        transpose(lesser(B, count - first), dim, updates + first * stride, stride, columns, B);
         multiply<Layout::by_rows>(count, tile.x, stride, dim, columns, T(0),
-                                  corrections.gram[first / B][0]);
+                                  corrections.gram[first / B][0],
+                                  {.narrow = count - first <= lanes<T>});
     }
     for (Index s = 0; s <= count; ++s) corrections.shrink[s] = 1;
     if (motion.decay[1] == 0) return;
@@ -157,7 +159,7 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
 
     const Range blocks{job.group_starts[job.own_groups.begin],
                        job.group_starts[job.own_groups.end]};
-    const auto w = [&](Index block) { return block_of(model, block) + model.outputs * B; };
+    const auto w = [&](Index block) { return inner_weights(model, block); };
     const auto trail = [&](Index block) { return job.trail + block * job.trail_step; };
     // Steps that walked through theta would prefetch the next thread's rows as it writes them.
     const auto for_a_and_b = [&](Index block, auto copy) RHOFLOW_INLINE_LAMBDA {
@@ -168,7 +170,8 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     for (Index block = blocks.begin; block < blocks.end; ++block) {
         for_a_and_b(block, [](T* theta, T* working) { store(working, load(theta)); });
         multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.dim, w(block), T(0),
-                                  trail(block));
+                                  trail(block),
+                                  hints_for(model, block, block_of(model, block + 1)));
     }
 
     auto* vectors = reinterpret_cast<Vector<T>*>(scratch);
@@ -183,7 +186,8 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
         for_a_and_b(block, [](T* theta, T* working) { store(theta, load(working)); });
         if (motion.rate[1] == 0) continue;
         multiply<Layout::by_columns>(model.dim, updates, tile.x_stride, tile.count, trail(block),
-                                     corrections.shrink[tile.count], w(block));
+                                     corrections.shrink[tile.count], w(block),
+                                     hints_for(model, block, w(block)));
     }
     return taken;
 }

@@ -4,6 +4,7 @@
 #include "simd/gram_kernels.hpp"
 #include "simd/multiply.hpp"
 #include "simd/select_activation.hpp"
+#include "simd/transpose.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
@@ -26,36 +27,15 @@ void panel_product(const T* rows, Index row_blocks, const T* columns, Index colu
     }
 }
 
-// A square of vectors, whose rows lie a block apart. Each round rotates the bits of (row, lane).
-template <class T> RHOFLOW_INLINE void transpose_square(const T* from, T* to) {
-    constexpr Index L = lanes<T>;
-    Vector<T> rows[L], next[L];
-    RHOFLOW_UNROLL
-    for (Index i = 0; i < L; ++i) rows[i] = load(from + i * block_size<T>);
-    RHOFLOW_UNROLL
-    for (Index round = 1; round < L; round *= 2) {
-        RHOFLOW_UNROLL
-        for (Index i = 0; i < L / 2; ++i) {
-            next[i] = every_other<0>(rows[2 * i], rows[2 * i + 1]);
-            next[i + L / 2] = every_other<1>(rows[2 * i], rows[2 * i + 1]);
-        }
-        RHOFLOW_UNROLL
-        for (Index i = 0; i < L; ++i) rows[i] = next[i];
-    }
-    RHOFLOW_UNROLL
-    for (Index i = 0; i < L; ++i) store(to + i * block_size<T>, rows[i]);
+template <class T> void turn_over(const T* patch, Index row_blocks, Index column_blocks, T* out) {
+    constexpr Index B = block_size<T>;
+    for (Index column = 0; column < column_blocks; ++column)
+        for (Index row = 0; row < row_blocks; ++row)
+            transpose(B, B, patch + (column * row_blocks + row) * B * B, B,
+                      out + (row * column_blocks + column) * B * B, B);
 }
 
-template <class T> void transpose(const T* patch, Index row_blocks, Index column_blocks, T* out) {
-    constexpr Index B = block_size<T>, L = lanes<T>;
-    const Index rows = row_blocks * B, columns = column_blocks * B;
-    for (Index column = 0; column < columns; column += L)
-        for (Index row = 0; row < rows; row += L)
-            transpose_square(patch + (column / B * rows + row) * B + column % B,
-                             out + (row / B * columns + column) * B + row % B);
-}
-
-// `scale` multiplies the matrix by gain * patch + shift.
+// `add` adds gain * patch, and `scale` multiplies the matrix by gain * patch + shift.
 template <class T, class Entry>
 void merge(Merge how, T* patch, Index depth, const Window<Entry> window, T gain, T shift) {
     using V = Vector<T>;
@@ -82,8 +62,9 @@ void merge(Merge how, T* patch, Index depth, const Window<Entry> window, T gain,
     case Merge::read:
         return each([](T* part, Entry* from) { store(part, V::load_unaligned(from)); });
     case Merge::add:
-        return each(
-            [](T* part, Entry* to) { (V::load_unaligned(to) + load(part)).store_unaligned(to); });
+        return each([=](T* part, Entry* to) {
+            fma(V(gain), load(part), V::load_unaligned(to)).store_unaligned(to);
+        });
     case Merge::scale:
         return each([=](T* part, Entry* to) {
             (V::load_unaligned(to) * fma(load(part), V(gain), V(shift))).store_unaligned(to);
@@ -101,31 +82,45 @@ void apply(const T* patch, Index depth, Index column_blocks, const T* vectors, I
                                   sums + block * count * block_size<T>);
 }
 
-// For one block of samples, out[unit][lane] is sqrt(mass) times sigma or its slope, and if
-// `weighted` times a. A sample's rows are its inputs, and then 1 for its own output and 0 for the
-// others. Scratch: as large as `out`.
+// For one block of samples: plain[unit][lane] = sqrt(mass) sigma; and in `blocks` blocks, with a
+// lane for each sample and output, `weighted` = sqrt(mass) a times sigma or its slope. Either may
+// be null. Scratch: as large as `plain`.
 template <class T>
-void features(const Units<T>& units, bool slopes, bool weighted, const T* samples, T* scratch,
-              T* out) {
+void features(const Units<T>& units, bool slopes, const T* samples, T* scratch, T* plain,
+              T* weighted, Index blocks) {
+    using Lane = xsimd::as_unsigned_integer_t<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
-    const Index stride = units.outputs + units.inputs, count = units.count;
-    multiply<Layout::by_rows>(count, units.theta + units.outputs, stride, units.inputs, samples,
-                              T(0), out);
-    if (weighted)
-        multiply<Layout::by_rows>(count, units.theta, stride, units.outputs,
-                                  samples + units.inputs * B, T(0), scratch);
+    const Index outputs = units.outputs, stride = outputs + units.inputs, end = units.count * B;
+    multiply<Layout::by_rows>(units.count, units.theta + outputs, stride, units.inputs, samples,
+                              T(0), scratch);
+    plain = plain ? plain : scratch;
     with_activation(units.activation, [=, roots = units.roots](const auto sigma) {
-        for (Index unit = 0; unit < count; ++unit) {
-            const Both<Jet<T>> jets = jets_of(sigma, load_row(out + unit * B));
+        for (Index row = 0; row < end; row += B) {
+            const Both<Jet<T>> jets = jets_of(sigma, load_row(scratch + row));
+            const Vector<T> root(roots[row / B]);
             RHOFLOW_UNROLL
             for (int half = 0; half < halves; ++half) {
-                const Index at = unit * B + half * L;
-                const Vector<T> feature =
-                    (slopes ? jets[half].slope : jets[half].value) * roots[unit];
-                store(out + at, weighted ? feature * load(scratch + at) : feature);
+                store(scratch + row + half * L, jets[half].slope * root);
+                if (plain != scratch || !slopes)
+                    store(plain + row + half * L, jets[half].value * root);
             }
         }
     });
+    for (Index block = 0; weighted && block < blocks; ++block, weighted += end) {
+        multiply<Layout::by_rows>(units.count, units.theta, stride, outputs,
+                                  units.own_output + block * outputs * B, T(0), weighted);
+        // A vector of samples spreads over `outputs` vectors.
+        for (Index half = 0, vector = block * halves; half < halves; ++half, ++vector) {
+            alignas(64) Lane sources[L];
+            for (Index lane = 0; lane < L; ++lane)
+                sources[lane] = Lane((vector * L + lane) / outputs % L);
+            const auto order = xsimd::batch<Lane>::load_aligned(sources);
+            const T* from = (slopes ? scratch : plain) + vector / outputs * L;
+            T* to = weighted + half * L;
+            for (Index row = 0; row < end; row += B)
+                store(to + row, load(to + row) * swizzle(load(from + row), order));
+        }
+    }
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

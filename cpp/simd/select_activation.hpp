@@ -9,6 +9,8 @@ namespace rhoflow::RHOFLOW_ISA {
 
 template <class Sigma>
 concept SlopeFromValue = requires { &Sigma::slope_at; };
+template <class Sigma>
+concept Curved = !SlopeFromValue<Sigma> || requires { &Sigma::curvature_at; };
 
 template <class T, class Body>
 RHOFLOW_INLINE auto with_activation(const Activation<T>& activation, Body body) {

@@ -10,9 +10,6 @@
 
 namespace rhoflow::RHOFLOW_ISA {
 
-template <class Sigma>
-concept Curved = !SlopeFromValue<Sigma> || requires { &Sigma::curvature_at; };
-
 template <class T> RHOFLOW_INLINE const T* direction_of(const Model<T>& model, Index block) {
     return model.direction + block * model.rows * block_size<T>;
 }
@@ -22,11 +19,10 @@ template <class T>
 void preactivate_tangent(const Model<T>& model, const Tile<T>& tile, Index block,
                          Activity<T> kept) {
     constexpr Index B = block_size<T>;
-    const T *w = block_of(model, block) + model.outputs * B,
-            *dw = direction_of(model, block) + model.outputs * B;
+    const T *w = inner_weights(model, block), *dw = direction_of(model, block) + model.outputs * B;
     preactivate(model, tile, block, kept.values);
-    multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs, dw, T(0),
-                              kept.moves);
+    multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs, dw, T(0), kept.moves,
+                              hints_for(model, block, direction_of(model, block + 1)));
     if (model.activation.function != Function::radial) return;
     for (Index lane = 0; lane < B; lane += lanes<T>) {
         Vector<T> own = zero<T>();
@@ -184,7 +180,7 @@ void pull_back_tangent(const Model<T>& model, const Tile<T>& tile, Index block,
         }
     });
     multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, count, delta, T(accumulate),
-                                 dv + outputs * block_size<T>);
+                                 dv + outputs * block_size<T>, hints_for(model, block, dv));
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

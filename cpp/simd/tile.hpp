@@ -37,37 +37,50 @@ void half_distances(const Model<T>& model, const Tile<T>& tile, const T* w, T* z
     }
 }
 
-template <class T>
-RHOFLOW_INLINE void preactivate(const Model<T>& model, const Tile<T>& tile, Index block, T* z) {
-    const T* inner_weights = block_of(model, block) + model.outputs * block_size<T>;
-    if (model.activation.function == Function::radial)
-        return half_distances(model, tile, inner_weights, z);
-    multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs, inner_weights, T(0),
-                              z);
+template <class T, class Finish>
+RHOFLOW_INLINE void preactivate_and(const Model<T>& model, const Tile<T>& tile, Index block,
+                                    Finish finish) {
+    multiply_and<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs,
+                                  inner_weights(model, block),
+                                  hints_for(model, block, block_of(model, block + 1)), finish);
 }
 
-// Activates a block in place, and adds it to sums[output][sample][lane].
+template <class T>
+RHOFLOW_INLINE void preactivate(const Model<T>& model, const Tile<T>& tile, Index block, T* z) {
+    if (model.activation.function == Function::radial)
+        return half_distances(model, tile, inner_weights(model, block), z);
+    preactivate_and(model, tile, block, Merged<T>{z, 0});
+}
+
+// Activates a block, and adds it to sums[output][sample][lane].
 template <class Sigma, class T>
 void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& tile, Index block,
                       const Activity<T> kept, T* sums) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
     const Index count = tile.count;
-    const auto add_output = [&](Index output, auto value) RHOFLOW_INLINE_LAMBDA {
+    const auto adder = [&](Index output) RHOFLOW_INLINE_LAMBDA {
         const T *a = block_of(model, block) + output * B, *weight = model.weight + block * B;
         const V low = load(a) * load(weight), high = load(a + L) * load(weight + L);
-        T* sum = sums + output * tile.stride * L;
-        for (Index s = 0; s < count; ++s) {
-            const Both<V> row = value(s * B);
-            store(sum + s * L, fma(high, row[1], fma(low, row[0], load(sum + s * L))));
-        }
+        return [=, sum = sums + output * tile.stride * L](Index s, Both<V> row)
+                   RHOFLOW_INLINE_LAMBDA {
+                       store(sum + s * L, fma(high, row[1], fma(low, row[0], load(sum + s * L))));
+                   };
     };
-    add_output(0, [&](Index at) RHOFLOW_INLINE_LAMBDA {
-        return activate(sigma, load_row(kept.values + at), kept, at);
-    });
-    for (Index output = 1; output < model.outputs; ++output)
-        add_output(output,
-                   [&](Index at) RHOFLOW_INLINE_LAMBDA { return load_row(kept.values + at); });
+    const auto first_output = [=, add = adder(0)](Index s, Both<V> z) RHOFLOW_INLINE_LAMBDA {
+        add(s, activate(sigma, z, kept, s * B));
+    };
+    if constexpr (Curved<Sigma>) {
+        preactivate(model, tile, block, kept.values);
+        for (Index s = 0; s < count; ++s) first_output(s, load_row(kept.values + s * B));
+    } else { // it costs less than a trip through the cache would
+        preactivate_and(model, tile, block,
+                        [=](auto each) RHOFLOW_INLINE_LAMBDA { each(first_output); });
+    }
+    for (Index output = 1; output < model.outputs; ++output) {
+        const auto add = adder(output);
+        for (Index s = 0; s < count; ++s) add(s, load_row(kept.values + s * B));
+    }
 }
 
 // Calls add_block(block, its activity) to add to `sums`, [channel][tile.stride][lane], and then
@@ -100,7 +113,6 @@ void predict(const Model<T>& model, const Tile<T>& tile, Range blocks, Activity<
              Index activity_step, T* scratch, T* partial) {
     sum_blocks(model.outputs, tile, blocks, first, activity_step, scratch, partial,
                [&](Index block, const Activity<T> kept) {
-                   preactivate(model, tile, block, kept.values);
                    with_activation(model.activation, [&](const auto& sigma) {
                        activate_and_add(sigma, model, tile, block, kept, scratch);
                    });
@@ -201,7 +213,8 @@ void pull_back(const Model<T>& model, const Tile<T>& tile, Index block, const Ac
             store(delta + at, load(delta + at) * slope_of<Sigma>(activity, at));
     });
     multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, tile.count, delta, keep,
-                                 velocity + model.outputs * block_size<T>);
+                                 velocity + model.outputs * block_size<T>,
+                                 hints_for<T>(model, block, accumulate ? velocity : a));
 }
 
 // A radial unit's v_w is the sum of delta (x - w) / scale^2, and the sum of delta is a . v_a.

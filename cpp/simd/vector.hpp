@@ -72,6 +72,15 @@ RHOFLOW_INLINE Vector<T> every_other(Vector<T> low, Vector<T> high) {
     return shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<Offset>>());
 }
 
+struct LastLane {
+    static constexpr std::size_t get(std::size_t, std::size_t size) { return size - 1; }
+};
+
+// In every lane.
+template <class T> RHOFLOW_INLINE Vector<T> last_lane(Vector<T> x) {
+    return swizzle(x, xsimd::make_batch_constant<xsimd::as_unsigned_integer_t<T>, LastLane>());
+}
+
 // Lane i of the result is the sum of the lanes of rows[i]. (xsimd 14's haddp does this, but with
 // AVX-512 it returns floats out of order.)
 template <class T, Index Rows = lanes<T>> RHOFLOW_INLINE Vector<T> sum_each(const Vector<T>* rows) {
@@ -88,6 +97,10 @@ RHOFLOW_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
 
 template <class T> RHOFLOW_INLINE T* block_of(const Model<T>& model, Index block) {
     return model.theta + block * model.rows * block_size<T>;
+}
+
+template <class T> RHOFLOW_INLINE T* inner_weights(const Model<T>& model, Index block) {
+    return block_of(model, block) + model.outputs * block_size<T>;
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

@@ -5,7 +5,7 @@ namespace rhoflow::RHOFLOW_ISA {
 template <class T>
 constexpr GramKernels<T> gram_kernels{
     .panel_product = panel_product<T>,
-    .transpose = transpose<T>,
+    .turn_over = turn_over<T>,
     .merge = merge<T, T>,
     .merge_floats = merge<T, float>,
     .apply = apply<T>,

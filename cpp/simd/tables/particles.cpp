@@ -26,6 +26,7 @@ constexpr Kernels<T> kernels{
     .constrain = constrain<T>,
     .online = online<T>,
     .product = product<T>,
+    .transpose = transpose<T>,
     .add_series = add_series<T>,
     .normal_quartets = normal_quartets<T>,
     .evaluate = evaluate<T>,
