@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import reference
@@ -186,3 +188,50 @@ def test_relu_particles_at_zero_cost_nothing(sampled):
         run = rf.gradient_flow(rf.Network([1.0, -0.5], w), data, 5, tol=1e-3)
         assert not run.final.w[1].any()
         assert run.stats["evaluations"] < 1000
+
+
+def few_samples(dtype=float, **options):
+    """Centred, with a repeat and a zero, so that the rows are dependent in three ways."""
+    X = np.random.default_rng(0).normal(size=(12, 300))
+    X -= X.mean(axis=0)
+    X = np.vstack([X[:1], X, 0 * X[:1]])
+    net = rf.Network.random(240, 300, "tanh", outputs=2, bias=True, seed=0, dtype=dtype, **options)
+    return net, rf.Dataset(X, np.cos(np.arange(28.0)).reshape(14, 2))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"rates": {"w": 0.1}, "weight_decay": {"a": 0.3}},
+        {"weight_decay": 0.3},
+        {"sphere": True},
+    ],
+)
+def test_few_samples_in_many_dimensions(options):
+    net, data = few_samples()
+    run = rf.gradient_flow(net, data, 0.3, tol=1e-7, record=2, **options)
+    exact = exact_flow(net, data, [0.3], **options)[0]
+    np.testing.assert_allclose(run.final.theta, exact, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_flow_in_the_samples_span_resumes_with_its_masses(dtype, tmp_path):
+    net, data = few_samples(dtype)
+    flow = partial(rf.gradient_flow, net, data, birth_death=1.0, record=2)
+    flow(0.5).save(tmp_path / "run.npz")
+    saved, whole = rf.load(tmp_path / "run.npz"), flow(1.0).final
+    assert saved.origin.stepper["theta"].shape == (240, 2 + 14 + 1)
+    resumed = saved.resume(1.0).final
+    np.testing.assert_array_equal(resumed.theta, whole.theta, strict=True)
+    np.testing.assert_array_equal(resumed.mass, whole.mass)
+    plain = flow(1.0, weight_decay=1e-30).final  # with any decay, w leaves the span
+    np.testing.assert_allclose(whole.mass, plain.mass, rtol=1e-3)
+    assert whole.dtype == dtype and np.ptp(whole.mass) > 0.1 / 240
+
+
+def test_the_samples_span_carries_a_large_alpha():
+    net, data = few_samples(centered=True, alpha=1e4)
+    Z = np.random.default_rng(1).normal(size=(20, 300))
+    limit = rf.kernel_flow(net, data, 3.0).predict(Z)
+    assert rms(rf.gradient_flow(net, data, 3.0, tol=1e-5).predict(Z) - limit) < 1e-5

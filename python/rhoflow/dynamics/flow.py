@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
+from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data, Objective, objective_of
 from ..parts import PerPart
@@ -21,6 +22,7 @@ from .flow_stepper import FlowStepper
 from .networks import Motion, measurements
 from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
+from .span import in_span, span_pays
 
 _LEAST_TOL = {4: 1e-6, 8: 1e-12}  # by the bytes in a float
 
@@ -96,7 +98,13 @@ def gradient_flow(
             Call("gradient_flow", given, ranks=ranks),
             objective_of(net, data, shared=True),
         )
-        return flow_of("gradient flow", call, net, objective, measurements(net, data, test))
+        measure = measurements(net, data, test)
+        motion = Motion.of(net, rates, weight_decay, sphere=sphere)
+        follows_samples = motion.rates[1] and not (motion.weight_decay[1] or sphere)
+        if follows_samples and comm is None and isinstance(data, Dataset) and span_pays(net, data):
+            small, rows, lifted = in_span(net, data)
+            return flow_of("gradient flow", call, small, objective_of(small, rows), measure, lifted)
+        return flow_of("gradient flow", call, net, objective, measure)
 
 
 def flow_of(

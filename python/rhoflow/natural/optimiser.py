@@ -16,7 +16,7 @@ from .problem import Problem, kernel_scale
 from .solvers import Solver
 from .steppers import METHOD
 
-_MOST_CHORDS = 4
+_MOST_CHORDS = 8
 _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # times the kernel's scale
 
 

@@ -146,15 +146,21 @@ class Problem:
             inputs, values = np.ones((len(X), depth - outputs)), net._unit_values(X)
             inner = weights[..., None] * inner_gradients(net, X)[:, None]
             places = unit * (depth - outputs) + column - outputs
-        count = len(X) * outputs
-        left = np.hstack(
-            [(values * self.roots.T).repeat(outputs, axis=0), inner.reshape(count, -1)]
+        left, right = (
+            _beside(values * self.roots.T, inner.reshape(len(X), outputs, -1)),
+            _beside(inputs, turned),
         )
-        right = np.hstack([turned.reshape(count, -1), inputs.repeat(outputs, axis=0)])
+        others = np.where(column < outputs, inputs.shape[1] + column, column - outputs)
         pairs = np.stack(
-            np.broadcast_arrays(np.where(column < outputs, unit, width + places), column), axis=2
+            np.broadcast_arrays(np.where(column < outputs, unit, width + places), others), axis=2
         )
         return left, right, pairs[:, self.moving].reshape(-1, 2)
+
+
+def _beside(shared: Floats, own: Floats) -> Floats:
+    """A row for each sample and output: the sample's `shared` entries, and then its `own`."""
+    spread = np.broadcast_to(shared[:, None], (*own.shape[:2], shared.shape[1]))
+    return np.concatenate([spread, own], axis=2).reshape(own.shape[0] * own.shape[1], -1)
 
 
 def check_network(net: Network, data: Data) -> None:
