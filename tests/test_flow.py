@@ -55,13 +55,25 @@ def test_tol_applies_to_predictions_at_any_alpha(alpha):
     assert prediction_error(end, data, exact_flow(net, data, [2])[0]) < 1e-4
 
 
-def test_the_flow_is_of_second_order():
+def test_the_flow_is_of_fourth_order():
     net, data = problem()
     exact = exact_flow(net, data, [5])[0]
-    runs = [rf.gradient_flow(net, data, 5, tol=tol) for tol in (1e-4, 1e-5, 1e-6, 1e-7)]
+    runs = [rf.gradient_flow(net, data, 5, tol=tol) for tol in (1e-5, 1e-6, 1e-7, 1e-8)]
     steps = [run.stats["steps"] for run in runs]
     errors = [rms(run.final.theta - exact) for run in runs]
-    assert np.polyfit(np.log(steps), np.log(errors), 1)[0] == pytest.approx(-2, abs=0.1)
+    assert np.polyfit(np.log(steps), np.log(errors), 1)[0] == pytest.approx(-4, abs=0.2)
+
+
+def test_a_stiff_flow_is_of_second_order():
+    """Two modes, with the rates 10⁶ and 1: Euler's method would take 10⁶ steps."""
+    net = rf.Network([1.0, 1.0], np.eye(2), activation="linear", trainable="a")
+    data = rf.Dataset(np.diag([2e3, 2.0]), [0.0, 0.0])
+    runs = [rf.gradient_flow(net, data, 2, tol=tol, record=2) for tol in (1e-3, 1e-4, 1e-5, 1e-6)]
+    errors = [abs(run.final.a[1] - np.exp(-2)) for run in runs]
+    work = [run.stats["evaluations"] for run in runs]
+    # A step of length h has √h stages, so the work goes as 1/√h and the error as its fourth power.
+    assert np.polyfit(np.log(work), np.log(errors), 1)[0] == pytest.approx(-4, abs=0.3)
+    assert work[1] < 1e6 / 25
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 2**32))
@@ -227,7 +239,8 @@ def test_a_flow_in_the_samples_span_resumes_with_its_masses(dtype, tmp_path):
     np.testing.assert_array_equal(resumed.mass, whole.mass)
     plain = flow(1.0, weight_decay=1e-30).final  # with any decay, w leaves the span
     np.testing.assert_allclose(whole.mass, plain.mass, rtol=1e-3)
-    assert whole.dtype == dtype and np.ptp(whole.mass) > 0.1 / 240
+    assert whole.dtype == dtype
+    assert np.ptp(whole.mass) > 0.1 / 240
 
 
 def test_the_samples_span_carries_a_large_alpha():
@@ -235,3 +248,13 @@ def test_the_samples_span_carries_a_large_alpha():
     Z = np.random.default_rng(1).normal(size=(20, 300))
     limit = rf.kernel_flow(net, data, 3.0).predict(Z)
     assert rms(rf.gradient_flow(net, data, 3.0, tol=1e-5).predict(Z) - limit) < 1e-5
+
+
+def test_the_tolerance_holds_between_long_steps():
+    """On separable data the flow slows down for ever, and most records are interpolated."""
+    X = 3 * np.random.default_rng(0).normal(size=(3, 5))
+    data = rf.Dataset(X, [1, -1, 1], loss="logistic")
+    net = rf.Network.random(4, 5, "erf", bias=True, alpha=0.1, seed=116)
+    run = rf.gradient_flow(net, data, 200, keep=True)
+    exact = exact_flow(net, data, run.times)
+    assert max(map(prediction_error, run.states, [data] * len(exact), exact)) < 1e-4

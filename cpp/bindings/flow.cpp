@@ -10,12 +10,12 @@ namespace {
 
 template <class T> struct Flow {
     Flow(const Cloud<T>& cloud, Source source, const MotionSettings& motion, double birth_death,
-         double scale, double local, double travel)
+         double scale, double travel, double second, double fourth)
         : field(cloud,
                 forces_of(cloud, source, Order::cyclic, 0, 0,
                           motion.rates[1] != 0 || motion.rates[2] != 0),
                 motion, birth_death, scale),
-          stepper(field, field.start(), field.any_direction(), {local, travel}) {}
+          stepper(field, field.start(), field.any_direction(), {travel, second, fourth}) {}
 
     // Steps until the time is reached or the budget spent. Returns false if the flow broke down.
     bool advance(const ActivationTable<T>& activation, double time, double seconds) {
@@ -99,9 +99,9 @@ template <class T> struct Flow {
 template <class T> void bind_stepper(py::module_& module) {
     py::class_<Flow<T>>(module, sized<T>("Flow").c_str())
         .def(py::init<const Cloud<T>&, Source, const MotionSettings&, double, double, double,
-                      double>(),
-             "cloud"_a, "source"_a, "motion"_a, "birth_death"_a, "scale"_a, "local"_a, "travel"_a,
-             py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+                      double, double>(),
+             "cloud"_a, "source"_a, "motion"_a, "birth_death"_a, "scale"_a, "travel"_a, "second"_a,
+             "fourth"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
         .def("advance", &Flow<T>::advance, "activation"_a, "time"_a, "seconds"_a,
              py::call_guard<py::gil_scoped_release>())
         .def_property_readonly("time", [](const Flow<T>& flow) { return flow.stepper.carry.time; })

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "integrate/chebyshev.hpp"
+#include "integrate/three_eighths.hpp"
 
 namespace rhoflow {
 
@@ -49,7 +50,8 @@ template <class T> void AdaptiveStepper<T>::estimate_radius(Carry& next) {
     const double size = std::max(field_.norm(y), 1e-6 * start_size_); // y may decay to nothing
     const double distance = (sizeof(T) == 4 ? 3e-4 : 1e-8) * (size > 0 ? size : 1);
     next_direction_.assign(direction);
-    for (int iteration = 0; iteration < 20; ++iteration) {
+    // The fourth order needs only a rough one: its error estimate sees an instability in time.
+    for (int left = next.control.order == 4 ? 3 : 20; left > 0; --left) {
         // An entry that rests at exactly 0 may sit on a kink, which the flow never leaves.
         for_each_entry(y, [v = next_direction_.data(), at = y.data(), f = velocity_.data()](
                               Index i) { v[i] = at[i] == 0 && f[i] == 0 ? 0 : v[i]; });
@@ -75,40 +77,57 @@ template <class T> bool AdaptiveStepper<T>::attempt(Carry& next) {
     StepControl& control = next.control;
     const double radius = 1.2 * next.radius; // power iteration comes from below
     if (control.step == 0)
-        control.step = std::cbrt(control.tolerances.local) / std::max(radius, 1e-3);
+        control.step = std::pow(control.tolerance(), control.order == 4 ? 1.0 / 4 : 1.0 / 3) /
+                       std::max(radius, 1e-3);
 
     // Rounding errors grow as the square of the number of stages.
-    const double precision = control.tolerances.local / std::numeric_limits<T>::epsilon();
+    const double precision = control.tolerances.second / std::numeric_limits<T>::epsilon();
     const double most_stages = std::clamp(4 * std::sqrt(precision), 16.0, 2000.0);
-    const double longest = Chebyshev::reach(control.order, most_stages) / radius;
+    const int order = control.order;
+    const double longest =
+        (order == 4 ? ThreeEighths::reach : Chebyshev::reach(order, most_stages)) / radius;
     const double step =
         std::min({control.step, longest, double(std::numeric_limits<T>::max()) / 8});
     if (!(step > 1e-15 * next.time && step > std::numeric_limits<T>::min())) throw Breakdown{};
 
-    const Index stages = Chebyshev::stages_for(control.order, step * radius);
-    take_stages(control.order, stages, step);
+    const Index stages =
+        order == 4 ? ThreeEighths::stages : Chebyshev::stages_for(order, step * radius);
+    if (order == 4) {
+        ThreeEighths::take(field_, step, y, velocity_, other_y_, other_velocity_, increment_,
+                           older_increment_);
+    } else {
+        take_chebyshev_stages(order, stages, step);
+    }
+    arrive();
     next.evaluations += stages;
 
-    double error = control.order == 2 ? local_error(step) : 0;
+    double error = order == 2 ? trapezoid_error(step) : 0, second_error = error;
+    if (order == 4) {
+        ThreeEighths::finish_error(step, other_velocity_, older_increment_);
+        error = field_.error_norm(other_y_, older_increment_);
+        // A second-order step's own error would add 0.8 times as much again.
+        second_error = step == longest && control.in_order % 2 ? 1.8 * trapezoid_error(step) : NAN;
+    }
     if (control.wants_travel(stages)) {
         for_each_entry(y, [d = increment_.data()](Index i) { d[i] = -d[i]; });
         const double travel = field_.error_norm(other_y_, increment_);
-        if (control.order == 1) error = travel;
-        if (control.order == 1 || error <= 4 * control.tolerances.local)
-            control.note_travel(travel, step);
+        if (order == 1) error = travel;
+        if (order == 1 || error <= 4 * control.tolerance()) control.note_travel(travel, step);
     }
-    if (!control.accepts(error, step)) {
+    const bool far_off = !(error < 30 * control.tolerance());
+    if (!control.accepts(error, second_error, step, radius)) {
         ++next.rejections;
-        if (!(error < 30 * control.tolerances.local))
-            next.radius_due = 0; // perhaps it was unstable
+        if (far_off) next.radius_due = 0; // perhaps it was unstable
         return false;
     }
+    if (order == 4 && control.order < 4) next.radius_due = 0;
     next.time += next.last_step = step;
     ++next.steps;
     return true;
 }
 
-template <class T> void AdaptiveStepper<T>::take_stages(int order, Index stages, double step) {
+template <class T>
+void AdaptiveStepper<T>::take_chebyshev_stages(int order, Index stages, double step) {
     Chebyshev method(order, stages);
     const T *start = y.data(), *first = velocity_.data(), *velocity = other_velocity_.data();
     T* stage = other_y_.data();
@@ -129,8 +148,11 @@ template <class T> void AdaptiveStepper<T>::take_stages(int order, Index stages,
             stage[i] = start[i] + d[i];
         });
     }
-    for_each_entry(remainder, [=, d = increment_.data(), before = remainder.data(),
-                               after = next_remainder_.data()](Index i) {
+}
+
+template <class T> void AdaptiveStepper<T>::arrive() {
+    for_each_entry(remainder, [start = y.data(), stage = other_y_.data(), d = increment_.data(),
+                               before = remainder.data(), after = next_remainder_.data()](Index i) {
         const T whole = d[i] + before[i];
         stage[i] = start[i] + whole;
         after[i] = whole - (stage[i] - start[i]);
@@ -140,7 +162,7 @@ template <class T> void AdaptiveStepper<T>::take_stages(int order, Index stages,
 }
 
 // 4/5 of the step's difference from the trapezoidal rule.
-template <class T> double AdaptiveStepper<T>::local_error(double step) {
+template <class T> double AdaptiveStepper<T>::trapezoid_error(double step) {
     for_each_entry(y,
                    [weight = T(0.4 * step), error = older_increment_.data(), d = increment_.data(),
                     before = velocity_.data(), after = other_velocity_.data()](Index i) {

@@ -45,8 +45,9 @@ template <class T> class AdaptiveStepper {
   private:
     void estimate_radius(Carry& next);
     bool attempt(Carry& next);
-    void take_stages(int order, Index stages, double step);
-    double local_error(double step);
+    void take_chebyshev_stages(int order, Index stages, double step);
+    void arrive();
+    double trapezoid_error(double step);
 
     Field<T>& field_;
     const double start_size_;

@@ -154,8 +154,9 @@ class _Flow:
         motion: Motion,
         birth_death: float,
         scale: float,
-        local: float,
         travel: float,
+        second: float,
+        fourth: float,
     ) -> None: ...
     def advance(self, activation: _Activation, time: float, seconds: float) -> bool: ...
     @property

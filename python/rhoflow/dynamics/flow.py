@@ -74,7 +74,7 @@ def gradient_flow(
         t: The end time.
         tol: The error aimed for in the predictions: its root mean square, relative to the targets'
             (to 1 for logits). A flow that amplifies small differences amplifies this too. Cost
-            grows as tol^(−1/2), but as 1/tol for an activation with kinks on a data set.
+            grows as tol^(−1/4), but as 1/tol for an activation with kinks on a data set.
         birth_death: γ. Masses then change too, by dm/dt = −γξ (Ψ − ∫Ψ dρ) m.
         schedule: ξ, a function of t.
         weight_decay: λ, a number or one for each part, such as {"w": 0.1}.

@@ -33,21 +33,21 @@ class FlowStepper(Stepper[State]):
         self.method, self.net, self.clock, self.view = method, net, clock, view
         self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
         self.end, self.masses_change = clock(t), birth_death > 0
-        # A second-order method's global error goes as its local one to the power 2/3. The factors
-        # for kinks were set by measurement, to bring the global error under tol.
+        # A second-order method's global error goes as its local one to the power 2/3, and the
+        # fourth order's as its estimate. The factors were set by measurement, between steps too.
         kinked = any(motion.rates[1:]) and net.activation.kinked
-        local = 0.1 * tol if kinked and objective.sliding else tol**1.5
-        if kinked and not objective.sliding:
+        sliding, least = kinked and objective.sliding, 1e-7 if net.dtype.itemsize == 4 else 1e-15
+        if kinked and not sliding:
             objective.blur = tol * min(1.0, float(np.abs(net.w).max()))
-        single = net.dtype.itemsize == 4
         self.core: _core._Flow = sized("Flow", net.dtype.itemsize)(
             net._cloud,
             objective.source(net),
             motion.native(),
             birth_death,
             objective.scale,
-            max(local, 1e-7 if single else 1e-15),
-            1.1 * tol if kinked else 0.0,
+            travel=1.1 * tol if kinked else 0.0,
+            second=max(0.1 * tol if sliding else tol**1.5, least),
+            fourth=0.0 if sliding else max(0.08 * tol, least),
         )
 
     def advance(self, t: float, budget: float) -> bool:
