@@ -10,7 +10,7 @@ SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_saving.py \
 	-k "not (large_samples or stated_error or for_a_link or ctrl_c)"
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
-.PHONY: demo test sanitize lint format docs dist bench estimators limits peak timings clean
+.PHONY: demo test sanitize lint format docs dist bench survey estimators limits peak timings clean
 
 demo: $(VENV)/.rhoflow
 	$(BIN)/rhoflow compare penguins --out out
@@ -53,6 +53,9 @@ format: $(VENV)/.lint
 # For instance: make bench ARGS="--odd"
 bench: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.ratios $(ARGS)
+
+survey: $(VENV)/.rhoflow
+	$(BIN)/python -m bench.survey
 
 estimators: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.estimators

@@ -11,6 +11,7 @@ from ..activations import Polynomial
 from . import hermite
 from .units import Pull, Units, dots
 
+_CACHED = 2**15  # entries
 _NEGLIGIBLE = 1e-13  # a power of ρ
 # The tail that is allowed. It is felt by aligned pairs alone, which are few in a wide network.
 _STRICT, _LOOSE, _WIDE = 2e-5, 1e-3, 100
@@ -75,16 +76,19 @@ def matrix(left: Units, right: Units) -> Floats:
     (e, h), (other_e, other_h) = _expand(left, degree), _expand(right, degree)
     rho = np.clip(e @ other_e.T, -1, 1)
     # All pairs take the first terms; of each later run, only those aligned enough to feel it.
-    first = min(degree, 15) + 1
-    total = np.outer(h[:, first - 1], other_h[:, first - 1])
-    for k in range(first - 2, -1, -1):
-        total *= rho
-        total += np.outer(h[:, k], other_h[:, k])
+    first = min(degree, 31) + 1
+    total, h, other_h = np.zeros_like(rho), h.T.copy(), other_h.T.copy()
+    band = max(_CACHED // len(other_e), 1)
+    for rows in (slice(top, top + band) for top in range(0, len(e), band)):
+        for k in reversed(range(first)):
+            total[rows] *= rho[rows]
+            total[rows] += h[k, rows, None] * other_h[k]
     while first <= degree:
         i, j = np.nonzero(np.abs(rho) > _NEGLIGIBLE ** (1 / first))
         last, part, aligned = min(2 * first, degree + 1), np.zeros(len(i)), rho[i, j]
         for k in range(last - 1, first - 1, -1):
-            part = part * aligned + h[i, k] * other_h[j, k]
+            part *= aligned
+            part += h[k].take(i) * other_h[k].take(j)
         total[i, j] += part * aligned**first
         first = last
     return total
