@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import re
+import sys
 from statistics import median
 
 import numpy as np
@@ -121,8 +122,11 @@ def main() -> None:
             drawn(arguments.random, arguments.count), itertools.cycle(("float32", "float64"))
         )
         chosen = [(case, dtype) for case, dtype in cases if re.search(arguments.only, str(case))]
-        rows = sorted(compare(*each, arguments.rounds) for each in chosen)
-        print(*(row for _, row in rows), sep="\n")
+        rows = []
+        for each in chosen:
+            rows.append(compare(*each, arguments.rounds))
+            print(rows[-1][1], file=sys.stderr)  # as progress
+        print(*(row for _, row in sorted(rows)), sep="\n")
         return
     for case in ODD_SHAPES if arguments.odd else TARGETS:
         dtypes = ("float64",) if isinstance(case, _ONLY_FLOAT64) else ("float32", "float64")
