@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .cases import Array, Case
+from .cases import Array, Case, Kernel
 
 _VARIANTS = {
     "rhoflow": ("ours", "variants"),
@@ -55,6 +55,8 @@ def _serve(
     fastest = min(right, key=_timed, default=None) if len(right) != 1 else right[0]
     pipe.send(min(errors))
     while pipe.recv():
+        if isinstance(case, Kernel):  # a virtual machine is erratic in mapping memory that lay idle
+            fastest()
         pipe.send(_timed(fastest))
 
 

@@ -70,7 +70,7 @@ template <int Most, class Body> RHOFLOW_INLINE void with_constant(Index value, B
 template <Layout layout, int Halves, class T, class Finish>
 __attribute__((noinline)) void multiply_passes(Index rows, const T* scalars, Index stride,
                                                Index depth, const T* block, const Hints& hints,
-                                               const Finish finish) {
+                                               const Finish& finish) {
     auto ahead = reinterpret_cast<std::uintptr_t>(hints.ahead ? hints.ahead : block);
     const Index terms = (rows + pass_rows - 1) / pass_rows * depth;
     const Index pace = hints.ahead ? lesser(hints.bytes_ahead / terms + 1, 64) : 0;
@@ -92,7 +92,7 @@ __attribute__((noinline)) void multiply_passes(Index rows, const T* scalars, Ind
 // For each row, the sums over k of scalars(row, k) * block[k][lane] go to `finish` in registers.
 template <Layout layout, class T, class Finish>
 RHOFLOW_INLINE void multiply_and(Index rows, const T* scalars, Index stride, Index depth,
-                                 const T* block, const Hints& hints, Finish finish) {
+                                 const T* block, const Hints& hints, const Finish& finish) {
     if (hints.narrow)
         return multiply_passes<layout, 1>(rows, scalars, stride, depth, block, hints, finish);
     multiply_passes<layout, halves>(rows, scalars, stride, depth, block, hints, finish);

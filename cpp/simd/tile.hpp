@@ -39,7 +39,7 @@ void half_distances(const Model<T>& model, const Tile<T>& tile, const T* w, T* z
 
 template <class T, class Finish>
 RHOFLOW_INLINE void preactivate_and(const Model<T>& model, const Tile<T>& tile, Index block,
-                                    Finish finish) {
+                                    const Finish& finish) {
     multiply_and<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs,
                                   inner_weights(model, block),
                                   hints_for(model, block, block_of(model, block + 1)), finish);
@@ -67,15 +67,16 @@ void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& t
                        store(sum + s * L, fma(high, row[1], fma(low, row[0], load(sum + s * L))));
                    };
     };
-    const auto first_output = [=, add = adder(0)](Index s, Both<V> z) RHOFLOW_INLINE_LAMBDA {
-        add(s, activate(sigma, z, kept, s * B));
+    const auto first_output = [=, add = adder(0), values = kept.values,
+                               slopes = kept.slopes](Index s, Both<V> z) RHOFLOW_INLINE_LAMBDA {
+        add(s, activate(sigma, z, Activity<T>{values, slopes}, s * B));
     };
     if constexpr (Curved<Sigma>) {
         preactivate(model, tile, block, kept.values);
         for (Index s = 0; s < count; ++s) first_output(s, load_row(kept.values + s * B));
     } else { // it costs less than a trip through the cache would
         preactivate_and(model, tile, block,
-                        [=](auto each) RHOFLOW_INLINE_LAMBDA { each(first_output); });
+                        [&](auto each) RHOFLOW_INLINE_LAMBDA { each(first_output); });
     }
     for (Index output = 1; output < model.outputs; ++output) {
         const auto add = adder(output);
