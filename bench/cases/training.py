@@ -22,7 +22,7 @@ class Descent:
     target: float = 2.0  # the ratio aimed for
 
     def __post_init__(self) -> None:
-        """Only rhoflow also finds the loss on all the data, twice; over ten epochs that is slight."""
+        """Only rhoflow also finds the loss on all the data, twice; in ten epochs that is slight."""
         if self.batch:
             rows = min(self.samples, self.steps // 10 * self.batch)
             object.__setattr__(self, "samples", rows)
