@@ -277,7 +277,7 @@ def test_energies_and_runs_pickle():
             lambda: df.Energy(lambda x: x.sum()),
             {},
             ValueError,
-            r"potential must map shape \(2, 1\) to \(2,\)",
+            r"potential must have shape \(2,\)",
         ),
         (lambda: df.Energy(None, df.DoubleWell(0.1)), {}, ValueError, "must be even"),
         (lambda: df.Energy(None, df.Quadratic()), {"method": "mala"}, ValueError, "no interaction"),

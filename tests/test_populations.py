@@ -132,7 +132,7 @@ def test_a_blow_up_on_a_population():
         (lambda: rf.TwoGaussians(4, 2), ValueError, "delta"),
         (lambda: rf.TwoGaussians(4, 0.5, informative=5), ValueError, "at most 4"),
         (lambda: rf.TwoGaussians(np.inf, 0.5).sample(3), ValueError, "rf.reduced"),
-        (lambda: rf.MultiIndex(4, np.tanh, 2), ValueError, "link must map"),
+        (lambda: rf.MultiIndex(4, np.tanh, 2), ValueError, r"link must have shape \(3,\)"),
         (lambda: rf.Sampler(uniform_sines, 5).sample(3), ValueError, r"shape \(3, 5\)"),
         (lambda: rf.loss(NET, rf.TwoGaussians(5, 0.5)), ValueError, "data has 5 features"),
         (lambda: rf.sgd(NET, POPULATIONS[0], 1, batch=None), TypeError, r"\.sample\(n\)"),

@@ -55,6 +55,20 @@ def integer(name: str, value: object, least: int = 1, most: int = 2**62) -> int:
     return int(value)
 
 
+def power_of_two(name: str, value: object) -> int:
+    number = integer(name, value, 2)
+    if number.bit_count() > 1:
+        raise ValueError(f"{name} must be a power of two, not {number}")
+    return number
+
+
+def tolerance(value: object, least: float, where: str = "") -> float:
+    tol = positive("tol", value)
+    if not least <= tol < 1:
+        raise ValueError(f"tol must be from {least:g} to below 1{where}, not {tol:g}")
+    return tol
+
+
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {value!r}")
@@ -108,10 +122,8 @@ def path(name: str, value: object) -> Path:
 
 def fits_in_memory(what: str, size: float, advice: str) -> None:
     if size > _MEMORY:
-        raise MemoryError(
-            f"{what} needs {size / 1e9:,.1f} GB, and this machine has {_MEMORY / 1e9:,.1f} GB; "
-            f"{advice}"
-        )
+        sizes = f"{size / 1e9:,.1f} GB, and this machine has {_MEMORY / 1e9:,.1f} GB"
+        raise MemoryError(f"{what} needs {sizes}; {advice}")
 
 
 def rectangular(name: str, value: ArrayLike) -> NDArray[Any]:
@@ -165,6 +177,24 @@ def matrix(name: str, value: ArrayLike, shape: str) -> Floats:
     if array.size == 0:
         raise ValueError(f"{name} has no {'columns' if len(array) else 'rows'}")
     return finite(name, array)
+
+
+def rows(name: str, value: ArrayLike, dim: int, taker: str, unit: str = "columns") -> Floats:
+    """A finite matrix of samples, with the `dim` columns that `taker` takes."""
+    array = matrix(name, value, f"(samples, {dim})")
+    if array.shape[1] != dim:
+        raise ValueError(f"{name} has {array.shape[1]} {unit}, but {taker} takes {dim}")
+    return array
+
+
+def result(
+    name: str, value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike | None = None
+) -> Floats:
+    """What the user's function `name` gave. It may add or leave out axes of length 1."""
+    array = floats(f"what {name} gives", value, dtype)
+    if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
+        raise ValueError(f"the result of {name} must have shape {shape} here, not {array.shape}")
+    return array.reshape(shape)
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

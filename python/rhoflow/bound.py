@@ -76,8 +76,7 @@ def measure_bound(
     )
     steps, repeats = _listed("steps", steps, check.positive), check.integer("repeats", repeats, 2)
     limit_width = 2 ** (8 * max(widths) - 1).bit_length() if limit_width is None else limit_width
-    if check.integer("limit_width", limit_width, 2).bit_count() > 1:
-        raise ValueError(f"limit_width must be a power of two, not {limit_width}")
+    check.power_of_two("limit_width", limit_width)
     rng, rows = np.random.default_rng(check.seed(seed)), []
     bar, total = Progress("bound", progress), len(dims) * len(widths) * len(steps) * repeats
     quiet: dict[str, Any] = {"record": [t], "progress": False}

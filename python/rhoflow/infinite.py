@@ -125,8 +125,7 @@ class InfiniteNetwork(Immutable):
         """
         from scipy.stats import qmc
 
-        if check.integer("width", width, 2) & (width - 1):
-            raise ValueError(f"width must be a power of two, not {width}")
+        check.power_of_two("width", width)
         centered = self.law is None or (isinstance(self.law, Mapping) and "a" not in self.law)
         columns = self._template.theta.shape[1]
         count = draws_for(width, columns, centered=centered)
@@ -143,11 +142,7 @@ class InfiniteNetwork(Immutable):
         from scipy.special import ndtri
 
         if callable(self.law):
-            theta = check.floats("what law gives", self.law(uniform), np.float64)
-            if theta.shape != uniform.shape:
-                raise ValueError(
-                    f"law must map shape {uniform.shape} to the same, not to {theta.shape}"
-                )
+            theta = check.result("law", self.law(uniform), uniform.shape, np.float64)
             return check.finite("what law gives", theta)
         theta = np.empty_like(uniform)
         for part, columns in self._template._columns.items():
@@ -165,6 +160,16 @@ class InfiniteNetwork(Immutable):
             theta = theta.repeat(2, axis=0)
             theta[1::2, self._template._columns["a"]] *= -1
         return self._template.replace(theta=theta)
+
+
+Model: TypeAlias = Network | InfiniteNetwork
+
+
+def checked_model(name: str, model: Model) -> Model:
+    if not isinstance(model, Model):
+        kind = type(model).__name__
+        raise TypeError(f"{name} must be a Network or an InfiniteNetwork, not {kind}")
+    return model
 
 
 def _quantiles(law: Any) -> Any:

@@ -149,12 +149,7 @@ class Network(Immutable):
         return self._predict(self._inputs("X", X))
 
     def _inputs(self, name: str, X: ArrayLike) -> Floats:
-        inputs = check.matrix(name, X, f"(samples, {self.dim})")
-        if inputs.shape[1] != self.dim:
-            raise ValueError(
-                f"{name} has {inputs.shape[1]} columns, but the network takes {self.dim}"
-            )
-        return inputs
+        return check.rows(name, X, self.dim, "the network")
 
     def _predict(self, inputs: Floats) -> Floats:
         if isinstance(self.activation, Unit):

@@ -188,10 +188,8 @@ class MultiIndex(Population):
         self._link(np.ones((self.k + 1, self.k)))
 
     def _link(self, z: Floats) -> Floats:
-        y = check.floats("what link gives", self.link(check.frozen(z.view())), np.float64)
-        if y.shape not in ((len(z),), (len(z), 1)):
-            raise ValueError(f"link must map shape {z.shape} to ({len(z)},), not to {y.shape}")
-        return check.finite("what link gives", y.ravel())
+        y = check.result("link", self.link(check.frozen(z.view())), (len(z),), np.float64)
+        return check.finite("what link gives", y)
 
     def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
         X = _core.normals(seed, False, number, rows, self.dim, signs=self.inputs == "hypercube")

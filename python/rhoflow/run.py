@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import _checks as check
 from ._checks import Floats
 from .saving import archive
 from .saving.archive import PathLike
@@ -126,6 +127,12 @@ def checked_runs(runs: Mapping[str, Run[Any]]) -> Mapping[str, Run[Any]]:
     if not (isinstance(runs, Mapping) and runs and all(isinstance(r, Run) for r in runs.values())):
         raise TypeError('runs must map names to runs, as in {"SGD": run}')
     return runs
+
+
+def kept_states(run: Run[State]) -> list[State]:
+    if not check.instance("run", run, Run).states:
+        raise ValueError("the run kept no states; pass keep=True to the dynamic")
+    return run.states
 
 
 def to_frame(runs: Mapping[str, Run[Any]]) -> "DataFrame":

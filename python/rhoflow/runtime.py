@@ -10,6 +10,7 @@ import loky
 
 from . import _checks as check
 from . import _core
+from ._native import MOST_THREADS
 
 if "OMP_NUM_THREADS" not in os.environ:
     _core.set_available_cores(loky.cpu_count())
@@ -21,7 +22,7 @@ def threads(n: int) -> Iterator[None]:
 
     Results are the same, bit for bit, on any number.
     """
-    before = _core.set_thread_limit(check.integer("n", n, most=4096))
+    before = _core.set_thread_limit(check.integer("n", n, most=MOST_THREADS))
     try:
         yield
     finally:

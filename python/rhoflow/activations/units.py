@@ -64,10 +64,10 @@ class Unit(Activation):
         raise TypeError("a Unit is a function of x and w; call a network made with it")
 
     def _values(self, X: Floats, W: Floats) -> Floats:
-        return _shaped("value", self.value(X, W), (len(X), len(W)))
+        return check.result("a Unit's value", self.value(X, W), (len(X), len(W)))
 
     def _gradients(self, X: Floats, W: Floats) -> Floats:
-        return _shaped("gradient", self.gradient(X, W), (len(X), *W.shape))
+        return check.result("a Unit's gradient", self.gradient(X, W), (len(X), *W.shape))
 
     def _tiles(self, rows: int, W: Floats) -> Iterator[slice]:
         """Runs of rows whose gradients are small enough to hold."""
@@ -101,10 +101,3 @@ class Unit(Activation):
 
     def __repr__(self) -> str:
         return f"Unit({getattr(self.value, '__name__', 'value')})"
-
-
-def _shaped(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = check.floats(f"what a Unit's {name} gives", given)
-    if array.shape != shape:
-        raise ValueError(f"a Unit's {name} must have shape {shape} here, not {array.shape}")
-    return array

@@ -56,9 +56,8 @@ def fokker_planck(
         checkpoint: A file to save to as the run goes. The same call again goes on from it.
     """
     call = Call("diffusion.fokker_planck", locals())
-    field, t, tol = field_of(energy, grid), check.non_negative("t", t), check.positive("tol", tol)
-    if not 1e-12 <= tol < 1:
-        raise ValueError(f"tol must be from 1e-12 to below 1, not {tol:g}")
+    field, t = field_of(energy, grid), check.non_negative("t", t)
+    tol = check.tolerance(tol, 1e-12)
     start = call.arguments["density"] = field.start(density)
     longest = math.inf if max_step is None else check.positive("max_step", max_step)
     stepper = (

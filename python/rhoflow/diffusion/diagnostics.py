@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _checks as check
 from .._checks import Floats
-from ..run import Run
+from ..run import Run, kept_states
 from .energy import Energy
 from .equilibrium import at_rest
 from .fields import entropy_of, field_of, integral, log_gibbs
@@ -74,20 +74,15 @@ def relaxation(energy: Energy, grid: Grid, run: Run[Floats]) -> Relaxation:
 
     Particles count by their histogram.
     """
-    field = field_of(energy, grid)
-    if len(check.instance("run", run, Run).states) == 0:
-        raise ValueError("run has no states; make it with keep=True")
+    field, states = field_of(energy, grid), kept_states(run)
     if not isinstance(run.final, np.ndarray):
         raise TypeError("run must come from simulate, fokker_planck or jko")
-    if (
-        run.method == "Langevin"
-        and min(grid.histogram(x).sum() for x in run.states) * grid.cell_volume < 0.999
-    ):
-        raise ValueError("over a thousandth of the particles lie outside the grid; widen it")
-    densities = [
-        grid.density(grid.histogram(state) if run.method == "Langevin" else state)
-        for state in run.states
-    ]
+    particles = run.method == "Langevin"
+    if particles:
+        states = [grid.histogram(x) for x in states]
+        if min(state.sum() for state in states) * grid.cell_volume < 0.999:
+            raise ValueError("over a thousandth of the particles lie outside the grid; widen it")
+    densities = [grid.density(state) for state in states]
     end = float(run.times[-1])
     rest = at_rest(field, densities[-1], "descent", end)
     # From the potential where there is one, since far out the density itself underflows.
@@ -98,7 +93,7 @@ def relaxation(energy: Energy, grid: Grid, run: Run[Floats]) -> Relaxation:
     )
     kl = np.array([divergence(grid, density, logs) for density in densities])
     # A histogram of n particles in m cells is about m/2n from its law.
-    floor = np.count_nonzero(densities[-1]) / len(run.final) / 2 if run.method == "Langevin" else 0
+    floor = np.count_nonzero(densities[-1]) / len(run.final) / 2 if particles else 0
     return Relaxation(
         run.times,
         np.array([field.free_energy(*pair) for pair in zip(densities, run.times, strict=True)]),

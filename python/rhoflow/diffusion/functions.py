@@ -107,15 +107,7 @@ class Function(Potential):
     ) -> Floats:
         with np.errstate(all="ignore"):
             given = self._callers[id(function)](check.frozen(x.view()), t)
-        array = check.floats(f"what the {role} gives", given)
-        # On a line, a column and a vector mean the same.
-        if array.shape != shape and not (
-            array.size == len(x) == np.prod(shape) and array.ndim and len(array) == len(x)
-        ):
-            raise ValueError(
-                f"the {role} must map shape {x.shape} to {shape}, not to {array.shape}"
-            )
-        return array.reshape(shape)
+        return check.result(f"the {role}", given, shape)
 
     def __repr__(self) -> str:
         function = self.vector if self.value is None else self.value

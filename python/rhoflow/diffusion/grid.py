@@ -92,9 +92,7 @@ class Grid(Immutable):
 
     def histogram(self, x: ArrayLike) -> Floats:
         """The density of particles (n, d). Those outside the box count toward its total alone."""
-        points = check.matrix("x", x, f"(particles, {self.dim})")
-        if points.shape[1] != self.dim:
-            raise ValueError(f"x has {points.shape[1]} axes, but the grid has {self.dim}")
+        points = check.rows("x", x, self.dim, "the grid", "axes")
         counts = np.histogramdd(points, self.shape, self.bounds.tolist())[0]
         return np.asarray(counts / (len(points) * self.cell_volume))
 

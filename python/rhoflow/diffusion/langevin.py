@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .. import _core
 from .._checks import Floats
+from .._native import MOST_PARTICLES
 from ..dynamics.call import Call
 from ..dynamics.driver import drive
 from ..dynamics.records import DEFAULT_RECORDS, Observers
@@ -70,7 +71,7 @@ def simulate(
             f"energy must be an Energy, not {type(energy).__name__}; for networks see rf.langevin"
         )
     x = call.arguments["x0"] = check.matrix("x0", x0, "(particles, dim)")
-    check.integer("the number of particles", len(x), most=2**32 - 64)
+    check.integer("the number of particles", len(x), most=MOST_PARTICLES)
     t, step = check.non_negative("t", t), check.positive("step", step)
     method = check.one_of("method", method, _core.Scheme.__members__)
     energy._check_dim("x0", x.shape[1], float(np.ptp(x[:1000])) or 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _checks as check
 from .._checks import Floats
-from ..network import Network, checked_network
+from ..network import Network
 from ..objectives import Data, objective_of
 from ..parts import PerPart, per_part
 from ..schedules import OfTime
@@ -73,7 +73,7 @@ class NetworkEnergy(Energy):
         self, net: Network, data: Data, *, temperature: OfTime, weight_decay: PerPart = 0.0
     ) -> None:
         super().__init__(None, temperature=temperature)
-        objective_of(checked_network("net", net), data)
+        objective_of(net, data)
         self._set(net=net._in_float64(), data=data, weight_decay=weight_decay)
         if np.ptp(net.theta[:, ~self._moving], axis=0).any():
             raise ValueError("on a grid, a frozen part must be the same for every particle")

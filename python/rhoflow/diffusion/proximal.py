@@ -51,8 +51,7 @@ def jko(
     call = Call("diffusion.jko", locals())
     field, t = field_of(energy, grid), check.non_negative("t", t)
     energy._require_reversible("jko")
-    if not 1e-9 <= check.positive("tol", tol) < 1:
-        raise ValueError(f"tol must be from 1e-9 to below 1, not {tol:g}")
+    tol = check.tolerance(tol, 1e-9)
     start = call.arguments["density"] = field.start(density)
     stepper = Proximal(field, start, t, check.positive("step", step), tol)
     return drive(call, stepper, stepper.measure, start, t)

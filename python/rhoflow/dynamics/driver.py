@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _checks as check
 from ..progress import Progress
 from ..run import DivergenceError, Run
 from ..saving.origin import revived
@@ -32,8 +33,8 @@ def drive(
     given = call.arguments
     recorder = Recorder(measure, given.get("observe"), start, keep=given.get("keep", False))
     until = given.get("until")
-    if until is not None and not callable(until):
-        raise TypeError(f"until must be a function of the state, not {until!r}")
+    if until is not None:
+        check.function("until", until)
     wanted = record_times(given.get("record", DEFAULT_RECORDS) if record is None else record, t)
     bar = Progress(stepper.method, given.get("progress") if call.ranks.rank == 0 else False)
     try:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypedDict
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
@@ -24,7 +23,8 @@ from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
 from .span import in_span, span_pays
 
-_LEAST_TOL = {4: 1e-6, 8: 1e-12}  # by the bytes in a float
+# By the bytes in a float.
+_LEAST_TOL = {4: (1e-6, " in float32 (float64 allows less)"), 8: (1e-12, " in float64")}
 
 
 class RecordOptions(TypedDict, total=False):
@@ -120,11 +120,8 @@ def flow_of(
     `view` turns a state into what the user sees of it.
     """
     options = call.arguments
-    t, tol = check.non_negative("t", options["t"]), check.positive("tol", options["tol"])
-    least = _LEAST_TOL[net.dtype.itemsize]
-    if not least <= tol < 1:
-        hint = "; float64 allows less" if net.dtype == np.float32 and tol < least else ""
-        raise ValueError(f"tol must be from {least:g} to below 1 in {net.dtype}, not {tol:g}{hint}")
+    t = check.non_negative("t", options["t"])
+    tol = check.tolerance(options["tol"], *_LEAST_TOL[net.dtype.itemsize])
     check_resolution(net, objective, tol)
     motion = Motion.of(
         net,

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .._checks import Floats
 from ..dataset import Dataset
+from ..infinite import Model
 from ..kernels import rest
 from ..kernels.infinite import InfiniteKernel
-from ..kernels.matrices import Model, shape_of
+from ..kernels.matrices import shape_of
 from ..kernels.predictor import KernelPredictor
 from ..objectives import Data, dataset_for
 from ..parts import PerPart
@@ -74,9 +75,7 @@ def kernel_flow(
     call = Call("kernel_flow", locals())
     like, rows = shape_of(model), dataset_for("kernel_flow", data)
     rows._targets(like)
-    ridge, tol = check.non_negative("ridge", ridge), check.positive("tol", tol)
-    if not 1e-12 <= tol < 1:
-        raise ValueError(f"tol must be from 1e-12 to below 1, not {tol:g}")
+    ridge, tol = check.non_negative("ridge", ridge), check.tolerance(tol, 1e-12)
     t = math.inf if _is_infinite(t) else check.non_negative("t", t)
     clock, times = _clock(t, schedule, rows.loss, ridge), record_times(record, t)
 

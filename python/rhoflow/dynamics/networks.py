@@ -12,7 +12,7 @@ from .. import _checks as check
 from .. import _core
 from ..dataset import Dataset
 from ..network import Network
-from ..objectives import Data, NoExactRoute, Objective, objective_of
+from ..objectives import Data, NoExactRoute, Objective, checked_data, objective_of
 from ..parts import PerPart, per_part
 from ..populations import Population
 
@@ -58,9 +58,7 @@ def measurements(
 
 
 def matching_test(net: Network, data: Data, test: Data) -> Data:
-    if not isinstance(test, (Dataset, Population)):
-        raise TypeError(f"test must be a Dataset or a population, not {type(test).__name__}")
-    if test.loss != data.loss:
+    if checked_data("test", test).loss != data.loss:
         raise ValueError(f"test has the {test.loss} loss, but data has the {data.loss} loss")
     if isinstance(test, Population):
         return test

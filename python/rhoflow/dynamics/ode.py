@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _checks as check
 from .._checks import Floats
 from .stepper import BlowUp, Stepper
 
@@ -23,10 +24,8 @@ class OdeStepper(Stepper[Floats]):
         advice: str,
         view: Callable[[Floats], Floats] = np.asarray,
     ) -> None:
-        if not 1e-13 <= tol < 1:
-            raise ValueError(f"tol must be from 1e-13 to below 1, not {tol:g}")
         self.method, self.end, self.shape, self.hint = method, t, start.shape, advice
-        self.slope, self.tol, self.view = slope, tol, view
+        self.slope, self.tol, self.view = slope, check.tolerance(tol, 1e-13), view
         self.restore({"y": start.ravel(), "time": 0.0, "size": None, "steps": 0})
 
     def state(self) -> dict[str, Any]:

@@ -73,14 +73,8 @@ class Gaussian(Family):
 
     def _samples(self, x: ArrayLike) -> Floats:
         samples = np.atleast_1d(check.floats("x", x, np.float64))
-        samples = check.matrix(
-            "x", samples[:, None] if samples.ndim == 1 else samples, "(samples, dim)"
-        )
-        if samples.shape[1] != (self.dim or 1):
-            raise ValueError(
-                f"x has {samples.shape[1]} columns, but {self!r} takes {self.dim or 1}"
-            )
-        return samples
+        columns = samples[:, None] if samples.ndim == 1 else samples
+        return check.rows("x", columns, self.dim or 1, repr(self))
 
     def _score(self, theta: Floats, x: NDArray[Any]) -> Floats:
         (mean, root), (rows, columns) = self._parts(theta), self._lower

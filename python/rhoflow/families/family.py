@@ -88,10 +88,8 @@ class Family(Immutable):
         return check.finite("x", samples) if samples.dtype.kind == "f" else samples
 
     def _score(self, theta: Floats, x: NDArray[Any]) -> Floats:
-        scores = check.floats("what score gives", self.functions["score"](theta, x), np.float64)
-        if scores.shape != (len(x), len(theta)) and (scores.shape, len(theta)) != ((len(x),), 1):
-            raise ValueError(f"score must give shape {len(x), len(theta)} here, not {scores.shape}")
-        return scores.reshape(len(x), -1)
+        scores = self.functions["score"](theta, x)
+        return check.result("score", scores, (len(x), len(theta)), np.float64)
 
     def _sample(self, theta: Floats, rng: np.random.Generator, n: int) -> NDArray[Any]:
         if "sample" not in self.functions:
@@ -102,12 +100,9 @@ class Family(Immutable):
         if "fisher" not in self.functions:
             scores = self._score(theta, self._sample(theta, np.random.default_rng(0), self.draws))
             return scores.T @ scores / len(scores)
-        matrix = np.atleast_2d(
-            check.floats("what fisher gives", self.functions["fisher"](theta), np.float64)
+        return check.result(
+            "fisher", self.functions["fisher"](theta), (len(theta),) * 2, np.float64
         )
-        if matrix.shape != (len(theta),) * 2:
-            raise ValueError(f"fisher must give shape {(len(theta),) * 2}, not {matrix.shape}")
-        return matrix
 
     def _inverse(self, theta: Floats) -> Floats:
         """Scaled first, so that parameters in unlike units do not pass for a singularity."""

@@ -61,9 +61,7 @@ def descend(
         return -family._charted(here, found.ravel())
 
     advice = "The flow leaves the family in a finite time."
-    stepper = OdeStepper(
-        "natural gradient", slope, into(theta), t, check.positive("tol", tol), advice, out_of
-    )
+    stepper = OdeStepper("natural gradient", slope, into(theta), t, tol, advice, out_of)
     return drive(call, stepper, lambda here: {"loss": float(loss(here)), "theta": here}, theta, t)
 
 

@@ -43,11 +43,7 @@ class Unmixing:
     rank: int
 
     def __call__(self, X: ArrayLike) -> Floats:
-        rows = check.matrix("X", X, "(samples, channels)")
-        if rows.shape[1] != len(self.mean):
-            raise ValueError(
-                f"X has {rows.shape[1]} channels, but the unmixing takes {len(self.mean)}"
-            )
+        rows = check.rows("X", X, len(self.mean), "the unmixing", "channels")
         return _core.product(rows - self.mean, self.unmixing.T).astype(rows.dtype, copy=False)
 
     def __repr__(self) -> str:

@@ -52,9 +52,7 @@ class Online:
 
     def update(self, X: ArrayLike) -> Floats:
         """Learn from the rows of X in turn. Returns each one's sources, as W then stood."""
-        rows = check.matrix("X", X, "(samples, channels)")
-        if rows.shape[1] != len(self.mean):
-            raise ValueError(f"X has {rows.shape[1]} channels, but unmixing has {len(self.mean)}")
+        rows = check.rows("X", X, len(self.mean), "the unmixing", "channels")
         if not check.positive("rate", self.rate) < 0.5:
             raise ValueError(f"rate must be below 0.5, not {self.rate:g}")
         state = self.unmixing.copy(), self.mean.copy(), self._moments.copy()

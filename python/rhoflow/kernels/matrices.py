@@ -1,14 +1,14 @@
 """A model's kernels, as matrices and as an operator."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Floats
-from ..infinite import InfiniteNetwork
+from ..infinite import InfiniteNetwork, Model, checked_model
 from ..network import Network, checked_network
 from ..parts import PARTS, PerPart, listed_parts
 from .base import Kernel
@@ -17,8 +17,6 @@ from .infinite import InfiniteKernel
 
 if TYPE_CHECKING:
     from ..operators import SymmetricOperator
-
-Model: TypeAlias = Network | InfiniteNetwork
 
 
 def ntk(
@@ -76,13 +74,8 @@ def kernel_of(model: Model, rates: tuple[float, ...] | None) -> Kernel:
 
 def shape_of(model: Model) -> Network:
     """A network with the model's inputs, outputs and trainable parts."""
-    if isinstance(model, InfiniteNetwork):
-        return model._template
-    if not isinstance(model, Network):
-        raise TypeError(
-            f"model must be a Network or an InfiniteNetwork, not {type(model).__name__}"
-        )
-    return checked_network("model", model)
+    checked_model("model", model)
+    return checked_network("model", model) if isinstance(model, Network) else model._template
 
 
 def _matrix(kernel: Kernel, X: ArrayLike, Z: ArrayLike | None) -> Floats:

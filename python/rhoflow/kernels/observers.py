@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Floats
+from ..infinite import Model
 from ..objectives import Data, dataset_for
-from .matrices import Model, ntk
+from .matrices import ntk
 
 
 def kernel_drift(start: Model, X: ArrayLike | Data) -> Callable[[Model], float]:

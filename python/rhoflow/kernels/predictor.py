@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from .._checks import Floats
 from .._immutable import Immutable
 from ..dataset import Dataset
+from ..infinite import Model
 from ..network import Network
 from .base import Kernel, Product
 from .linear_flow import LinearFlow
-from .matrices import Model, kernel_of
+from .matrices import kernel_of
 
 
 class KernelPredictor(Immutable):

@@ -1,6 +1,6 @@
 """From a network and its data to the objective that evaluates the one on the other."""
 
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,9 +18,19 @@ from .base import Objective
 from .finite import NativeObjective, UnitObjective
 from .gaussian import Component, GaussianObjective
 
-__all__ = ["Data", "NoExactRoute", "Objective", "corners", "dataset_for", "link_of", "objective_of"]
+__all__ = [
+    "Data",
+    "NoExactRoute",
+    "Objective",
+    "checked_data",
+    "corners",
+    "dataset_for",
+    "link_of",
+    "objective_of",
+]
 
 Data: TypeAlias = Dataset | Population
+T = TypeVar("T")
 
 MOST_CORNER_AXES = 16
 _links: WeakKeyDictionary[MultiIndex, Link] = WeakKeyDictionary()
@@ -34,9 +44,7 @@ def objective_of(
         checked_network("net", net)
     if isinstance(data, Dataset):
         return _finite(net, data, name)
-    if not isinstance(data, Population):
-        raise TypeError(f"{name} must be a Dataset or a population, not {type(data).__name__}")
-    data._probe._native(net, name)
+    checked_data(name, data)._probe._native(net, name)
 
     if isinstance(data, MultiIndex) and data.inputs == "hypercube":
         return _hypercube(net, data)
@@ -60,6 +68,12 @@ def objective_of(
         ]
         return GaussianObjective(data, classes, 0.0)
     raise NoExactRoute(f"a {type(data).__name__} has no formulas")
+
+
+def checked_data(name: str, data: T) -> T:
+    if not isinstance(data, Data):
+        raise TypeError(f"{name} must be a Dataset or a population, not {type(data).__name__}")
+    return data
 
 
 def dataset_for(purpose: str, data: Data) -> Dataset:

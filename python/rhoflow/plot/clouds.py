@@ -10,7 +10,7 @@ from .. import _checks as check
 from .._checks import Floats
 from ..network import Network
 from ..reduced import Reduced
-from ..run import Run
+from ..run import Run, kept_states
 from . import style
 from .networks import MOST_POINTS, principal_plane
 
@@ -75,7 +75,7 @@ def paths(run: Run[Network], *, count: int = 200, ax: "Axes | None" = None) -> "
     """The paths of the first `count` particles, ending in dots. The run needs `keep=True`."""
     from matplotlib.collections import LineCollection
 
-    states, count = _states(run), check.integer("count", count)
+    states, count = kept_states(run), check.integer("count", count)
     view, ax = _View(states[-1]), style.axes(ax)
     lines = np.stack([view.points(state)[:count] for state in states], axis=1)
     ax.add_collection(
@@ -89,7 +89,7 @@ def animate(run: Run[Network], *, ax: "Axes | None" = None) -> "FuncAnimation":
     """The cloud at each record; the run needs `keep=True`. Use `.to_jshtml()` or `.save(path)`."""
     from matplotlib.animation import FuncAnimation
 
-    states = _states(run)
+    states = kept_states(run)
     view, axes = _View(states[-1]), style.axes(ax)
     dots = view.draw(states[0], axes)
     for state in states:
@@ -152,9 +152,3 @@ def histogram(
         "density",
     )
     return ax
-
-
-def _states(run: Run[Network]) -> list[Network]:
-    if not check.instance("run", run, Run).states:
-        raise ValueError("the run kept no states; pass keep=True to the dynamic")
-    return run.states

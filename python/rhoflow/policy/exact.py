@@ -44,5 +44,5 @@ def policy_gradient(
     def slope(table: Floats) -> Floats:
         return mdp._gradient(table, natural=natural) if np.isfinite(table).all() else table
 
-    stepper = OdeStepper(method, slope, start, t, check.positive("tol", tol), "Scale the rewards.")
+    stepper = OdeStepper(method, slope, start, t, tol, "Scale the rewards.")
     return drive(call, stepper, lambda table: {"value": mdp._evaluate(table).value}, start, t)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _checks as check
 from .. import _core
+from .._native import MOST_PARTICLES
 from ..activations import Unit
 from ..network import Network
 from ..runtime import threads
@@ -95,7 +96,7 @@ def _spread(net: Network, ranks: Ranks) -> Iterator[tuple[Network, Ranks]]:
         }
         ranks.require_same({f"the network's {name}": value for name, value in common.items()})
         widths, hosts = ranks.each([net.width, zlib.crc32(socket.gethostname().encode())]).T
-        whole = check.integer("the width over all ranks", int(widths.sum()), most=2**32 - 64)
+        whole = check.integer("the width over all ranks", int(widths.sum()), most=MOST_PARTICLES)
         mass = np.full(net.width, 1 / whole) if net.given_mass is None else net.given_mass
         place = {"first": int(widths[: ranks.rank].sum()), "whole_width": whole}
         cores = (os.cpu_count() or 1) // int((hosts == hosts[ranks.rank]).sum())

@@ -19,18 +19,19 @@ from .._checks import Floats
 from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
 from ..gaussian import hermite
+from ..infinite import Model
 from ..network import Network
 from ..objectives import Objective
 from ..objectives.base import Rows
 from ..populations import TwoGaussians
 from ..run import Run
-from .state import Start, reduce, with_positive_lengths
+from .state import reduce, with_positive_lengths
 
 _NEGLIGIBLE = 1e-8
 
 
 def two_gaussians(
-    start: Start,
+    start: Model,
     data: TwoGaussians,
     t: float,
     *,

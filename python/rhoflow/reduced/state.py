@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Floats
-from ..infinite import InfiniteNetwork
+from ..infinite import InfiniteNetwork, Model, checked_model
 from ..network import Network
 from ..populations import Population
 
@@ -25,18 +25,12 @@ class Reduced(Network):
         raise TypeError("a reduced state holds the law of w up to symmetry, and cannot predict")
 
 
-Start = Network | InfiniteNetwork
-
-
-def reduce(start: Start, data: Population, kept: int, blocks: list[float], width: int) -> Reduced:
+def reduce(start: Model, data: Population, kept: int, blocks: list[float], width: int) -> Reduced:
     """Keep w's first `kept` entries, and take the lengths of the blocks that follow.
 
     At dim=inf the blocks are shares, and a law's own dimension sets only its scale, w_std √dim.
     """
-    if not isinstance(start, (Network, InfiniteNetwork)):
-        raise TypeError(
-            f"start must be a Network or an InfiniteNetwork, not {type(start).__name__}"
-        )
+    checked_model("start", start)
     if data.loss != "square" or (start.outputs or 1) != 1 or not start.activation.ridge:
         raise ValueError(
             "the reduced equations are for the square loss, one output and ridge units"

@@ -11,17 +11,18 @@ from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
 from ..gaussian import hermite
 from ..gaussian.units import Units
+from ..infinite import Model
 from ..network import Network
 from ..objectives import Objective, corners, link_of
 from ..objectives.base import Rows
 from ..objectives.gaussian import Component, GaussianObjective
 from ..populations import MultiIndex
 from ..run import Run
-from .state import Start, reduce, with_positive_lengths
+from .state import reduce, with_positive_lengths
 
 
 def multi_index(
-    start: Start,
+    start: Model,
     data: MultiIndex,
     t: float,
     *,

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _checks as check
 from .. import _core, runtime
+from .._native import MOST_THREADS
 from ..progress import Progress
 from ..saving.archive import PathLike
 from .folder import Folder
@@ -54,7 +55,7 @@ def sweep(
 
     check.function("function", function)
     points, bar = _points(grid), Progress("sweep", progress)
-    threads = None if threads is None else check.integer("threads", threads, most=4096)
+    threads = None if threads is None else check.integer("threads", threads, most=MOST_THREADS)
     kept = None if folder is None else Folder(folder, function)
     results = [kept.read(point) if kept else None for point in points]
     waiting = [number for number, result in enumerate(results) if result is None]
