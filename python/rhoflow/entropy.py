@@ -4,11 +4,12 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core
 from ._checks import Floats
 
-_NEIGHBOUR = 4
+_NEIGHBOUR, _MOST_KINDS = 4, 16
 
 
 def entropy_estimate(points: Floats) -> tuple[float, float]:
@@ -34,6 +35,19 @@ def entropy_estimate(points: Floats) -> tuple[float, float]:
     return gaussian + _log_spacing(white, used) - reference, math.hypot(
         spread, math.sqrt(dim / 2 / count)
     )
+
+
+def conditional_entropy(points: Floats, free: NDArray[np.bool_]) -> float:
+    """Of the `free` columns, given the others."""
+    if not free.any():
+        return 0.0
+    fixed, kinds = points[:, ~free & (np.ptp(points, axis=0) > 0)], np.zeros(len(points), int)
+    if fixed.size:
+        kinds = np.unique(fixed, axis=0, return_inverse=True)[1]
+    if kinds.max() < _MOST_KINDS:
+        groups = [points[kinds == kind][:, free] for kind in range(kinds.max() + 1)]
+        return sum(len(group) * entropy_estimate(group)[0] for group in groups) / len(points)
+    return entropy_estimate(np.hstack([fixed, points[:, free]]))[0] - entropy_estimate(fixed)[0]
 
 
 def _whitened(points: Floats) -> tuple[Floats | None, float]:

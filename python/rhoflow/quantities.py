@@ -12,10 +12,7 @@ from .objectives import Data, Objective, dataset_for, objective_of
 def loss(net: Network | KernelPredictor, data: Data) -> float:
     """L = E ℓ(f(x), y), with no penalty."""
     if isinstance(net, KernelPredictor):
-        rows = dataset_for("the loss of a kernel predictor", data)
-        return rows._residuals(net._like, net._predict(net._like._inputs("data", rows.X)))[1][
-            "loss"
-        ]
+        return net._score(dataset_for("the loss of a kernel predictor", data))["loss"]
     return objective_of(net, data, shared=True).score(net)["loss"]
 
 

@@ -54,3 +54,7 @@ class TimeFunction:
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
             return bool(np.shape(function(np.zeros(3))) == (3,))
         return False
+
+
+def schedule_of(given: OfTime | None) -> TimeFunction:
+    return TimeFunction("schedule", 1.0 if given is None else given)

@@ -52,13 +52,8 @@ class _Driver(Generic[State]):
         until: Callable[[State], Any] | None,
         bar: Progress,
     ) -> None:
-        self.call, self.stepper, self.recorder, self.until, self.bar = (
-            call,
-            stepper,
-            recorder,
-            until,
-            bar,
-        )
+        self.call, self.stepper, self.recorder = call, stepper, recorder
+        self.until, self.bar = until, bar
         self.origin, self.started = call.origin, call.started
         self.old_stats: dict[str, Any] = {}  # an earlier run's, until this one gets further
 

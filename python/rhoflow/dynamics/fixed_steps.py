@@ -82,6 +82,10 @@ class FixedStepper(StepTimes, Stepper[State]):
     def progress(self) -> float:
         return self.committed / max(self.total, 1)
 
+    @property
+    def time_reached(self) -> float:
+        return self._time(self.reached)
+
     def _pace(self, seconds: float) -> None:
         """Ranks must take the same number of steps at a time."""
         self.seconds_a_step = (
@@ -117,4 +121,4 @@ class FixedStepper(StepTimes, Stepper[State]):
             good, bad = (middle, bad) if self._try(middle + 1)[0] > middle else (good, middle)
         self._try(good)
         self.reached = self.committed + good
-        raise BlowUp(self._time(self.reached), self._state(trial=True), cause or "")
+        raise BlowUp(self.time_reached, self._state(trial=True), cause or "")

@@ -5,7 +5,6 @@ from typing import Any, TypedDict
 
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
 from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data, Objective, objective_of
@@ -13,18 +12,15 @@ from ..parts import PerPart
 from ..ranks.share import spread
 from ..run import Run
 from ..saving.archive import PathLike
-from ..schedules import OfTime, TimeFunction
+from ..schedules import OfTime
 from .call import Call
-from .clock import Clock
 from .driver import drive
+from .flow_settings import FlowSettings
 from .flow_stepper import FlowStepper
-from .networks import Motion, measurements
+from .networks import measurements
 from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
 from .span import in_span, span_pays
-
-# By the bytes in a float.
-_LEAST_TOL = {4: (1e-6, " in float32 (float64 allows less)"), 8: (1e-12, " in float64")}
 
 
 class RecordOptions(TypedDict, total=False):
@@ -94,45 +90,25 @@ def gradient_flow(
     """
     given = dict(locals())
     with spread(net, comm) as (net, ranks):
-        call, objective = (
-            Call("gradient_flow", given, ranks=ranks),
-            objective_of(net, data, shared=True),
-        )
-        measure = measurements(net, data, test)
-        motion = Motion.of(net, rates, weight_decay, sphere=sphere)
-        follows_samples = motion.rates[1] and not (motion.weight_decay[1] or sphere)
-        if follows_samples and comm is None and isinstance(data, Dataset) and span_pays(net, data):
+        call = Call("gradient_flow", given, ranks=ranks)
+        objective, measure = objective_of(net, data, shared=True), measurements(net, data, test)
+        settings = FlowSettings.of(net, given)
+        if comm is None and isinstance(data, Dataset) and span_pays(net, data, settings.motion):
             small, rows, lifted = in_span(net, data)
-            return flow_of("gradient flow", call, small, objective_of(small, rows), measure, lifted)
-        return flow_of("gradient flow", call, net, objective, measure)
+            settings, objective = settings._replace(net=small), objective_of(small, rows)
+            return flow_of("gradient flow", call, settings, objective, measure, lifted)
+        return flow_of("gradient flow", call, settings, objective, measure)
 
 
 def flow_of(
     method: str,
     call: Call,
-    net: Network,
+    settings: FlowSettings,
     objective: Objective,
     measure: Callable[[Network], dict[str, float]] | None = None,
     view: Callable[[Network], Network] = lambda state: state,
 ) -> Run[Network]:
-    """The flow of any objective, with the call's options.
-
-    `view` turns a state into what the user sees of it.
-    """
-    options = call.arguments
-    t = check.non_negative("t", options["t"])
-    tol = check.tolerance(options["tol"], *_LEAST_TOL[net.dtype.itemsize])
-    check_resolution(net, objective, tol)
-    motion = Motion.of(
-        net,
-        options.get("rates", 1.0),
-        options.get("weight_decay", 0.0),
-        sphere=options.get("sphere", False),
-    )
-    schedule = options.get("schedule")
-    clock = Clock(TimeFunction("schedule", 1.0 if schedule is None else schedule))
-    birth_death = check.non_negative("birth_death", options.get("birth_death", 0.0))
-    stepper = FlowStepper(
-        method, net, objective, t, tol, motion, birth_death, clock, lambda state, _: view(state)
-    )
-    return drive(call, stepper, measure or objective.score, view(net), t)
+    """The flow of any objective. `view` turns a state into what the user sees of it."""
+    check_resolution(settings.net, objective, settings.tol)
+    stepper = FlowStepper(method, settings, objective, lambda state, _: view(state))
+    return drive(call, stepper, measure or objective.score, view(settings.net), settings.t)

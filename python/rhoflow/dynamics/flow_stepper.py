@@ -10,8 +10,7 @@ from .. import _core
 from .._native import sized
 from ..network import Network
 from ..objectives import Objective
-from .clock import Clock
-from .networks import Motion
+from .flow_settings import FlowSettings
 from .stepper import BlowUp, Stepper
 
 State = TypeVar("State")
@@ -21,15 +20,11 @@ class FlowStepper(Stepper[State]):
     def __init__(
         self,
         method: str,
-        net: Network,
+        settings: FlowSettings,
         objective: Objective,
-        t: float,
-        tol: float,
-        motion: Motion,
-        birth_death: float,
-        clock: Clock,
         view: Callable[[Network, float], State],
     ) -> None:
+        net, t, tol, motion, clock, birth_death = settings
         self.method, self.net, self.clock, self.view = method, net, clock, view
         self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
         self.end, self.masses_change = clock(t), birth_death > 0
@@ -37,11 +32,10 @@ class FlowStepper(Stepper[State]):
         # fourth order's as its estimate. The factors were set by measurement, between steps too.
         kinked = any(motion.rates[1:]) and net.activation.kinked
         sliding, least = kinked and objective.sliding, 1e-7 if net.dtype.itemsize == 4 else 1e-15
-        if kinked and not sliding:
-            objective.blur = tol * min(1.0, float(np.abs(net.w).max()))
+        blur = tol * min(1.0, float(np.abs(net.w).max())) if kinked and not sliding else 0.0
         self.core: _core._Flow = sized("Flow", net.dtype.itemsize)(
             net._cloud,
-            objective.source(net),
+            objective.source(net, blur),
             motion.native(),
             birth_death,
             objective.scale,

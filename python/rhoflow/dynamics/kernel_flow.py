@@ -7,7 +7,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
-from .._checks import Floats
 from ..dataset import Dataset
 from ..infinite import Model
 from ..kernels import rest
@@ -18,16 +17,14 @@ from ..objectives import Data, dataset_for
 from ..parts import PerPart
 from ..run import Run, ToleranceError
 from ..saving.archive import PathLike
-from ..schedules import OfTime, TimeFunction
+from ..schedules import OfTime, schedule_of
 from .call import Call
 from .clock import Clock
 from .driver import drive
 from .kernel_steppers import SolvedStepper, integrated
-from .networks import matching_test, pieces_of, pooled
+from .networks import Scorer, matching_test, pieces_of, pooled, with_test
 from .records import DEFAULT_RECORDS, Observers, record_times
 from .stepper import Stepper
-
-Scorer = Callable[[KernelPredictor], dict[str, float]]
 
 
 def kernel_flow(
@@ -82,14 +79,13 @@ def kernel_flow(
     start = KernelPredictor(model, rows, like._rates(rates), ridge, tol)
     if isinstance(start._kernel, InfiniteKernel) and start._kernel.a_mean:
         raise ValueError("the law of a must have mean 0, or f₀ grows with α; see model.quadrature")
-    first = start._start(start._X)
-    measure = _measurements(start, first, test, len(times))
+    measure = _measurements(start, test, len(times))
     end_only = set(times) <= {0, t}
-    at_rest = end_only and math.isinf(t) and first.size <= rest.LARGEST
+    at_rest = end_only and math.isinf(t) and start.coefficients.size <= rest.LARGEST
     stepper: Stepper[KernelPredictor] = (
-        SolvedStepper(start, first, t, clock, end_only=end_only)
+        SolvedStepper(start, t, clock, end_only=end_only)
         if rows.loss == "square" or at_rest
-        else integrated(start, first, t, clock)
+        else integrated(start, t, clock)
     )
     run = drive(call, stepper, measure, start, t, times)
     if run.stats.get("error", 0) > tol:
@@ -115,21 +111,22 @@ def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:
         )
     # The flow comes to rest at least as fast as exp(−ridge t).
     stop = 40 / ridge if ridge and loss != "square" else math.inf
-    return Clock(TimeFunction("schedule", 1.0 if schedule is None else schedule), stop=stop)
+    return Clock(schedule_of(schedule), stop=stop)
 
 
-def _measurements(start: KernelPredictor, first: Floats, test: Data | None, records: int) -> Scorer:
-    like, data = start._like, start.data
-    tested = None if test is None else _test_scorer(start, matching_test(like, data, test), records)
+def _measurements(
+    start: KernelPredictor, test: Data | None, records: int
+) -> Scorer[KernelPredictor]:
+    def score(state: KernelPredictor) -> dict[str, float]:
+        return start._residuals(state._moved)[1]
 
-    def measure(state: KernelPredictor) -> dict[str, float]:
-        scores = data._residuals(like, first + state._moved)[1]
-        return scores | ({f"test_{name}": v for name, v in tested(state).items()} if tested else {})
+    if test is None:
+        return score
+    rows = matching_test(start._like, start.data, test)
+    return with_test(score, _test_scorer(start, rows, records))
 
-    return measure
 
-
-def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer:
+def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer[KernelPredictor]:
     """A population is scored on its fixed sample, with the standard error."""
     like = start._like
     rows = test if isinstance(test, Dataset) else test._fixed._labelled_like(start.data, like)

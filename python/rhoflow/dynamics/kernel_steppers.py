@@ -11,10 +11,10 @@ from ..kernels.predictor import KernelPredictor
 from ..kernels.rest import Rest
 from ..network import Network
 from ..objectives import Objective
-from ..objectives.base import Rows
 from .clock import Clock
+from .flow_settings import FlowSettings
 from .flow_stepper import FlowStepper
-from .networks import Motion
+from .motion import Motion
 from .stepper import Stepper
 
 METHOD = "kernel limit"
@@ -25,18 +25,16 @@ class SolvedStepper(Stepper[KernelPredictor]):
 
     method = METHOD
 
-    def __init__(
-        self, start: KernelPredictor, first: Floats, t: float, clock: Clock, *, end_only: bool
-    ) -> None:
+    def __init__(self, start: KernelPredictor, t: float, clock: Clock, *, end_only: bool) -> None:
         self.start, self.clock, self.done = start, clock, 0.0
         self.path: Path | None = None
         self.flow: LinearFlow | Rest
         if start.data.loss == "square":
             self.flow = start._linear_flow(clock(t))
-            residual = start._columns(start.data._residuals(start._like, first)[0])
+            residual = start._columns(start._residuals(start._moved)[0])
             self.solving = self.flow.solve(residual, end_only=end_only)
         else:
-            self.flow = Rest(start, first)
+            self.flow = Rest(start)
             self.solving = self.flow.solve()
 
     def advance(self, t: float, budget: float) -> bool:
@@ -72,26 +70,23 @@ class _Linearised(Objective):
     Then ∂a = Hu/n and ∂w = u, the ridge is a weight decay, and the predictions come for free.
     """
 
-    def __init__(self, start: KernelPredictor, first: Floats) -> None:
-        self.start, self.first = start, first
+    def __init__(self, start: KernelPredictor) -> None:
+        self.start = start
         self.product = start._kernel.repeated_product(start._X, start._X, uses=1000)
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
-        u = self.start.data._residuals(self.start._like, self.first + net.a)[0]
+    def velocity(self, net: Network) -> Floats:
+        u = self.start._residuals(net.a)[0]
         return np.hstack([self.start._times(self.product, u) / len(u), u])
 
     def features(self, net: Network) -> Floats:
         return net.a
 
 
-def integrated(
-    start: KernelPredictor, first: Floats, t: float, clock: Clock
-) -> FlowStepper[KernelPredictor]:
+def integrated(start: KernelPredictor, t: float, clock: Clock) -> FlowStepper[KernelPredictor]:
     def view(rows: Network, reading: float) -> KernelPredictor:
         return start._at(reading, rows.w / rows.width, rows.a.copy())
 
-    rows = Network(np.zeros_like(first), np.zeros_like(first), activation="linear")
-    motion = Motion.of(rows, 1.0, start.ridge, sphere=False)
-    return FlowStepper(
-        METHOD, rows, _Linearised(start, first), t, start.tol, motion, 0.0, clock, view
-    )
+    rows = Network(start._moved, start.coefficients, activation="linear")
+    motion = Motion.of(rows, {"weight_decay": start.ridge})
+    settings = FlowSettings(rows, t, start.tol, motion, clock)
+    return FlowStepper(METHOD, settings, _Linearised(start), view)

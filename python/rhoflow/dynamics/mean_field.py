@@ -22,13 +22,8 @@ from .networks import measurements
 _COPIES = 8
 _STUDENT_T = 3.5  # its 99% point, for 7 degrees of freedom
 _FIRST_WIDTH = 64
-_WATCHING = (
-    "observe",
-    "until",
-    "keep",
-    "test",
-    "checkpoint",
-)  # options that leave the path as it is
+# Options that leave the path as it is.
+_WATCHING = ("observe", "until", "keep", "test", "checkpoint")
 
 
 def mean_field(

@@ -1,60 +1,34 @@
-"""What the dynamics of networks share: how each part moves, and what a record measures."""
+"""What a record measures of a network: its scores on the training and the test data."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _checks as check
-from .. import _core
 from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data, NoExactRoute, Objective, checked_data, objective_of
-from ..parts import PerPart, per_part
 from ..populations import Population
+
+State = TypeVar("State")
+Scorer: TypeAlias = Callable[[State], dict[str, float]]
 
 _PIECES = 32  # of a sample, whose spread gives its standard error
 
 
-@dataclass(frozen=True)
-class Motion:
-    """dθ = rate (v − weight_decay θ) dt for each of a, w, b. A frozen or absent part has rate 0."""
-
-    rates: tuple[float, ...]
-    weight_decay: tuple[float, ...]
-    sphere: bool
-
-    @classmethod
-    def of(cls, net: Network, rates: PerPart, weight_decay: PerPart, *, sphere: bool) -> "Motion":
-        return cls(
-            net._rates(rates),
-            per_part("weight_decay", weight_decay, 0.0),
-            check.flag("sphere", sphere),
-        )
-
-    def native(self) -> _core.Motion:
-        return _core.Motion(self.rates, self.weight_decay, self.sphere)
-
-
-def measurements(
-    net: Network, data: Data, test: Data | None
-) -> Callable[[Network], dict[str, float]]:
+def measurements(net: Network, data: Data, test: Data | None) -> Scorer[Network]:
     """Check that the data suit the network, and return the function that scores a state on them."""
-    scores = {"": _scorer(net, data, "data")}
-    if test is not None:
-        scores["test_"] = _scorer(net, matching_test(net, data, test), "test")
+    score = _scorer(net, data, "data")
+    if test is None:
+        return score
+    return with_test(score, _scorer(net, matching_test(net, data, test), "test"))
 
-    def measure(state: Network) -> dict[str, float]:
-        return {
-            prefix + name: value
-            for prefix, score in scores.items()
-            for name, value in score(state).items()
-        }
 
-    return scores[""] if test is None else measure
+def with_test(score: Scorer[State], test: Scorer[State]) -> Scorer[State]:
+    return lambda state: score(state) | {f"test_{name}": v for name, v in test(state).items()}
 
 
 def matching_test(net: Network, data: Data, test: Data) -> Data:
@@ -78,7 +52,7 @@ def pooled(scores: list[dict[str, float]]) -> dict[str, float]:
     return {**means, "loss_error": float(error)}
 
 
-def _scorer(net: Network, data: Data, name: str) -> Callable[[Network], dict[str, float]]:
+def _scorer(net: Network, data: Data, name: str) -> Scorer[Network]:
     """On a population it is exact where it can be, and otherwise from a fixed sample."""
     if not isinstance(data, Population):
         return objective_of(net, data, name, shared=True).score

@@ -6,7 +6,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
-from .. import _core
 from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data
@@ -14,16 +13,14 @@ from ..parts import PerPart
 from ..ranks.share import spread
 from ..run import Run
 from ..saving.archive import PathLike
-from ..schedules import OfTime, TimeFunction
+from ..schedules import OfTime
 from .call import Call
 from .driver import drive
-from .networks import Motion, measurements
+from .networks import measurements
 from .optimizers import Adam, Momentum
 from .records import DEFAULT_RECORDS, Observers
-from .rounding import check_rounding
 from .sgd_settings import SgdSettings
-from .sgd_stepper import SgdStepper
-from .step_size import default_step
+from .sgd_stepper import stepper_for
 
 
 def sgd(
@@ -81,25 +78,8 @@ def sgd(
     given = dict(locals())
     with spread(net, comm) as (net, ranks):
         call, measure = Call("sgd", given, ranks=ranks), measurements(net, data, test)
-        settings = SgdSettings(
-            net=net,
-            data=data,
-            t=check.non_negative("t", t),
-            batch=_checked_batch(batch, data),
-            order=check.one_of("order", order, _core.Order.__members__),
-            seed=call.seed(),
-            motion=Motion.of(net, rates, weight_decay, sphere=sphere),
-            optimizer=_checked_optimizer(optimizer),
-            schedule=TimeFunction("schedule", 1.0 if schedule is None else schedule),
-            temperature=TimeFunction("temperature", temperature),
-        )
+        settings = SgdSettings.of(net, call, _checked_batch(batch, data), order)
         return drive(call, stepper_for("SGD", call, settings, step), measure, net, settings.t)
-
-
-def _checked_optimizer(optimizer: Momentum | Adam | None) -> Momentum | Adam | None:
-    if optimizer is not None and not isinstance(optimizer, (Momentum, Adam)):
-        raise TypeError(f"optimizer must be Momentum(...), Adam(...) or None, not {optimizer!r}")
-    return optimizer
 
 
 def _checked_batch(batch: int | None, data: Data) -> int | None:
@@ -108,12 +88,3 @@ def _checked_batch(batch: int | None, data: Data) -> int | None:
             "batch=None needs a data set, from .sample(n); on a population, see gradient_flow"
         )
     return None if batch is None else check.integer("batch", batch, most=2**31)
-
-
-def stepper_for(method: str, call: Call, settings: SgdSettings, step: float | None) -> SgdStepper:
-    size = call.settled(
-        "step", default_step(settings) if step is None else check.positive("step", step)
-    )
-    stepper = SgdStepper(settings, size, method, call.ranks)
-    check_rounding(settings._replace(net=settings.net._stand_in), size)
-    return stepper

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _checks as check
 from .. import _core
 from .._native import sized
 from ..activations import FitError
@@ -11,7 +12,9 @@ from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data, objective_of
 from ..ranks.exchange import Ranks
+from .call import Call
 from .fixed_steps import MOST_STEPS, FixedStepper
+from .rounding import check_rounding
 from .sgd_settings import SgdSettings
 from .step_size import default_step, round_down
 
@@ -109,3 +112,12 @@ class SgdStepper(FixedStepper[Network]):
             return settings.net._apply(lambda sigma: self.core.attempt(sigma, sizes, heat)), None
         except FitError as error:
             return 0, str(error)
+
+
+def stepper_for(method: str, call: Call, settings: SgdSettings, step: float | None) -> SgdStepper:
+    size = call.settled(
+        "step", default_step(settings) if step is None else check.positive("step", step)
+    )
+    stepper = SgdStepper(settings, size, method, call.ranks)
+    check_rounding(settings._replace(net=settings.net._stand_in), size)
+    return stepper

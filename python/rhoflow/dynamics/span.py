@@ -9,19 +9,22 @@ from .._checks import Floats
 from ..dataset import Dataset
 from ..network import Network
 from ..runtime import one_blas_thread
+from .motion import Motion
 
 _MOST_ROWS = 1000  # the basis is found on one thread
 _LEAST_WORK = 10**6  # N n d
 
 
-def span_pays(net: Network, data: Dataset) -> bool:
+def span_pays(net: Network, data: Dataset, motion: Motion) -> bool:
+    stays = motion.rates[1] > 0 and not (motion.weight_decay[1] or motion.sphere)
     few = len(data) <= min(data.dim / 2, net.width, _MOST_ROWS)
-    return few and net.activation.ridge and net.width * data.X.size >= _LEAST_WORK
+    return stays and few and net.activation.ridge and net.width * data.X.size >= _LEAST_WORK
 
 
 def in_span(net: Network, data: Dataset) -> tuple[Network, Dataset, Callable[[Network], Network]]:
     """The same problem with n inputs, and the way from its states back to `net`'s."""
-    basis, columns = _basis(data.X.astype(float)), net._columns["w"]
+    X = data.X.astype(float, copy=False)
+    basis, columns = _basis(X), net._columns["w"]
     a, _, b = np.hsplit(net.theta, [columns.start, columns.stop])
     start = _core.product(net.w.astype(float), basis).astype(net.dtype)
     small = Network._of(net._attributes() | {"theta": np.hstack([a, start, b]), "dim": len(data)})
@@ -33,7 +36,7 @@ def in_span(net: Network, data: Dataset) -> tuple[Network, Dataset, Callable[[Ne
         moved += net.w
         return net._moved_to(np.hstack([a, moved, b], dtype=net.dtype), state.given_mass)
 
-    return small, data._changed(X=_core.product(data.X.astype(float), basis)), lifted
+    return small, data._changed(X=_core.product(X, basis)), lifted
 
 
 def _basis(X: Floats) -> Floats:

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from .optimizers import Adam
 from .sgd_settings import SgdSettings
 from .stiffness import Probe
@@ -33,7 +31,7 @@ def default_step(settings: SgdSettings) -> float:
     decay = min(motion.weight_decay[: len(settings.net._columns)])
     span = 1 / decay if decay > 1e-30 else 2 * settings.t * speed * max(motion.rates)
     curvature = probe.curvature(settings.batch, settings.temperature.largest(settings.t) * span)
-    curvature += max(np.multiply(motion.rates, motion.weight_decay))
+    curvature += motion.pull
     if not math.isfinite(curvature):
         raise ValueError("the network overflows on this data; scale the data, or use float64")
     return round_down(0.5 / (speed * settings.gain * max(curvature, 0.5 / _LARGEST_DEFAULT)))

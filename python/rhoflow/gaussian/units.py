@@ -24,7 +24,7 @@ class Units(NamedTuple):
     w: Floats
     b: Floats
     weights: Floats
-    blur: float = 0.0  # see `Objective.blur`
+    blur: float = 0.0  # see `Objective.step_velocity`
     whole_series: bool = False  # refuse a Hermite series that would have to be cut short
 
 

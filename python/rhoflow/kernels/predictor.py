@@ -82,6 +82,14 @@ class KernelPredictor(Immutable):
             return self._like._predict(X).reshape(len(X), -1)
         return np.zeros((len(X), self.coefficients.shape[1]))
 
+    def _residuals(self, moved: Floats) -> tuple[Floats, dict[str, float]]:
+        """u and the scores on the training data, where f = f₀ + moved."""
+        return self.data._residuals(self._like, self._first + moved)
+
+    def _score(self, data: Dataset) -> dict[str, float]:
+        f = self._predict(self._like._inputs("data", data.X))
+        return data._residuals(self._like, f)[1]
+
     def _times(self, product: Product, rows: Floats) -> Floats:
         """A product with the kernel, for arrays with a column for each output."""
         return product(self._columns(rows)).reshape(-1, rows.shape[1])
@@ -106,6 +114,10 @@ class KernelPredictor(Immutable):
     @cached_property
     def _X(self) -> Floats:
         return self.data.X.astype(float, copy=False)
+
+    @cached_property
+    def _first(self) -> Floats:
+        return self._start(self._X)
 
     @cached_property
     def _kernel(self) -> Kernel:

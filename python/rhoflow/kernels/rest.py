@@ -20,17 +20,17 @@ _MOST_STEPS = 300
 class Rest:
     route = "Newton"
 
-    def __init__(self, start: KernelPredictor, first: Floats) -> None:
-        self.start, self.first, self.steps, self.error = start, first, 0, math.inf
+    def __init__(self, start: KernelPredictor) -> None:
+        self.start, self.steps, self.error = start, 0, math.inf
 
     def solve(self) -> Generator[float, None, Path]:
-        start, (rows, outputs) = self.start, self.first.shape
+        start, (rows, outputs) = self.start, self.start.coefficients.shape
         H = start._kernel.matrix(start._X, start._X)
         H = np.kron(H, np.eye(outputs // start._kernel.coupled)).reshape(rows, outputs, -1)
-        beta, moved = np.zeros_like(self.first), np.zeros_like(self.first)
+        beta, moved = np.zeros((rows, outputs)), np.zeros((rows, outputs))
         while self.error > start.tol / 100 and self.steps < _MOST_STEPS:
             self.steps += 1
-            excess = self._residuals(moved)[0] - start.ridge * rows * beta
+            excess = start._residuals(moved)[0] - start.ridge * rows * beta
             jacobian = (self._loss_curvatures(moved) @ H).reshape(beta.size, -1)
             jacobian[np.diag_indices(beta.size)] += start.ridge * rows
             step = np.linalg.solve(jacobian, excess.ravel()).reshape(beta.shape)
@@ -46,18 +46,14 @@ class Rest:
             yield 1 - 0.9**self.steps
         return lambda t: (beta, moved) if t else (0 * beta, 0 * moved)
 
-    def _residuals(self, moved: Floats) -> tuple[Floats, dict[str, float]]:
-        return self.start.data._residuals(self.start._like, self.first + moved)
-
     def _objective(self, beta: Floats, moved: Floats) -> float:
-        return self._residuals(moved)[1]["loss"] + self.start.ridge / 2 * float(
-            (beta * moved).sum()
-        )
+        penalty = self.start.ridge / 2 * float((beta * moved).sum())
+        return self.start._residuals(moved)[1]["loss"] + penalty
 
     def _loss_curvatures(self, moved: Floats) -> Floats:
         """∂²ℓ/∂f² for each row."""
 
         def column(axis: Floats) -> Floats:
-            return derivative(lambda h: self._residuals(moved - h * axis)[0], 1.0)
+            return derivative(lambda h: self.start._residuals(moved - h * axis)[0], 1.0)
 
         return np.stack([column(axis) for axis in np.eye(moved.shape[1])], axis=2)

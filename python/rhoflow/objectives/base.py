@@ -20,17 +20,22 @@ class Objective:
     scale = 1.0  # the natural size of a prediction
     rows = 0  # that a batch can choose from
     sliding = False  # whether particles slide along jumps in the velocity for most of a run
-    # On a population, a kink makes w = 0 the tip of a cone, where a flow's steps would chatter.
-    # Velocities may round that tip off within this distance.
-    blur = 0.0
 
     def score(self, net: Network) -> dict[str, float]:
         """ "loss", and what else a record should hold."""
         raise NotImplementedError
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+    def velocity(self, net: Network) -> Floats:
         """That of a is right even if a is frozen, since Ψ = −α a·v_a."""
         raise NotImplementedError
+
+    def step_velocity(self, net: Network, rows: Rows, blur: float) -> Floats:
+        """What a stepper follows: the velocity on a batch of rows, if there are rows.
+
+        On a population, a kink makes w = 0 the tip of a cone, where a flow's steps would chatter.
+        This may round that tip off within the distance `blur`.
+        """
+        return self.velocity(net)
 
     def velocity_at(self, net: Network, theta: Floats) -> Floats:
         """At any points, as for massless particles there."""
@@ -55,26 +60,23 @@ class Objective:
         """E[φᵢ φ′ⱼ], (N, M)."""
         raise NotImplementedError
 
-    def source(self, net: Network) -> _core.Data | _core.Formulas:
+    def source(self, net: Network, blur: float = 0.0) -> _core.Data | _core.Formulas:
         """What the core's steppers take their velocities from."""
 
         def velocity(theta: Floats, mass: Floats, rows: Rows) -> Floats:
-            return self._unless_overflowed(
-                self.velocity, net._moved_to(theta, mass), theta.shape, rows
-            )
+            moved = net._moved_to(theta, mass)
+            return _unless_overflowed(self.step_velocity, moved, theta.shape, rows, blur)
 
         def features(theta: Floats, mass: Floats) -> Floats:
-            return self._unless_overflowed(self.features, net._moved_to(theta, mass), (count,))
+            return _unless_overflowed(self.features, net._moved_to(theta, mass), (count,))
 
         count = self.features(net).size
         return _core.Formulas(velocity, features, count, self.rows)
 
-    @staticmethod
-    def _unless_overflowed(
-        formula: Any, net: Network, shape: tuple[int, ...], *more: Any
-    ) -> Floats:
-        """A trial step may overflow. The stepper then wants NaN, and no warning."""
-        if not np.abs(net.theta).max() < 1e18:
-            return np.full(shape, np.nan)
-        with np.errstate(all="ignore"):
-            return np.asarray(formula(net, *more))
+
+def _unless_overflowed(formula: Any, net: Network, shape: tuple[int, ...], *more: Any) -> Floats:
+    """A trial step may overflow. The stepper then wants NaN, and no warning."""
+    if not np.abs(net.theta).max() < 1e18:
+        return np.full(shape, np.nan)
+    with np.errstate(all="ignore"):
+        return np.asarray(formula(net, *more))

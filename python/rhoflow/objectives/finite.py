@@ -26,7 +26,7 @@ class NativeObjective(Objective):
         loss, accuracy = net._apply(lambda sigma: net._cloud.score(sigma, self.native))
         return self.data._scores(loss + self.floor, accuracy)
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+    def velocity(self, net: Network) -> Floats:
         inner = "w" in net.trainable or "b" in net.trainable
         return net._apply(lambda sigma: net._cloud.velocity(sigma, self.native, inner))
 
@@ -53,7 +53,7 @@ class NativeObjective(Objective):
     def features(self, net: Network) -> Floats:
         return net._predict(np.ascontiguousarray(self.data.X[:: max(1, self.rows // 256)]))
 
-    def source(self, net: Network) -> _core.Data | _core.Formulas:
+    def source(self, net: Network, blur: float = 0.0) -> _core.Data | _core.Formulas:
         return self.native
 
     def label_pull(self, net: Network) -> Floats:
@@ -86,7 +86,10 @@ class UnitObjective(NativeObjective):
         scores = self.data._residuals(net, net._predict(self.data.X))[1]
         return {**scores, "loss": scores["loss"] + self.floor}
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+    def velocity(self, net: Network) -> Floats:
+        return self.step_velocity(net, None, 0.0)
+
+    def step_velocity(self, net: Network, rows: Rows, blur: float) -> Floats:
         chosen = slice(None) if rows is None else rows
         X = self.data.X[chosen]
         u = self.data._residuals(net, net._predict(X), chosen)[0]

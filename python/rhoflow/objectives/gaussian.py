@@ -61,17 +61,19 @@ class GaussianObjective(Objective):
         square = float((weights * self._pull(units, own, bias=False).value).sum())
         return {"loss": max(self.label_square / 2 - agreement + square / 2, 0.0)}
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
-        return self.velocity_at(net, net.theta)
+    def velocity(self, net: Network) -> Floats:
+        return self._velocity(net, net.theta, 0.0)
+
+    def step_velocity(self, net: Network, rows: Rows, blur: float) -> Floats:
+        return self._velocity(net, net.theta, blur)
 
     def velocity_at(self, net: Network, theta: Floats) -> Floats:
-        return self._velocity(net, theta)[:, : theta.shape[1]].astype(net.dtype, order="C")
+        return self._velocity(net, theta, 0.0)
 
-    def _velocity(self, net: Network, theta: Floats) -> Floats:
-        """With a column for b in any case."""
+    def _velocity(self, net: Network, theta: Floats, blur: float) -> Floats:
         targets = net._moved_to(theta.view())
         units, bias = self._units(targets, net.dtype), net.b is not None and "b" in net.trainable
-        units = units._replace(blur=self.blur)
+        units = units._replace(blur=blur)
         pulled = np.column_stack(self._pull(units, None, bias=bias))
         if self.data.loss == "square" and net.mass.any():
             pulled -= np.column_stack(self._pull(units, self._sources(net, net.dtype), bias=bias))
@@ -83,7 +85,7 @@ class GaussianObjective(Objective):
         labels, students = [], []
         for probability, variances, target in self.components:
             if whole:
-                other = target if isinstance(target, Link) else self._sources(target, np.float64)
+                other = self._labels(target, np.float64)
                 labels.append((probability, changes_of(units, other, variances, bias=net.has_bias)))
             if self.data.loss == "square":
                 students.append(
@@ -97,18 +99,17 @@ class GaussianObjective(Objective):
                 total += share * pair.as_sources_move(move._replace(weights=weight * move.weights))
             for share, pair in labels + students if whole else []:
                 total += share * pair.as_targets_move(move)
-            return self._as_velocity(net, total)[:, : direction.shape[1]].astype(
-                net.dtype, order="C"
-            )
+            return self._as_velocity(net, total)
 
         return change
 
     def _as_velocity(self, net: Network, pulled: Floats) -> Floats:
+        """From a pull, which has a column for b in any case."""
         if self.axes is not None:
             columns = net._columns["w"]
             pulled[:, columns] = _core.product(pulled[:, columns], self.axes.T)
         pulled /= net.alpha
-        return pulled
+        return pulled[:, : net.theta.shape[1]].astype(net.dtype, order="C")
 
     def features(self, net: Network) -> Floats:
         return net._predict(self.data._probe.X)
@@ -127,9 +128,7 @@ class GaussianObjective(Objective):
         """From these sources, or else from the labels."""
         pulls = []
         for probability, variances, target in self.components:
-            other = sources or (
-                target if isinstance(target, Link) else self._sources(target, units.w.dtype)
-            )
+            other = sources or self._labels(target, units.w.dtype)
             found = pairs.pull(units, other, variances, bias=bias)
             pulls.append(
                 found if probability == 1 else Pull(*(probability * part for part in found))
@@ -141,6 +140,9 @@ class GaussianObjective(Objective):
         b = np.zeros(net.width) if net.b is None else net.b
         a = net.a.reshape(net.width, -1)
         return Units(net.activation, w.astype(dtype, copy=False), b, a.astype(dtype, copy=False))
+
+    def _labels(self, target: Network | Link, dtype: type | np.dtype) -> Units | Link:
+        return target if isinstance(target, Link) else self._sources(target, dtype)
 
     def _sources(self, net: Network, dtype: type | np.dtype) -> Units:
         """Massless particles exert no force, and so cost nothing here."""

@@ -16,9 +16,9 @@ from .._checks import Floats
 from ..activations import activation
 from ..dynamics.call import Call
 from ..dynamics.flow import RecordOptions, flow_of
+from ..dynamics.flow_settings import FlowSettings
 from ..network import Network
 from ..objectives import Objective, objective_of
-from ..objectives.base import Rows
 from ..populations import GaussianTeacher
 from ..run import Run
 from .state import Reduced
@@ -71,12 +71,9 @@ def saad_solla(
     ):
         raise ValueError("students and teacher must be ridge units with one output and no bias")
     w = net.w.astype(float)
-    settings = {name: getattr(net, name) for name in ("activation", "alpha", "trainable")}
-    start = Overlaps(
-        net.a.reshape(-1), w @ np.vstack([teacher.w, w]).T, mass=net.given_mass, **settings
-    )
+    start = Overlaps._like(net, w @ np.vstack([teacher.w, w]).T)
     objective = _Overlaps(data, check.non_negative("eta", eta), net.width)
-    return flow_of("overlap ODEs", call, start, objective)
+    return flow_of("overlap ODEs", call, FlowSettings.of(start, call.arguments), objective)
 
 
 class _Overlaps(Objective):
@@ -101,7 +98,7 @@ class _Overlaps(Objective):
     def features(self, net: Network) -> Floats:
         return net.theta
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+    def velocity(self, net: Network) -> Floats:
         students = self._students(net)
         v = self._exact(students).velocity(students)
         turning = v[:, 1:] @ students.w.T

@@ -10,6 +10,7 @@ so a step costs O(N), and L is the mean over the classes of ½‖α Σ m a Φ �
 """
 
 import math
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -18,6 +19,7 @@ from .. import _checks as check
 from .._checks import Floats
 from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
+from ..dynamics.flow_settings import FlowSettings
 from ..gaussian import hermite
 from ..infinite import Model
 from ..network import Network
@@ -58,13 +60,9 @@ def two_gaussians(
     rest = (1 if math.isinf(data.dim) else data.dim) - data.informative
     blocks = [data.informative, rest] if rest else [data.informative]
     objective = _Radii(data.delta, [math.inf] * len(blocks) if math.isinf(data.dim) else blocks)
-    return flow_of(
-        "reduced PDE",
-        call,
-        reduce(start, data, 0, blocks, width),
-        objective,
-        view=lambda state: with_positive_lengths(state, 0),
-    )
+    settings = FlowSettings.of(reduce(start, data, 0, blocks, width), call.arguments)
+    view = partial(with_positive_lengths, first=0)
+    return flow_of("reduced PDE", call, settings, objective, view=view)
 
 
 def _cosine_moments(dim: float, degree: int) -> Floats:
@@ -108,11 +106,14 @@ class _Radii(Objective):
         residuals = np.concatenate([self._class(net, y)[0] for y in (1, -1)])
         return np.asarray(residuals * math.sqrt(len(residuals) / 2))
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+    def velocity(self, net: Network) -> Floats:
+        return self.step_velocity(net, None, 0.0)
+
+    def step_velocity(self, net: Network, rows: Rows, blur: float) -> Floats:
         j, k, n = self.first, self.second, self.degrees
         total = np.zeros((net.width, 4))  # a, r₁, r₂, b
         for y in (1, -1):
-            residual, h, s, p, q = self._class(net, y, self.blur)
+            residual, h, s, p, q = self._class(net, y, blur)
             u, pj, qk = residual * self.weights / (2 * net.alpha), p[:, j], q[:, k]
             monomials, own = pj * qk * u, h[:, n]
             # As in series.pull_by_moments, with the unit vector e = (p, q).

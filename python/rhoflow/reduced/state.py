@@ -1,7 +1,7 @@
 """The states of the reduced equations, and their starts."""
 
 import math
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,12 @@ class Reduced(Network):
 
     def __call__(self, X: ArrayLike) -> NoReturn:
         raise TypeError("a reduced state holds the law of w up to symmetry, and cannot predict")
+
+    @classmethod
+    def _like(cls, net: Network, coordinates: Floats) -> Self:
+        """The network's particles, with these in place of w."""
+        settings = {name: getattr(net, name) for name in ("activation", "alpha", "trainable")}
+        return cls(net.a.reshape(-1), coordinates, net.b, mass=net.given_mass, **settings)
 
 
 def reduce(start: Model, data: Population, kept: int, blocks: list[float], width: int) -> Reduced:
@@ -51,8 +57,7 @@ def reduce(start: Model, data: Population, kept: int, blocks: list[float], width
         parts = np.hsplit(start.w[:, kept:], np.round(sizes).astype(int))
         net = start
         w = np.column_stack([start.w[:, :kept], *(np.linalg.norm(p, axis=1) for p in parts)])
-    settings = {name: getattr(net, name) for name in ("activation", "alpha", "trainable")}
-    return Reduced(net.a.reshape(-1), w.astype(float), net.b, mass=net.given_mass, **settings)
+    return Reduced._like(net, w.astype(float))
 
 
 def _quadrature(

@@ -1,6 +1,7 @@
 """A multi-index target at d = ∞: the flow in (a, u, s), with the unit a E σ(u·z + b + sG)."""
 
 import math
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -9,12 +10,12 @@ from .. import _checks as check
 from .._checks import Floats
 from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
+from ..dynamics.flow_settings import FlowSettings
 from ..gaussian import hermite
 from ..gaussian.units import Units
 from ..infinite import Model
 from ..network import Network
 from ..objectives import Objective, corners, link_of
-from ..objectives.base import Rows
 from ..objectives.gaussian import Component, GaussianObjective
 from ..populations import MultiIndex
 from ..run import Run
@@ -51,9 +52,8 @@ def multi_index(
     k = check.instance("data", data, MultiIndex).k
     state = reduce(start, data, k, [1 if math.isinf(data.dim) else data.dim - k], width)
     objective = _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
-    return flow_of(
-        "reduced flow", call, state, objective, view=lambda net: with_positive_lengths(net, k)
-    )
+    settings, view = FlowSettings.of(state, call.arguments), partial(with_positive_lengths, first=k)
+    return flow_of("reduced flow", call, settings, objective, view=view)
 
 
 def _smoothed(net: Network, z: Floats) -> tuple[Floats, Floats]:
@@ -83,7 +83,7 @@ class _OnCorners(Objective):
     def score(self, net: Network) -> dict[str, float]:
         return {"loss": float(np.square(self.y - self.features(net)).mean()) / 2 + self.floor}
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
+    def velocity(self, net: Network) -> Floats:
         h, s = _smoothed(net, self.z)
         u = (self.y - _predict(net, h[0])) / (len(self.y) * net.alpha)
         # E σ′ = h₁/s, and the derivative in s is √2 h₂/s.
@@ -107,9 +107,8 @@ class _OnGaussians(GaussianObjective):
     def features(self, net: Network) -> Floats:
         return _predict(net, _smoothed(net, self.z)[0][0])
 
-    def velocity(self, net: Network, rows: Rows = None) -> Floats:
-        pulled = np.delete(self._velocity(net, net.theta), net._columns["w"].stop, axis=1)
-        return pulled[:, : net.theta.shape[1]]
+    def _as_velocity(self, net: Network, pulled: Floats) -> Floats:
+        return super()._as_velocity(net, np.delete(pulled, net._columns["w"].stop, axis=1))
 
     def _units(self, net: Network, dtype: type | np.dtype) -> Units:
         units = super()._units(net, dtype)
