@@ -1,0 +1,69 @@
+"""What every population offers: samples, drawn in numbered blocks."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _checks as check
+from .. import _core
+from .._checks import Floats
+from .._immutable import Immutable
+from ..dataset import Dataset
+
+_FIXED_ROWS = 16_384
+
+
+class Population(Immutable):
+    """With the logistic loss, y is the sign of the target; with softmax, its largest output."""
+
+    dim: int
+    loss: str
+
+    def sample(self, n: int, *, seed: int | None = None) -> Dataset:
+        """n independent rows."""
+        n = check.integer("n", n)
+        check.fits_in_memory(
+            f"a sample of {n:,} rows", 24.0 * n * self._finite_dim(), "sgd draws its own"
+        )
+        return self._block(n, check.seed(seed), 0)
+
+    def _block(self, rows: int, seed: int, number: int) -> Dataset:
+        self._finite_dim()
+        X, y = self._draw(rows, seed, number)
+        # Our own inputs are finite and no one else's, so one column is enough to check and copy.
+        names = tuple(f"x{k + 1}" for k in range(self.dim))
+        return Dataset(X[:, :1], y, loss=self.loss)._changed(X=X, feature_names=names)
+
+    def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
+        raise NotImplementedError
+
+    def _finite_dim(self) -> int:
+        if math.isinf(self.dim):
+            raise ValueError("a population with dim=inf is for the equations of rf.reduced alone")
+        return self.dim
+
+    def _labels(self, target: Floats, noise: float, seed: int, number: int) -> NDArray[Any]:
+        if noise:
+            normals = _core.normals(seed, True, number, len(target), target.size // len(target))
+            target = target + noise * normals.reshape(target.shape)
+        if self.loss == "softmax" and target.size > len(target):
+            return np.asarray(target.argmax(axis=1))
+        return np.where(target > 0, 1, -1) if self.loss in ("logistic", "softmax") else target
+
+    @cached_property
+    def _fixed(self) -> Dataset:
+        """A sample that stands in for the population where nothing exact is needed, or known."""
+        return self._block(_FIXED_ROWS, 0, 2**64 - 1)
+
+    @cached_property
+    def _probe(self) -> Dataset:
+        rows = self._block(256, 0, 2**64 - 2)
+        # So few rows may lack a rare class.
+        return rows._changed(classes=self._fixed.classes) if self.loss == "softmax" else rows
+
+
+def dimension(dim: Any) -> Any:
+    return math.inf if isinstance(dim, float) and dim == math.inf else check.integer("dim", dim)
