@@ -107,6 +107,34 @@ def test_a_population_as_test_data():
     assert run["test_loss"][-1] == rf.loss(run.final, POPULATIONS[0])
 
 
+def three_classes(z):
+    return (z > 0).sum(axis=1)
+
+
+def three_names(rng, n):
+    X = rng.normal(size=(n, 4))
+    return X, np.array(["a", "b", "c"])[three_classes(X[:, :2])]
+
+
+@pytest.mark.parametrize("dynamic", [rf.sgd, rf.gradient_flow, rf.kernel_flow, rf.natural_gradient])
+@pytest.mark.parametrize(
+    ("law", "classes"),
+    [
+        (rf.Sampler(three_names, 4, loss="softmax"), ["c", "a", "b"]),
+        (rf.MultiIndex(4, three_classes, 2, loss="softmax"), [2, 0, 1]),
+        (rf.MultiIndex(4, three_classes, 2, inputs="hypercube", loss="softmax"), [2, 0, 1]),
+    ],
+)
+def test_a_test_population_takes_the_training_data_s_classes(dynamic, law, classes):
+    def sample(n, seed):
+        rows = law.sample(n, seed=seed)
+        return rf.Dataset(rows.X, rows.y, loss="softmax", classes=classes)
+
+    net = rf.Network.random(20, 4, "tanh", outputs=3, bias=True, seed=0)
+    run = dynamic(net, sample(60, 0), 5, test=law, record=2)
+    assert run["test_loss"][-1] == pytest.approx(rf.loss(run.final, sample(50_000, 1)), abs=0.03)
+
+
 def test_a_blow_up_on_a_population():
     with pytest.raises(rf.DivergenceError, match="try step="):
         rf.sgd(NET.replace(activation="gelu"), POPULATIONS[0], 1000, step=2, seed=0, record=501)

@@ -192,6 +192,16 @@ class Dataset(Immutable):
             self._by_outputs[outputs] = columns, _core.Data(self.X, columns, LOSSES[self.loss])
         return self._by_outputs[outputs]
 
+    @property
+    def _probe(self) -> "Dataset":
+        """Rows to judge the data by. A population draws a few."""
+        return self
+
+    @property
+    def _fixed(self) -> "Dataset":
+        """Rows to score on. A population draws many."""
+        return self
+
     @cached_property
     def _by_outputs(self) -> dict[int, tuple[Floats, _core.Data]]:
         return {}

@@ -128,8 +128,7 @@ def _measurements(
 
 def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer[KernelPredictor]:
     """A population is scored on its fixed sample, with the standard error."""
-    like = start._like
-    rows = test if isinstance(test, Dataset) else test._fixed._labelled_like(start.data, like)
+    like, rows = start._like, test._fixed
     rows._targets(like, "test")
     X = rows.X.astype(float, copy=False)
     first, product = start._start(X), start._kernel.repeated_product(X, start._X, records - 1)

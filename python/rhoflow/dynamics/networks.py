@@ -34,9 +34,7 @@ def with_test(score: Scorer[State], test: Scorer[State]) -> Scorer[State]:
 def matching_test(net: Network, data: Data, test: Data) -> Data:
     if checked_data("test", test).loss != data.loss:
         raise ValueError(f"test has the {test.loss} loss, but data has the {data.loss} loss")
-    if isinstance(test, Population):
-        return test
-    return test._labelled_like(data if isinstance(data, Dataset) else data._fixed, net)
+    return test._labelled_like(data._fixed, net) if test.loss == "softmax" else test
 
 
 def pieces_of(sample: Dataset) -> NDArray[np.intp]:

@@ -67,7 +67,7 @@ def check_rounding(settings: SgdSettings, step: float) -> None:
 
 def _speeds(settings: SgdSettings) -> list[tuple[str, float, float]]:
     """Each part with its rate and its speed relative to its size, from a few particles and rows."""
-    net, data, motion = settings.net, settings.rows, settings.motion
+    net, data, motion = settings.net, settings.data._probe, settings.motion
     count = min(net.width, 64)
     # A large α may start far off, and needs its precision once the residual is as small as y.
     mass = net.mass.sum() / count if net.alpha <= 1 else 0.0

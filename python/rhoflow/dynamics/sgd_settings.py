@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from .. import _checks as check
 from .. import _core
-from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data
 from ..schedules import TimeFunction, schedule_of
@@ -45,11 +44,6 @@ class SgdSettings(NamedTuple):
             schedule=schedule_of(given["schedule"]),
             temperature=TimeFunction("temperature", given["temperature"]),
         )
-
-    @property
-    def rows(self) -> Dataset:
-        """The data, or a few rows that stand for a population."""
-        return self.data if isinstance(self.data, Dataset) else self.data._probe
 
     @property
     def noisy(self) -> bool:

@@ -26,7 +26,7 @@ class SgdStepper(FixedStepper[Network]):
     def __init__(self, settings: SgdSettings, step: float, method: str, ranks: Ranks) -> None:
         self.method = method
         net, data = settings.net, settings.data
-        self.settings, self.batch = settings, settings.batch or len(settings.rows)
+        self.settings, self.batch = settings, settings.batch or len(settings.data._probe)
         super().__init__(settings.t, step, 1e-7 + 3e-11 * net.theta.size * self.batch, ranks)
         self.core: _core._Sgd = sized("Sgd", net.theta.itemsize)(
             net._cloud,
@@ -65,7 +65,7 @@ class SgdStepper(FixedStepper[Network]):
         factor = 1e12 if self.settings.noisy else 1e4
         runs_up = self.settings.data.loss != "correlation"
         return runs_up and last_loss > factor * max(
-            first_loss, self.settings.rows._target_scale**2, 1e-12
+            first_loss, self.settings.data._probe._target_scale**2, 1e-12
         )
 
     def advice(self) -> str:
@@ -87,9 +87,7 @@ class SgdStepper(FixedStepper[Network]):
         net, data, number = self.settings.net, self.settings.data, self.committed // self.fed_steps
         if self.committed >= self.fed_until and not isinstance(data, Dataset):
             rows = data._block(self.fed_steps * self.batch, self.settings.seed, number)
-            self._feed(
-                rows._labelled_like(data._fixed, net) if data.loss == "softmax" else rows, "cyclic"
-            )
+            self._feed(data._labelled(rows, net), "cyclic")
             self.fed_until = (number + 1) * self.fed_steps
         return self.fed_until - self.committed
 

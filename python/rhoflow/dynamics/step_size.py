@@ -21,7 +21,7 @@ def round_down(step: float) -> float:
 def default_step(settings: SgdSettings) -> float:
     """A quarter of the edge of stability, 2/λ, for the largest curvature λ that the run meets."""
     motion, speed = settings.motion, max(1.0, settings.schedule.largest(settings.t))
-    probe = Probe(settings.net._stand_in, settings.rows, motion.rates)
+    probe = Probe(settings.net._stand_in, settings.data._probe, motion.rates)
     if isinstance(settings.optimizer, Adam):
         # Adam moves every weight by about the step: let that move z and f by a hundredth.
         reach = max(1.0, probe.input_size) * max(1.0, settings.net.alpha) * max(1.0, *motion.rates)

@@ -105,7 +105,7 @@ def _hypercube(net: Network, data: MultiIndex) -> Objective:
     if data.noise and data.loss == "logistic":
         raise NoExactRoute(f"the {data.loss} loss has no formula under label noise")
     X = corners(data.dim)
-    rows = Dataset(X, data._labels_at(X), loss=data.loss)
+    rows = data._labelled(Dataset(X, data._labels_at(X), loss=data.loss), net)
     if data.noise:
         rows = rows._changed(classes=None)
     return _finite(net, rows, "data", data.noise**2 / 2 * (data.loss == "square"))

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,7 @@ from .. import _core
 from .._checks import Floats
 from .._immutable import Immutable
 from ..dataset import Dataset
+from ..network import Network
 
 _FIXED_ROWS = 16_384
 
@@ -40,6 +41,14 @@ class Population(Immutable):
     def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
         raise NotImplementedError
 
+    def _labelled(self, rows: Dataset, net: Network) -> Dataset:
+        """These rows of it, with the classes of the whole."""
+        return rows._labelled_like(self._fixed, net) if self.loss == "softmax" else rows
+
+    def _labelled_like(self, other: Dataset, net: Network) -> Self:
+        """With the other's classes, for softmax."""
+        return self._of(self._attributes() | {"_fixed": self._fixed._labelled_like(other, net)})
+
     def _finite_dim(self) -> int:
         if math.isinf(self.dim):
             raise ValueError("a population with dim=inf is for the equations of rf.reduced alone")
@@ -61,8 +70,10 @@ class Population(Immutable):
     @cached_property
     def _probe(self) -> Dataset:
         rows = self._block(256, 0, 2**64 - 2)
+        if self.loss != "softmax":
+            return rows
         # So few rows may lack a rare class.
-        return rows._changed(classes=self._fixed.classes) if self.loss == "softmax" else rows
+        return rows._changed(classes=self._fixed.classes, fixed_classes=self._fixed.fixed_classes)
 
 
 def dimension(dim: Any) -> Any:
