@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _checks as check
-from ._checks import Floats
+from ._arrays import rms
 from .dataset import Dataset
 from .dynamics.flow import gradient_flow
 from .dynamics.sgd import sgd
@@ -110,11 +110,11 @@ def measure_bound(
                             "width": start.width,
                             "step": step,
                             "repeat": repeat,
-                            "error": _rms(found - ideal),
-                            "width_error": _rms(flowed - ideal),
-                            "step_error": _rms(found - flowed),
+                            "error": rms(found - ideal),
+                            "width_error": rms(flowed - ideal),
+                            "step_error": rms(found - flowed),
                             "loss_error": run.loss[-1] - limit.loss[-1],
-                            "coupling": _rms(np.linalg.norm(run.final.theta - copy, axis=1)),
+                            "coupling": rms(np.linalg.norm(run.final.theta - copy, axis=1)),
                         }
                     )
                     bar.update(len(rows) / total)
@@ -155,7 +155,3 @@ def _listed(name: str, values: Any, each: Callable[[str, Any], Any]) -> list[Any
     if not listed:
         raise ValueError(f"{name} is empty")
     return listed
-
-
-def _rms(values: Floats) -> float:
-    return float(np.sqrt(np.square(values).mean()))

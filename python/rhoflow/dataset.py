@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _checks as check
 from . import _core, labels
+from ._arrays import mean_and_std, rms
 from ._checks import Floats
 from ._immutable import Immutable
 from ._mapped import mapping_of
@@ -211,22 +212,13 @@ class Dataset(Immutable):
         """The natural size of a prediction."""
         if self.loss != "square":
             return 1.0
-        return float(np.sqrt(np.mean(np.square(self.y, dtype=np.float64))))
+        return rms(self.y.astype(np.float64, copy=False))
 
 
 def _check_mapped(X: NDArray[Any]) -> None:
     if X.dtype not in (np.float32, np.float64) or not X.flags.c_contiguous:
         advice = "to be read in place it must be float32 or float64, in C order"
         check.fits_in_memory(f"a copy of X, which is {X.dtype},", 16.0 * X.size, advice)
-
-
-def mean_and_std(rows: Floats) -> tuple[Floats, Floats]:
-    """Of each column, without overflow. A constant one gets exactly itself, and 1."""
-    varies = rows.max(axis=0) > rows.min(axis=0)
-    size = np.where(varies, np.abs(rows).max(axis=0), 1).astype(np.float64)
-    shrunk = rows / size * varies
-    mean, std = size * shrunk.mean(axis=0), size * shrunk.std(axis=0)
-    return np.where(varies, mean, rows[0]), np.where(varies, std, 1.0)
 
 
 def _names(name: str, names: Any, count: int) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from . import _core
 from ._checks import Floats
-from .activations import Radial, Unit
+from .activations import NonRidge, Unit
 from .gaussian.units import as_sources
 from .network import Network
 
@@ -12,19 +12,15 @@ from .network import Network
 def pull_back(net: Network, X: Floats, u: Floats, *, inner: bool = True) -> Floats:
     """E[u·∇σ*]/α over the rows, laid out as theta: the velocity that residuals u, (n, c), give."""
     if isinstance(net.activation, Unit):
-        pulled = net.activation._pull(X, net.w, net.theta[:, net._columns["a"]], u, inner=inner)
+        pulled = net.activation._pull(X, net.w, net._outer, u, inner=inner)
         return (pulled / (net.alpha * len(X))).astype(net.dtype)
     return net._apply(lambda sigma: net._cloud.velocity(sigma, as_sources(X, u), inner))
 
 
 def inner_gradients(net: Network, X: Floats) -> Floats:
     """∂φᵢ/∂wᵢ for a few rows, (n, N, p), of units that are no ridges."""
-    if isinstance(net.activation, Unit):
-        return net.activation._gradients(X, net.w)
-    assert isinstance(net.activation, Radial)
-    return np.asarray(
-        net._unit_values(X)[:, :, None] * (X[:, None] - net.w) / net.activation.scale**2
-    )
+    assert isinstance(net.activation, NonRidge)
+    return net.activation._gradients(X, net.w)
 
 
 def with_ones(net: Network, X: Floats) -> Floats:
@@ -36,7 +32,7 @@ def push_forward(net: Network, X: Floats, direction: Floats) -> Floats:
     if isinstance(net.activation, Unit):
         a, w, weight = net._columns["a"], net._columns["w"], net.alpha * net.mass[:, None]
         outer = net.activation._sum(X, net.w, weight * direction[:, a])
-        inner = net.activation._sum_change(X, net.w, weight * net.theta[:, a], direction[:, w])
+        inner = net.activation._sum_change(X, net.w, weight * net._outer, direction[:, w])
         return np.asarray(outer + inner, net.dtype)
     data = _core.Data(X, None, _core.Loss.square)
     return net._apply(lambda sigma: net._cloud.prediction_change(sigma, data, direction))

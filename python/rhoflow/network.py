@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _checks as check
 from . import _core, activations
 from ._checks import Floats
 from ._immutable import Immutable
 from ._native import Cloud, NativeActivation, sized
-from .activations import Activation, ActivationLike, Radial, Unit
+from .activations import Activation, ActivationLike, NonRidge, Unit
 from .parts import PARTS, PerPart, listed_parts, per_part
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ class Network(Immutable):
 
     def _predict(self, inputs: Floats) -> Floats:
         if isinstance(self.activation, Unit):
-            weights = self.alpha * self.mass[:, None] * self.theta[:, self._columns["a"]]
+            weights = self.alpha * self.mass[:, None] * self._outer
             predictions = self.activation._sum(inputs, self.w, weights).astype(self.dtype)
         else:
             data = _core.Data(inputs, None, _core.Loss.square)
@@ -235,14 +235,8 @@ class Network(Immutable):
 
     def _unit_values(self, X: Floats) -> Floats:
         """φ(x, θᵢ), (n, N)."""
-        if isinstance(self.activation, Unit):
+        if isinstance(self.activation, NonRidge):
             return self.activation._values(X, self.w)
-        if isinstance(self.activation, Radial):
-            from scipy.spatial.distance import cdist
-
-            return np.asarray(
-                np.exp(-cdist(X, self.w, "sqeuclidean") / (2 * self.activation.scale**2))
-            )
         z = X.astype(self.dtype) @ self.w.T
         return self.activation(z if self.b is None else z + self.b)
 
@@ -270,6 +264,16 @@ class Network(Immutable):
 
     def _native_ranks(self) -> _core.Ranks | None:
         return None
+
+    @property
+    def _outer(self) -> Floats:
+        """a, always as (N, c)."""
+        return self.theta[:, : self.outputs or 1]
+
+    @property
+    def _moving(self) -> NDArray[np.bool_]:
+        """The columns of theta that are trainable."""
+        return self._by_column(self._rates()) > 0
 
     @property
     def _stand_in(self) -> "Network":

@@ -27,10 +27,7 @@ def lowest_particle(net: Network, data: Data, *, starts: int = 256, seed: int = 
     """
     objective = objective_of(net, data)
     starts, rng = check.integer("starts", starts, 2), np.random.default_rng(check.seed(seed))
-    free = np.zeros(net.theta.shape[1], bool)
-    for part, columns in net._columns.items():
-        free[columns] = part in net.trainable
-    radius = float(np.linalg.norm(net.theta, axis=1).max())
+    free, radius = net._moving, float(np.linalg.norm(net.theta, axis=1).max())
 
     def within_ball(theta: Floats) -> Floats:
         lengths = np.linalg.norm(theta[:, free], axis=1, keepdims=True)
@@ -43,12 +40,9 @@ def lowest_particle(net: Network, data: Data, *, starts: int = 256, seed: int = 
     for part, columns in net._columns.items():
         if part in net.trainable:
             drawn = rng.normal(size=theta[len(best) :, columns].shape)
-            sizes = (
-                radius
-                * rng.uniform(size=(len(drawn), 1))
-                / np.linalg.norm(drawn, axis=1, keepdims=True)
-            )
-            theta[len(best) :, columns] = drawn * sizes
+            lengths = radius * rng.uniform(size=(len(drawn), 1))
+            drawn *= lengths / np.linalg.norm(drawn, axis=1, keepdims=True)
+            theta[len(best) :, columns] = drawn
 
     # Projected descent, each point with a stride of its own that grows while Ψ falls.
     psi, velocities = probe(net, objective, within_ball(theta))

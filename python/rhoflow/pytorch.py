@@ -1,8 +1,5 @@
 """A network as a `torch.nn.Sequential`, and back. The last layer's weights are α mᵢ aᵢ."""
 
-import copy
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,56 +7,12 @@ import torch
 from torch import nn
 
 from . import _checks as check
-from .activations import Activation, activation
+from .activations.modules import as_activation, as_module
 from .network import Network, checked_network
 
 
-class Erf(nn.Module):
-    """erf(z/√2)"""
-
-    def forward(self, z: torch.Tensor) -> torch.Tensor:
-        return torch.erf(z / math.sqrt(2))
-
-
-class Sin(nn.Module):
-    def forward(self, z: torch.Tensor) -> torch.Tensor:
-        return torch.sin(z)
-
-
-_MODULES: dict[str, Callable[[], nn.Module]] = {
-    "relu": nn.ReLU,
-    "leaky_relu": nn.LeakyReLU,
-    "tanh": nn.Tanh,
-    "erf": Erf,
-    "sigmoid": nn.Sigmoid,
-    "softplus": nn.Softplus,
-    "gelu": nn.GELU,
-    "silu": nn.SiLU,
-    "sin": Sin,
-    "linear": nn.Identity,
-}
-
-
-class _OfArrays:
-    """Any other module, as a Python activation."""
-
-    def __init__(self, module: nn.Module) -> None:
-        self.module, self.__name__ = copy.deepcopy(module).cpu().double().eval(), repr(module)
-
-    def __call__(self, z: Any) -> Any:
-        return self.module(torch.tensor(z)).detach().numpy()
-
-
 def to_torch(net: Network) -> nn.Sequential:
-    sigma: Any = checked_network("net", net).activation
-    if isinstance(getattr(sigma, "function", None), _OfArrays):
-        middle = copy.deepcopy(sigma.function.module)
-    elif isinstance(sigma, str):
-        middle = _MODULES[sigma]()
-    else:
-        raise TypeError(
-            f"there is no module for {sigma!r}; give one, as in net.replace(activation=nn.ELU())"
-        )
+    middle = as_module(checked_network("net", net).activation)
     # Made without memory, so that torch's own generator is left as it is.
     first = nn.Linear(net.dim, net.width, bias=net.has_bias, device="meta")
     last = nn.Linear(net.width, net.outputs or 1, bias=False, device="meta")
@@ -70,7 +23,7 @@ def to_torch(net: Network) -> nn.Sequential:
         )
 
     first.weight = parameter("w", net.w)
-    last.weight = parameter("a", net.alpha * net.mass * net.a.reshape(net.width, -1).T)
+    last.weight = parameter("a", net.alpha * net.mass * net._outer.T)
     if net.has_bias:
         first.bias = parameter("b", net.b)
     return nn.Sequential(first, middle.to(first.weight.dtype), last)
@@ -96,15 +49,3 @@ def from_torch(module: Any, alpha: float | None) -> Network:
     return Network(
         a[:, 0] if a.shape[1] == 1 else a, w, b, activation=sigma, alpha=scale, trainable=trainable
     )
-
-
-def as_activation(module: Any) -> Activation:
-    if any(parameter.numel() > 1 for parameter in module.parameters()):
-        raise TypeError(f"the activation must be one function for all units, and {module!r} is not")
-    shown = repr(module).replace(", inplace=True", "").replace("inplace=True", "")
-    names = (
-        name
-        for name, make in _MODULES.items()
-        if type(module) is type(make()) and shown == repr(make())
-    )
-    return activation(next(names, None) or _OfArrays(module))

@@ -28,7 +28,7 @@ def velocity(net: Network, data: Data) -> Floats:
 def potential(net: Network, data: Data) -> Floats:
     """V(θᵢ) = −E[y · σ*(x; θᵢ)], (N,). Class labels count as one-hot rows."""
     pulled = objective_of(net, data).label_pull(net)
-    return _against_a(net, -pulled)
+    return against_a(net.theta, pulled).astype(net.dtype)
 
 
 def interaction(net: Network, data: Data, other: Network | None = None) -> Floats:
@@ -41,7 +41,7 @@ def interaction(net: Network, data: Data, other: Network | None = None) -> Float
         "first_variation and velocity give its sums without it",
     )
     overlaps = objective.overlaps(net, other)
-    overlaps *= net.a.reshape(net.width, -1) @ other.a.reshape(other.width, -1).T
+    overlaps *= net._outer @ other._outer.T
     return (overlaps + overlaps.T) / 2 if other is net else overlaps
 
 
@@ -52,7 +52,7 @@ def first_variation(net: Network, data: Data, at: Network | None = None) -> Floa
     """
     objective = objective_of(net, data)
     if at is None:
-        return _against_a(net, -net.alpha * objective.velocity(net)[:, net._columns["a"]])
+        return net.alpha * against_a(net.theta, objective.velocity(net)[:, net._columns["a"]])
     if not _matching("at", at, net).activation._same_as(net.activation):
         raise ValueError(f"at must have the network's own activation, not {at.activation!r}")
     if at.theta.shape[1] != net.theta.shape[1]:
@@ -62,13 +62,14 @@ def first_variation(net: Network, data: Data, at: Network | None = None) -> Floa
 
 def probe(net: Network, objective: Objective, theta: Floats) -> tuple[Floats, Floats]:
     """Ψ and the velocity at any points."""
-    velocities, a = objective.velocity_at(net, theta), net._columns["a"]
-    psi = -net.alpha * (theta[:, a] * velocities[:, a]).sum(axis=1)
+    velocities = objective.velocity_at(net, theta)
+    psi = net.alpha * against_a(theta, velocities[:, net._columns["a"]])
     return psi.astype(net.dtype), velocities
 
 
-def _against_a(net: Network, values: Floats) -> Floats:
-    return np.asarray((net.a.reshape(net.width, -1) * values).sum(axis=1), net.dtype)
+def against_a(theta: Floats, pull: Floats) -> Floats:
+    """−a·pull for each particle. For the velocity of a, that is Ψ/α."""
+    return np.asarray(-(theta[:, : pull.shape[1]] * pull).sum(axis=1))
 
 
 def _matching(name: str, other: Network, net: Network) -> Network:

@@ -5,14 +5,16 @@ from typing import Any, TypeAlias
 
 from .. import _checks as check
 from .base import NAMED, Activation
-from .fitted import FitError, Fitted
+from .chebyshev import FitError
+from .fitted import Fitted
 from .polynomials import PiecewiseLinear, Polynomial
-from .units import Radial, Unit
+from .units import NonRidge, Radial, Unit
 
 __all__ = [
     "Activation",
     "ActivationLike",
     "FitError",
+    "NonRidge",
     "PiecewiseLinear",
     "Polynomial",
     "Radial",
@@ -34,7 +36,7 @@ def activation(sigma: ActivationLike) -> Activation:
     if isinstance(sigma, str):
         return NAMED[check.one_of("activation", sigma, NAMED)]
     if hasattr(sigma, "state_dict"):  # a module of torch's
-        from ..pytorch import as_activation
+        from .modules import as_activation
 
         return as_activation(sigma)
     if callable(sigma):

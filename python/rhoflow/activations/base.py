@@ -22,6 +22,7 @@ class Activation(Immutable):
     """A function σ of one variable that the SIMD kernels can run."""
 
     ridge = True  # whether the unit is σ(w·x + b)
+    _bounded = False  # whether it is known to be
 
     @property
     def kinked(self) -> bool:
@@ -71,6 +72,10 @@ class Named(str, Activation):
     @property
     def kinked(self) -> bool:
         return self in ("relu", "leaky_relu")
+
+    @property
+    def _bounded(self) -> bool:  # type: ignore[override]
+        return self in ("tanh", "erf", "sigmoid", "sin")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (str(self),)

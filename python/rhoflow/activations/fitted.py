@@ -15,8 +15,6 @@ from .base import Activation
 from .chebyshev import FitError, Fitter
 from .polynomials import piece_rows
 
-__all__ = ["FitError", "Fitted"]
-
 T = TypeVar("T")
 
 # Degree and tolerance, by the bytes in a float.

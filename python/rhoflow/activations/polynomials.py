@@ -27,6 +27,7 @@ def _vector(name: str, value: ArrayLike, least: int) -> Floats:
 class PiecewiseLinear(Activation):
     """Straight lines through the points (knots, values), and flat outside them."""
 
+    _bounded = True
     knots: Floats
     values: Floats
 

@@ -8,23 +8,44 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .. import _core
+from .._arrays import bands
 from .._checks import Floats
 from .base import Activation
 
 _ENTRIES_AT_ONCE = 2**20
 
 
-class Radial(Activation):
-    """The Gaussian unit exp(−‖x − w‖² / (2 scale²)), centred at w. It has no bias."""
+class NonRidge(Activation):
+    """For X, (n, d), and W, (N, p), it gives φ, (n, N), and ∂φ/∂w, (n, N, p)."""
 
     ridge = False
+
+    def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
+        raise TypeError(f"{self!r} is a function of x and w; call a network made with it")
+
+    def _values(self, X: Floats, W: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _gradients(self, X: Floats, W: Floats) -> Floats:
+        raise NotImplementedError
+
+
+class Radial(NonRidge):
+    """The Gaussian unit exp(−‖x − w‖² / (2 scale²)), centred at w. It has no bias."""
+
+    _bounded = True
     scale: float
 
     def __init__(self, scale: float = 1.0) -> None:
         self._set(scale=check.positive("scale", scale))
 
-    def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
-        raise TypeError("a Radial unit is a function of x and w; call a network made with it")
+    def _values(self, X: Floats, W: Floats) -> Floats:
+        from scipy.spatial.distance import cdist
+
+        return np.asarray(np.exp(-cdist(X, W, "sqeuclidean") / (2 * self.scale**2)))
+
+    def _gradients(self, X: Floats, W: Floats) -> Floats:
+        return np.asarray(self._values(X, W)[:, :, None] * (X[:, None] - W) / self.scale**2)
 
     def _native_arguments(self) -> tuple[Any, ...]:
         return _core.Function.__members__["_radial"], self.scale
@@ -33,7 +54,7 @@ class Radial(Activation):
         return f"Radial({self.scale:g})"
 
 
-class Unit(Activation):
+class Unit(NonRidge):
     """A unit of your own, φ(x, w), in vectorised Python. It has no bias; put one in w.
 
     Args:
@@ -42,7 +63,6 @@ class Unit(Activation):
         dim: d, if it is not p.
     """
 
-    ridge = False
     value: Callable[[Floats, Floats], ArrayLike]
     gradient: Callable[[Floats, Floats], ArrayLike]
     dim: int | None
@@ -60,9 +80,6 @@ class Unit(Activation):
             dim=None if dim is None else check.integer("dim", dim),
         )
 
-    def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
-        raise TypeError("a Unit is a function of x and w; call a network made with it")
-
     def _values(self, X: Floats, W: Floats) -> Floats:
         return check.result("a Unit's value", self.value(X, W), (len(X), len(W)))
 
@@ -71,8 +88,7 @@ class Unit(Activation):
 
     def _tiles(self, rows: int, W: Floats) -> Iterator[slice]:
         """Runs of rows whose gradients are small enough to hold."""
-        size = max(1, _ENTRIES_AT_ONCE // W.size)
-        return (slice(first, first + size) for first in range(0, rows, size))
+        return bands(rows, max(1, _ENTRIES_AT_ONCE // W.size))
 
     def _sum(self, X: Floats, W: Floats, weights: Floats) -> Floats:
         """Σᵢ φ(x, wᵢ) weightsᵢ for each row."""

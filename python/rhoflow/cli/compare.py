@@ -4,10 +4,10 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import click
-import numpy as np
 
 from .. import _checks as check
 from .. import plot
+from .._arrays import rms
 from ..dataset import Dataset
 from ..dynamics.flow import gradient_flow
 from ..dynamics.kernel_flow import kernel_flow
@@ -124,7 +124,7 @@ def _table(start: Network, runs: Runs, data: Dataset, test: Dataset) -> "DataFra
                 for name in ("loss", "test_loss", "test_accuracy")
                 if name in run
             },
-            "from_limit": math.sqrt(np.square(run.predict(test.X) - limit).mean()),
+            "from_limit": rms(run.predict(test.X) - limit),
             "kernel_drift": drift(run.final) if alpha < math.inf else 0.0,
             "seconds": round(run.stats["seconds"], 2),
         }

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from .. import datasets
-from ..dataset import Dataset, mean_and_std
+from .._arrays import mean_and_std
+from ..dataset import Dataset
 from ..network import Network
 from ..populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
 from ..tables import read_with_notes

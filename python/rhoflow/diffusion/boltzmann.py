@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
+from .._arrays import thinned
 from .._checks import Floats
-from ..activations import PiecewiseLinear, Radial
 from ..network import Network
 from ..objectives import Objective
 from ..quantities import probe
 
-_BOUNDED = ("tanh", "erf", "sigmoid", "sin")
 _DIRECTIONS, _WELLS, _DRAWS, _FREEDOM = 512, 8, 2**15, 8.0
 
 
@@ -21,7 +20,7 @@ class Boltzmann:
         self, net: Network, objective: Objective, temperature: float, decay: Floats
     ) -> None:
         self.net, self.objective, self.temperature, self.decay = net, objective, temperature, decay
-        self.moving = net._by_column(net._rates()) > 0
+        self.moving = net._moving
 
     def potential(self, points: Floats) -> tuple[Floats, Floats]:
         """Ψ/α + λ‖θ‖²/2 and its gradient."""
@@ -29,16 +28,13 @@ class Boltzmann:
         theta[:, self.moving] = points
         psi, velocities = probe(self.net, self.objective, theta)
         decay = self.decay[self.moving]
-        return psi / self.net.alpha + (decay * points**2).sum(
-            axis=1
-        ) / 2, decay * points - velocities[:, self.moving]
+        penalty = (decay * points**2).sum(axis=1) / 2
+        return psi / self.net.alpha + penalty, decay * points - velocities[:, self.moving]
 
     def check(self) -> None:
         """The potential must rise in every direction. This looks for one in which it does not."""
-        sigma, decays = self.net.activation, self.decay[self.moving]
-        if isinstance(sigma, (PiecewiseLinear, Radial)) or (
-            isinstance(sigma, str) and sigma in _BOUNDED
-        ):
+        decays = self.decay[self.moving]
+        if self.net.activation._bounded:
             rises = bool(decays.all())
         else:
             size = max(
@@ -83,7 +79,7 @@ class Boltzmann:
 
     def _wells(self, particles: Floats) -> list[tuple[Floats, Floats]]:
         """The lowest minima found from some particles, each with the covariance of its parabola."""
-        points = particles[:: -(-len(particles) // _DIRECTIONS)].copy()
+        points = thinned(particles, _DIRECTIONS).copy()
         (values, slopes), steps = self.potential(points), np.ones(len(points))
         for _ in range(300):  # descent, with Barzilai and Borwein's step for each point
             moves = -steps[:, None] * slopes

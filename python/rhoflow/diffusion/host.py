@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._arrays import bands
 from .._checks import Floats
 from .potential import Potential
 
@@ -31,9 +32,7 @@ class Host:
             gradients += slope
         sources = x[alive > 0] if self.paired else x[:0]
         size = max(1, _PAIRS_AT_ONCE // max(len(sources), 1))
-        for rows in (
-            slice(first, first + size) for first in range(0, len(x) * bool(len(sources)), size)
-        ):
+        for rows in bands(len(x) * bool(len(sources)), size):
             gaps = x[rows, None] - sources
             if self.periods.any():
                 gaps -= self.periods * np.round(gaps / np.where(self.periods, self.periods, 1))

@@ -9,6 +9,7 @@ from .._checks import Floats
 from ..network import Network
 from ..objectives import Data, objective_of
 from ..parts import PerPart, per_part
+from ..quantities import against_a
 from ..schedules import OfTime
 from .boltzmann import Boltzmann
 from .energy import Energy
@@ -22,19 +23,14 @@ class _NetworkField(Field):
     def __init__(self, energy: "NetworkEnergy", grid: Grid) -> None:
         super().__init__(energy, grid)
         self.objective, self.cells = objective_of(energy.net, energy.data), energy._on(grid)
-        self.penalty = (energy._decay * np.square(self.cells.theta)).sum(axis=1).reshape(
-            grid.shape
-        ) / 2
+        squares = energy._decay * np.square(self.cells.theta)
+        self.penalty: Floats = squares.sum(axis=1).reshape(grid.shape) / 2
 
     def potential(self, density: Floats, t: float) -> Floats:
-        """Ψ/α + λ‖θ‖²/2, where Ψ/α = −a·v_a."""
-        net, a = self._network(density), self.cells._columns["a"]
-        return np.asarray(
-            self.penalty
-            - (net.theta[:, a] * self.objective.velocity(net)[:, a])
-            .sum(axis=1)
-            .reshape(density.shape)
-        )
+        """Ψ/α + λ‖θ‖²/2"""
+        net = self._network(density)
+        along_a = self.objective.velocity(net)[:, net._columns["a"]]
+        return self.penalty + against_a(net.theta, along_a).reshape(density.shape)
 
     def internal_energy(self, density: Floats, t: float) -> float:
         loss = self.objective.score(self._network(density))["loss"]
@@ -75,12 +71,12 @@ class NetworkEnergy(Energy):
         super().__init__(None, temperature=temperature)
         objective_of(net, data)
         self._set(net=net._in_float64(), data=data, weight_decay=weight_decay)
-        if np.ptp(net.theta[:, ~self._moving], axis=0).any():
+        if np.ptp(net.theta[:, ~self.net._moving], axis=0).any():
             raise ValueError("on a grid, a frozen part must be the same for every particle")
-        if not 0 < self._moving.sum() <= 3 or not np.isfinite(self._decay).all():
+        if not 0 < self.net._moving.sum() <= 3 or not np.isfinite(self._decay).all():
             raise ValueError(
                 "a grid takes 1 to 3 trainable numbers for each particle, not "
-                f"{self._moving.sum()}; see rf.langevin"
+                f"{self.net._moving.sum()}; see rf.langevin"
             )
 
     def network(self, grid: Grid, density: DensityLike) -> Network:
@@ -100,23 +96,17 @@ class NetworkEnergy(Energy):
         return True
 
     @property
-    def _moving(self) -> Any:
-        return self.net._by_column(self.net._rates()) > 0
-
-    @property
     def _decay(self) -> Floats:
         return np.asarray(
-            self.net._by_column(per_part("weight_decay", self.weight_decay, 0.0)) * self._moving
+            self.net._by_column(per_part("weight_decay", self.weight_decay, 0.0)) * self.net._moving
         )
 
     def _check_dim(self, name: str, dim: int, size: float) -> None:
-        if dim != self._moving.sum():
-            raise ValueError(
-                f"{name} has {dim} axes, but a particle has {self._moving.sum()} trainable numbers"
-            )
+        if dim != (count := self.net._moving.sum()):
+            raise ValueError(f"{name} has {dim} axes, but a particle has {count} trainable numbers")
 
     def _on(self, grid: Grid) -> Network:
         """Only v_a is needed of it, and that is cheaper with the rest frozen."""
         theta = np.tile(self.net.theta[0], (len(grid.points), 1))
-        theta[:, self._moving] = grid.points
+        theta[:, self.net._moving] = grid.points
         return self.net.replace(theta=theta, mass=None, trainable="a")

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .._arrays import rms
 from ..network import Network
 from ..objectives import Objective
 from ..quantities import velocity
@@ -19,8 +20,8 @@ def check_resolution(net: Network, objective: Objective, tol: float) -> None:
     half_of_them = np.random.default_rng(0).integers(2, size=net.theta.shape, dtype=bool)
     nudged = net._moved_to(np.where(half_of_them, np.nextafter(net.theta, np.inf), net.theta))
     exact = objective.features(net).astype(float)
-    level = max(objective.scale, 0.1 * math.sqrt(np.square(exact).mean()))
-    noise = math.sqrt(np.square(objective.features(nudged) - exact).mean()) / level
+    level = max(objective.scale, 0.1 * rms(exact))
+    noise = rms(objective.features(nudged) - exact) / level
     if 2 * noise > tol:
         raise ValueError(
             f"in {net.dtype} at alpha={net.alpha:g}, rounding moves the predictions by {noise:.0e} "

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._arrays import mean_and_std
 from .._checks import Floats
-from ..dataset import mean_and_std
 
 FLOATS = (np.float64, np.float32)
 

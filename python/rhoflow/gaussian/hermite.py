@@ -23,7 +23,7 @@ def hermite_coefficients(function: ActivationLike, degree: int, *, scale: float 
     if not sigma.ridge:
         raise TypeError(f"function must be a function of one variable, not {sigma!r}")
     s, m = np.array([check.positive("scale", scale)]), np.zeros(1)
-    return np.array(coefficients(sigma, m, s, degree, band_of(sigma, m, s))[0])
+    return np.array(coefficients(sigma, m, s, degree)[0])
 
 
 def least_spread(sigma: Activation, blur: float = 0.0) -> float:
@@ -31,7 +31,11 @@ def least_spread(sigma: Activation, blur: float = 0.0) -> float:
     return max(blur, 1e-100) if sigma._hinges() else 1e-5
 
 
-def coefficients(sigma: Activation, m: Floats, s: Floats, degree: int, band: float) -> Floats:
+def coefficients(sigma: Activation, m: Floats, s: Floats, degree: int) -> Floats:
+    return _coefficients(sigma, m, s, degree, _band(sigma, *_bounds(m, s)))
+
+
+def _coefficients(sigma: Activation, m: Floats, s: Floats, degree: int, band: float) -> Floats:
     hinges = sigma._hinges()
     if hinges is None:
         sources, count = _quadrature(degree, _spacing(degree, band))
@@ -56,11 +60,6 @@ def coefficients(sigma: Activation, m: Floats, s: Floats, degree: int, band: flo
     return h[:, : degree + 1]
 
 
-def band_of(sigma: Activation, m: Floats, s: Floats) -> float:
-    """The highest frequency in g that σ(m + sg) has, for the quadrature."""
-    return _band(sigma, *_bounds(m, s))
-
-
 def degree_of(sigma: Activation, m: Floats, s: Floats, worst: float) -> int:
     """The least that leaves no tail; failing that 512, or more if the tail is over `worst`."""
     return _degree(sigma, *_bounds(m, s), worst)
@@ -69,9 +68,8 @@ def degree_of(sigma: Activation, m: Floats, s: Floats, worst: float) -> int:
 def _bounds(m: Floats, s: Floats) -> tuple[float, float]:
     """Rounded up to few values, so that what is worked out for them can be kept."""
     mean, spread = float(np.abs(m).max()), max(float(s.max()), 0.125)
-    return 2.0 ** math.ceil(math.log2(max(mean, 1))) * (mean > 0), 2 ** (
-        math.ceil(3 * math.log2(spread)) / 3
-    )
+    octaves = math.ceil(math.log2(max(mean, 1))), math.ceil(3 * math.log2(spread)) / 3
+    return 2.0 ** octaves[0] * (mean > 0), 2 ** octaves[1]
 
 
 def _probes(mean: float, spread: float) -> tuple[Floats, Floats]:
@@ -81,6 +79,7 @@ def _probes(mean: float, spread: float) -> tuple[Floats, Floats]:
 
 @lru_cache(maxsize=256)
 def _band(sigma: Activation, mean: float, spread: float) -> float:
+    """The highest frequency in g that σ(m + sg) has, for the quadrature."""
     if sigma._hinges():
         return 0.0
     m = _probes(mean, spread)[0]
@@ -108,7 +107,7 @@ def _degree(sigma: Activation, mean: float, spread: float, worst: float) -> int:
     for degree in _DEGREES:
         if degree * band > 2 * _WIDEST_BAND**2:  # the table would be huge
             break
-        kept = np.square(coefficients(sigma, m, s, degree, band)).cumsum(axis=1)
+        kept = np.square(_coefficients(sigma, m, s, degree, band)).cumsum(axis=1)
         tails = (energy[:, None] - kept).max(axis=0) / (energy[np.abs(m) <= 1.3].max() or 1)
         if tails[-1] <= _EXACT:
             return int(np.argmax(tails <= _EXACT))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays import bands
 from .._checks import Floats
 from .units import NoExactRoute
 
@@ -56,7 +57,7 @@ class Link:
         M, turning = np.zeros_like(h), np.zeros_like(e)
         present, starts = np.unique(self.degrees, return_index=True)
         axes, rows = range(self.powers.shape[1]), max(1, 2**18 // len(self.weights))
-        for own in (slice(first, first + rows) for first in range(0, len(e), rows)):
+        for own in bands(len(e), rows):
             ladders = [np.vander(e[own, axis], self.degree + 1, increasing=True) for axis in axes]
             factors = [ladders[axis][:, self.powers[:, axis]] for axis in axes]
             M[own, present] = np.add.reduceat(math.prod(factors) * self.weights, starts, axis=1)
@@ -106,7 +107,7 @@ def _transform(
     points = np.stack(np.meshgrid(*[nodes] * k, indexing="ij", copy=False), axis=-1)
     tensor = function(points.reshape(-1, k)).reshape(points.shape[:-1])
     squares = np.square(tensor)
-    runs = [slice(first, first + 4096) for first in range(0, len(nodes), 4096)]
+    runs = list(bands(len(nodes), 4096))
     for _ in range(k):
         parts = (
             np.tensordot(tensor[run], weights[run, None] * _polynomials(nodes[run], degree), (0, 0))

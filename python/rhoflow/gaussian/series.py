@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
+from .._arrays import bands
 from .._checks import Floats
 from ..activations import Polynomial
 from . import hermite
@@ -43,7 +44,7 @@ def pull_by_moments(
     s ∂hₖ/∂m = √(k+1) hₖ₊₁, and s ∂hₖ/∂s = k hₖ + √((k+1)(k+2)) hₖ₊₂.
     """
     m, s, e = Polar.of(targets)
-    h = hermite.coefficients(targets.sigma, m, s, degree + 2, hermite.band_of(targets.sigma, m, s))
+    h = hermite.coefficients(targets.sigma, m, s, degree + 2)
     k = np.arange(1, degree + 2)
     value, along_w, along_b = np.empty(targets.weights.shape), np.zeros_like(e), np.zeros_like(m)
     for output, a in enumerate(targets.weights.T):
@@ -78,8 +79,7 @@ def matrix(left: Units, right: Units) -> Floats:
     # All pairs take the first terms; of each later run, only those aligned enough to feel it.
     first = min(degree, 31) + 1
     total, h, other_h = np.zeros_like(rho), h.T.copy(), other_h.T.copy()
-    band = max(_CACHED // len(other_e), 1)
-    for rows in (slice(top, top + band) for top in range(0, len(e), band)):
+    for rows in bands(len(e), max(_CACHED // len(other_e), 1)):
         for k in reversed(range(first)):
             total[rows] *= rho[rows]
             total[rows] += h[k, rows, None] * other_h[k]
@@ -105,4 +105,4 @@ def _degree(left: Units, right: Units, worst: float) -> int:
 
 def _expand(units: Units, degree: int) -> tuple[Floats, Floats]:
     m, s, e = Polar.of(units)
-    return e, hermite.coefficients(units.sigma, m, s, degree, hermite.band_of(units.sigma, m, s))
+    return e, hermite.coefficients(units.sigma, m, s, degree)

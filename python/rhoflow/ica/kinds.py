@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays import thinned
 from .._checks import Floats
 from .likelihood import Point, Recording
 
@@ -39,7 +40,7 @@ class Kinds:
 
     def _kurtosis(self, point: Point, chosen: NDArray[Any]) -> float:
         """Mardia's, in standard errors."""
-        X, count = self.recording.X[:: -(-len(self.recording.X) // _MOST_ROWS)], int(chosen.sum())
+        X, count = thinned(self.recording.X, _MOST_ROWS), int(chosen.sum())
         y = (X - self.recording.mean) * self.recording.scale @ point.W[chosen].T
         squares = (y @ np.linalg.pinv(y.T @ y / len(y), hermitian=True) * y).sum(axis=1)
         gaussian = count * (count + 2)

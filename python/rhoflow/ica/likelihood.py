@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays import thinned
 from .._checks import Floats
 
 _LEAST_CURVATURE = 1e-2
@@ -20,7 +21,7 @@ class Recording:
     def __init__(self, X: Floats) -> None:
         self.X, self.mean = X, np.einsum("nc->c", X, dtype=float) / len(X)
         # A rough size is enough to keep the squares in range.
-        size = np.abs(X[:: -(-len(X) // 1000)] - self.mean).max(axis=0)
+        size = np.abs(thinned(X, 1000) - self.mean).max(axis=0)
         self.scale = 1 / np.where(size > 1e-300, size, 1.0)
         covariance = self.means(np.eye(X.shape[1]), linear=True)[:, :-2]
         if not np.isfinite(covariance).all():

@@ -86,7 +86,7 @@ class FiniteKernel(Kernel):
                 yield (c, c), left * (self.rates[0] * net.mass), right
             if rate:
                 left, right = inner_gradients(net, X), inner_gradients(net, Z)
-        a = net.a.reshape(net.width, -1)
+        a = net._outer
         for c, other in np.ndindex(self.coupled * bool(rate), self.coupled):
             weights = (rate * net.mass * a[:, c] * a[:, other]).reshape(-1, *[1] * (left.ndim - 2))
             yield (c, other), (left * weights).reshape(len(X), -1), right.reshape(len(Z), -1)

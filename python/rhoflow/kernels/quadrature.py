@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
+from .._arrays import thinned
 from .._checks import Floats
 from ..activations import Activation, Polynomial
 from ..gaussian import hermite
@@ -96,7 +97,7 @@ def _correlations(X: Floats, Z: Floats, w_std: float, b_std: float) -> Floats:
     """Their sizes among a sample of the pairs, in order."""
 
     def directions(rows: Floats) -> Floats:
-        some = rows[:: -(-len(rows) // _SAMPLED)]
+        some = thinned(rows, _SAMPLED)
         lifted = np.column_stack([w_std * some, np.full(len(some), b_std)])
         return np.asarray(lifted / (np.sqrt(dots(lifted, lifted)) + 1e-300))
 

@@ -8,6 +8,7 @@ from collections.abc import Generator
 
 import numpy as np
 
+from .._arrays import rms
 from .._checks import Floats
 from .._differences import derivative
 from .linear_flow import Path
@@ -35,7 +36,7 @@ class Rest:
             jacobian[np.diag_indices(beta.size)] += start.ridge * rows
             step = np.linalg.solve(jacobian, excess.ravel()).reshape(beta.shape)
             move = H @ step.ravel()
-            self.error, length = math.sqrt(np.square(move).mean()), 1.0
+            self.error, length = rms(move), 1.0
             before = self._objective(beta, moved)
             while (
                 self.error * length > 0.1

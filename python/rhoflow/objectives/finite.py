@@ -3,6 +3,7 @@
 import numpy as np
 
 from .. import _core
+from .._arrays import bands
 from .._checks import Floats
 from .._differences import derivative
 from ..activations import Radial
@@ -68,11 +69,9 @@ class NativeObjective(Objective):
     def overlaps(self, net: Network, other: Network) -> Floats:
         total = np.zeros((net.width, other.width), np.result_type(net.dtype, other.dtype))
         size = max(256, 2**21 // max(net.width, other.width))
-        for first in range(0, self.rows, size):
-            values = net._unit_values(self.data.X[first : first + size])
-            total += values.T @ (
-                values if other is net else other._unit_values(self.data.X[first : first + size])
-            )
+        for rows in bands(self.rows, size):
+            values = net._unit_values(self.data.X[rows])
+            total += values.T @ (values if other is net else other._unit_values(self.data.X[rows]))
         total /= self.rows
         return total
 

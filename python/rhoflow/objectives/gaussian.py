@@ -138,7 +138,7 @@ class GaussianObjective(Objective):
     def _units(self, net: Network, dtype: type | np.dtype) -> Units:
         w = net.w if self.axes is None else _core.product(net.w, self.axes)
         b = np.zeros(net.width) if net.b is None else net.b
-        a = net.a.reshape(net.width, -1)
+        a = net._outer
         return Units(net.activation, w.astype(dtype, copy=False), b, a.astype(dtype, copy=False))
 
     def _labels(self, target: Network | Link, dtype: type | np.dtype) -> Units | Link:

@@ -42,12 +42,12 @@ class _View:
         return w if self.plane is None else w @ self.plane.T
 
     def colours(self, net: Network) -> Any:
-        a = net.a.reshape(net.width, -1)[:MOST_POINTS]
+        a = net._outer[:MOST_POINTS]
         groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
         return style.colours(max(a.shape[1], 2))[groups]
 
     def sizes(self, net: Network) -> Floats:
-        weight = np.abs(net.a.reshape(net.width, -1)).max(axis=1) * net.mass / net.mass.mean()
+        weight = np.abs(net._outer).max(axis=1) * net.mass / net.mass.mean()
         return np.asarray(1 + 14 * np.minimum(weight[:MOST_POINTS] / self.size, 10))
 
     def draw(self, net: Network, ax: "Axes") -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _checks as check
 from .. import labels
+from .._arrays import thinned
 from .._checks import Floats
 from ..dataset import Dataset
 from ..kernels.predictor import KernelPredictor
@@ -27,8 +28,7 @@ def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) 
     like = _shape_of(net, data)
     if data.classes is None or data.class_names is None or data.dim < 2:
         raise ValueError("decision regions need classes and two features or more; see plot.fit")
-    rows = _thin(len(data))
-    X: Floats = data.X[rows].astype(np.float64)
+    X: Floats = thinned(data.X, MOST_POINTS).astype(np.float64)
     basis: Floats
     if data.dim == 2:
         mean, std = data.scaling or (np.zeros(2), np.ones(2))
@@ -55,7 +55,7 @@ def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) 
     dots = [
         ax.scatter(points[own, 0], points[own, 1], s=16, color=colour, edgecolor="white", lw=0.4)
         for own, colour in zip(
-            data.y[rows] == data.classes[:, None],
+            thinned(data.y, MOST_POINTS) == data.classes[:, None],
             palette[labels.positions(data.classes, classes)],
             strict=True,
         )
@@ -69,8 +69,8 @@ def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) 
 def fit(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     """The network's curve through the data if there is one feature, else predictions against y."""
     like = _shape_of(net, data)
-    ax, rows = style.axes(ax), _thin(len(data))
-    X, y, (blue, orange) = data.X[rows], data.y[rows], style.colours(2)
+    ax, (blue, orange) = style.axes(ax), style.colours(2)
+    X, y = thinned(data.X, MOST_POINTS), thinned(data.y, MOST_POINTS)
     if data.loss == "softmax":
         y = labels.positions(y, data._output_labels(like))
 
@@ -99,10 +99,6 @@ def _shape_of(net: Predicts, data: Dataset) -> Network:
     like = net._like if isinstance(net, KernelPredictor) else check.instance("net", net, Network)
     data._native(like)
     return like
-
-
-def _thin(count: int) -> slice:
-    return slice(None, None, -(-count // MOST_POINTS))
 
 
 def principal_plane(rows: Floats) -> Floats:

@@ -134,9 +134,7 @@ class _Radii(Objective):
         outside = net.w[:, 1].astype(float) if net.dim == 2 else np.zeros(net.width)
         s = np.maximum(np.hypot(inside, outside), hermite.least_spread(net.activation, blur))
         m, degree = np.zeros(net.width) if net.b is None else net.b, int(self.degrees.max()) + 2
-        h = hermite.coefficients(
-            net.activation, m, s, degree, hermite.band_of(net.activation, m, s)
-        )
+        h = hermite.coefficients(net.activation, m, s, degree)
         p, q = (np.vander(part / s, degree, increasing=True) for part in (inside, outside))
         units = h[:, self.degrees] * p[:, self.first] * q[:, self.second]
         residual = -net.alpha * self.weights * np.einsum("i,it->t", net.mass * net.a, units)

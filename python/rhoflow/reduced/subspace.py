@@ -7,6 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from .. import _checks as check
+from .._arrays import rms
 from .._checks import Floats
 from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
@@ -61,9 +62,7 @@ def _smoothed(net: Network, z: Floats) -> tuple[Floats, Floats]:
     m = np.einsum("ik,nk->in", net.w[:, :-1], z) + (0 if net.b is None else net.b[:, None])
     s = np.maximum(np.abs(net.w[:, -1]), hermite.least_spread(net.activation)).astype(float)
     means, spreads = m.ravel(), s.repeat(len(z))
-    h = hermite.coefficients(
-        net.activation, means, spreads, 2, hermite.band_of(net.activation, means, s)
-    )
+    h = hermite.coefficients(net.activation, means, spreads, 2)
     return h.T.reshape(3, *m.shape), s
 
 
@@ -75,7 +74,7 @@ class _OnCorners(Objective):
     def __init__(self, data: MultiIndex) -> None:
         self.z, self.floor = corners(data.k), data.noise**2 / 2
         self.y = data._link(self.z)
-        self.scale = math.sqrt(np.square(self.y).mean()) or 1.0
+        self.scale = rms(self.y) or 1.0
 
     def features(self, net: Network) -> Floats:
         return _predict(net, _smoothed(net, self.z)[0][0])

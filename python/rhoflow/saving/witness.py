@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import thinned
 from .._checks import Floats
 from .._immutable import Immutable
 from .._mapped import mapping_of
@@ -75,7 +76,7 @@ def _rows(data: Any, *_: Any) -> list[Any]:
 
 def _forces(energy: Any, arguments: Arguments, end: float) -> list[Any]:
     x = arguments["x0"] if "x0" in arguments else arguments["grid"].points
-    x = x[:: -(-len(x) // 16)].astype(float)
+    x = thinned(x, 16).astype(float)
     x += 1e-3 * _points(x.shape[1])[: len(x)]  # a start may sit where every force vanishes
     parts = [*_units(energy.net), *_rows(energy.data)] if hasattr(energy, "net") else []
     for t in _times(end, 12) if energy._timed else [0.0]:

@@ -1,0 +1,68 @@
+"""Activations as torch's modules, and back. This module imports torch."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from .base import NAMED, Activation
+from .fitted import Fitted
+
+
+class Erf(nn.Module):
+    """erf(z/√2)"""
+
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        return torch.erf(z / math.sqrt(2))
+
+
+class Sin(nn.Module):
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        return torch.sin(z)
+
+
+_MODULES: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "tanh": nn.Tanh,
+    "erf": Erf,
+    "sigmoid": nn.Sigmoid,
+    "softplus": nn.Softplus,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "sin": Sin,
+    "linear": nn.Identity,
+}
+
+
+class _OfArrays:
+    """Any other module, as a Python activation."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module, self.__name__ = copy.deepcopy(module).cpu().double().eval(), repr(module)
+
+    def __call__(self, z: Any) -> Any:
+        return self.module(torch.tensor(z)).detach().numpy()
+
+
+def as_activation(module: Any) -> Activation:
+    if any(parameter.numel() > 1 for parameter in module.parameters()):
+        raise TypeError(f"the activation must be one function for all units, and {module!r} is not")
+    shown = repr(module).replace(", inplace=True", "").replace("inplace=True", "")
+    for name, make in _MODULES.items():
+        if type(module) is type(make()) and shown == repr(make()):
+            return NAMED[name]
+    return Fitted(_OfArrays(module))
+
+
+def as_module(sigma: Activation) -> nn.Module:
+    if isinstance(sigma, Fitted) and isinstance(sigma.function, _OfArrays):
+        return copy.deepcopy(sigma.function.module)
+    if isinstance(sigma, str) and sigma in _MODULES:
+        return _MODULES[sigma]()
+    raise TypeError(
+        f"there is no module for {sigma!r}; give one, as in net.replace(activation=nn.ELU())"
+    )
