@@ -110,8 +110,7 @@ class Fitted(Activation):
         if "pieces" in vars(self):
             raise TypeError(
                 f"the saved pieces of {self!r} reach |z| = {fit.edges[-1]:g}, not {needed:.3g}; "
-                "pass "
-                "the function again, in resume's net= or as net.replace(activation=...)"
+                "pass the function again, in resume's net= or as net.replace(activation=...)"
             )
         degree, tolerance = _ACCURACY[fit.itemsize]
         edges, coefficients = fit.edges, fit.coefficients

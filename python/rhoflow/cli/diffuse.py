@@ -12,7 +12,8 @@ from .._checks import Floats
 from ..diffusion.potential import Potential
 from ..plot import density, style
 from ..run import Run
-from .output import announce_engine, out_option, write_figure
+from .options import out_option
+from .output import announce_engine, write_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,10 +12,6 @@ from ..runtime import build_info
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-out_option = click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), default="out", metavar="DIR"
-)
-
 
 def announce_engine() -> None:
     info = build_info()

@@ -9,7 +9,8 @@ from types import ModuleType
 import click
 
 from ..studies import NAMES
-from .output import out_option, write_figure
+from .options import out_option
+from .output import write_figure
 
 
 @click.command()

@@ -12,7 +12,8 @@ from ..dynamics.records import log_times
 from ..dynamics.sgd import sgd
 from ..network import Network
 from ..run import Run
-from .output import announce_engine, out_option
+from .options import decimal_option, encoding_option, out_option
+from .output import announce_engine
 
 _OPTIONS = (
     click.argument("source", metavar="FILE"),
@@ -23,8 +24,8 @@ _OPTIONS = (
     click.option(
         "--categorical", metavar="COLUMN", multiple=True, help="Numbers that are categories."
     ),
-    click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark."),
-    click.option("--encoding", help="Of a text file that is not Unicode or Windows-1252."),
+    decimal_option,
+    encoding_option,
     click.option(
         "--loss", type=click.Choice(list(LOSSES)), help="Inferred from the target by default."
     ),

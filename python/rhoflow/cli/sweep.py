@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from .. import sweeps
-from .output import out_option
+from .options import out_option
 
 
 @click.command()

@@ -12,7 +12,8 @@ from .._checks import Floats
 from ..plot import style
 from ..tables.channels import read_channels
 from ..tables.sheet import listing
-from .output import out_option, outputs, write_figure
+from .options import decimal_option, encoding_option, out_option
+from .output import outputs, write_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,8 +27,8 @@ _MOST_DRAWN, _MOST_POINTS = 16, 20_000
 )
 @click.option("--channels", metavar="COLUMN", multiple=True, help="Of a table; repeat for each.")
 @click.option("--components", type=int, help="As many as the channels' rank by default.")
-@click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark.")
-@click.option("--encoding", help="Of a text file that is not Unicode or Windows-1252.")
+@decimal_option
+@encoding_option
 @click.option("--seed", default=0)
 @out_option
 def unmix(
@@ -77,9 +78,8 @@ def unmix(
         wavfile.write(found, rate, (0.9 * sources / np.abs(sources).max(axis=0)).astype(np.float32))
     else:
         pd.DataFrame(sources, columns=labels).to_csv(found, index=False)
-    safe = [
-        "'" + name if name.startswith(("=", "+", "-", "@")) else name for name in names
-    ]  # not a formula
+    # A spreadsheet must not take a name for a formula.
+    safe = ["'" + name if name.startswith(("=", "+", "-", "@")) else name for name in names]
     pd.DataFrame(result.mixing, pd.Index(safe, name="channel"), labels).to_csv(mixing)
     write_figure(figure, lambda: _figure({"Channels": (X, names), "Sources": (sources, labels)}))
     click.echo(f"Wrote {found}, {mixing} and {figure}")

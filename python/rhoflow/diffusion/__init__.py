@@ -1,9 +1,10 @@
 """One energy, and three solvers that check each other: particles, a grid, and JKO steps."""
 
+from .approach import relaxation
 from .builtin import Cosine, DoubleWell, Gaussian, GaussianMixture, Polynomial, Quadratic, Radial
 from .certificate import duality_gap
 from .densities import fokker_planck
-from .diagnostics import entropy, free_energy, kl_divergence, relaxation
+from .diagnostics import entropy, free_energy, kl_divergence
 from .energy import Energy
 from .equilibrium import stationary
 from .functions import Force, Function

@@ -41,10 +41,9 @@ def spectral_gap(
     if field.interacts:
         return _linearised(field, chain, density, t)
     gap = _symmetric(chain, np.sqrt(masses))
-    if gap < 1e-26 * chain.fastest:
+    if gap < (least := 1e-26 * chain.fastest):
         raise ArithmeticError(
-            f"the gap is below {1e-26 * chain.fastest:.0e}, and is lost in rounding; raise the "
-            "temperature"
+            f"the gap is below {least:.0e}, and is lost in rounding; raise the temperature"
         )
     return gap
 
@@ -68,9 +67,8 @@ def _symmetric(chain: "Chain", root: Floats) -> float:
         matrix.shape, lambda v: _without(root, root, solve(_without(root, root, v))), dtype=float
     )
     start = np.random.default_rng(0).normal(size=size)
-    modes = eigsh(slow, _MODES if chain.factorable else 1, which="LA", v0=start, ncv=30, tol=1e-12)[
-        1
-    ]
+    count = _MODES if chain.factorable else 1
+    _, modes = eigsh(slow, count, which="LA", v0=start, ncv=30, tol=1e-12)
     modes = np.linalg.qr(np.column_stack([root, modes]))[0][:, 1:]
     return float(np.linalg.svd(B @ modes, compute_uv=False)[-1] ** 2)
 

@@ -147,6 +147,15 @@ def lattice(axes: Sequence[Floats]) -> Floats:
     return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1).reshape(-1, len(axes))
 
 
+def finite_at(name: str, values: Floats, points: Floats) -> Floats:
+    if not np.isfinite(values).all():
+        at = np.isfinite(values).argmin()
+        raise ValueError(
+            f"the {name} must be finite on the grid, but is {values[at]} at {points[at].tolist()}"
+        )
+    return values
+
+
 def as_box(name: str, bounds: ArrayLike) -> Floats:
     box = np.array(check.floats(name, bounds, np.float64), ndmin=2)
     if box.ndim != 2 or box.shape[1] != 2 or len(box) == 0:

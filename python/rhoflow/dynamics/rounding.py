@@ -84,11 +84,6 @@ def _speeds(settings: SgdSettings) -> list[tuple[str, float, float]]:
     ):
         size = float(np.abs(few.theta[:, columns]).sum())
         if rate > 0:
-            speeds.append(
-                (
-                    part,
-                    rate,
-                    float(velocities[:, columns].sum()) / size + decay if size else math.inf,
-                )
-            )
+            speed = float(velocities[:, columns].sum()) / size + decay if size else math.inf
+            speeds.append((part, rate, speed))
     return speeds

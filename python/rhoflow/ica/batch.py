@@ -11,9 +11,8 @@ from .. import _core
 from .._checks import Floats
 from ..runtime import one_blas_thread
 from .descent import descend
-from .kinds import kurtoses
+from .kinds import KINDS, kurtoses
 from .likelihood import Recording
-from .online import KINDS
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -14,6 +14,7 @@ from .._arrays import thinned
 from .._checks import Floats
 from .likelihood import Point, Recording
 
+KINDS = {"auto": 0, "super": 1, "sub": -1}
 _MOST_FLIPS, _PATIENCE, _MOST_ROWS = 8, 60, 20_000
 
 

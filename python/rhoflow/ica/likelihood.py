@@ -87,9 +87,8 @@ class Point(NamedTuple):
 
     def gradient(self, peaked: NDArray[Any]) -> Floats:
         """E[φ(y) yᵀ] − I"""
-        return np.where(peaked[:, None], self.products, self.covariance - self.products) - np.eye(
-            len(peaked)
-        )
+        means = np.where(peaked[:, None], self.products, self.covariance - self.products)
+        return means - np.eye(len(peaked))
 
     def newton(self, peaked: NDArray[Any], gradient: Floats) -> Floats:
         """Solves with the curvature of independent sources: a 2 × 2 block for each pair."""

@@ -6,8 +6,7 @@ from numpy.typing import ArrayLike
 from .. import _checks as check
 from .. import _core
 from .._checks import Floats
-
-KINDS = {"auto": 0, "super": 1, "sub": -1}
+from .kinds import KINDS
 
 
 class Online:

@@ -88,9 +88,8 @@ class LinearFlow:
 
     def _check_scaling(self, top: float) -> None:
         """A small feature's modes are real, but beside a huge feature's they look like rounding."""
-        if min(self.end, 1 / self.ridge if self.ridge else math.inf) * _EPS <= self.wanted / max(
-            top, 1e-300
-        ):
+        horizon = min(self.end, 1 / self.ridge if self.ridge else math.inf)
+        if horizon * _EPS <= self.wanted / max(top, 1e-300):
             return
         spans = np.ptp(self.X, axis=0)
         least = spans[spans > 0].min(initial=1 if self.kernel.like.has_bias else np.inf)
@@ -98,8 +97,7 @@ class LinearFlow:
         if most > 1e5 * least:
             raise ValueError(
                 f"the inputs reach {most:.1e}, but a feature or the bias spans only {least:.1e}, "
-                "and "
-                "the kernel loses that in rounding; scale the data"
+                "and the kernel loses that in rounding; scale the data"
             )
 
     def _null(self, top: float) -> float:

@@ -74,9 +74,8 @@ def _plan(sigma: Activation, spread: float) -> tuple[float, Floats, int]:
     scales = np.minimum(gaps[1:], gaps[:-1])
     for order in range(3):
         left, right = (sigma(knots + side * (1 + np.abs(knots)), order) for side in (-1e-9, 1e-9))
-        scales[
-            np.abs(right - left) > 1e-6 * np.maximum(np.abs(left), np.abs(right)).max(initial=0)
-        ] = 0
+        size = np.maximum(np.abs(left), np.abs(right)).max(initial=0)
+        scales[np.abs(right - left) > 1e-6 * size] = 0
     return reach, np.array([knots, scales]), _enough(sigma, spread)
 
 

@@ -74,9 +74,8 @@ def overlay(
         raise ValueError(f"names must be two, for the run and the limit, not {names!r}")
     titles = (names or (run.method, limit.method)) if label is None else ("_", str(label))
     ax = style.axes(ax)
-    colour = ax.plot(limit.times, line.reshape(len(line), -1), linewidth=1.5, label=titles[1])[
-        0
-    ].get_color()
+    drawn = ax.plot(limit.times, line.reshape(len(line), -1), linewidth=1.5, label=titles[1])
+    colour = drawn[0].get_color()
     ax.plot(
         run.times, dots.reshape(len(dots), -1), "o", markersize=3.5, color=colour, label=titles[0]
     )

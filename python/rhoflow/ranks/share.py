@@ -47,8 +47,7 @@ class Share(Network):
     def _ranks(self) -> Ranks:
         raise TypeError(
             "a share that was saved or copied has no communicator; pass it to a dynamic with "
-            "comm=, "
-            "or join the ranks' .theta and .mass"
+            "comm=, or join the ranks' .theta and .mass"
         )
 
     def _links(self) -> dict[str, Any]:

@@ -93,9 +93,8 @@ class _Radii(Objective):
         squares = sum(np.square(self._class(net, y)[0]) for y in (1, -1)) / np.array(4)
         loss = float(squares.sum())
         # For a kink, what the series leaves out is about half of what its upper half holds.
-        if self.degrees.max() == self.most and squares[
-            self.degrees > self.most // 2
-        ].sum() > 2e-3 * max(loss, 1):
+        upper = squares[self.degrees > self.most // 2].sum()
+        if self.degrees.max() == self.most and upper > 2e-3 * max(loss, 1):
             raise ValueError(
                 "in so few dimensions these units are too sharp for the reduced equations; use "
                 "mean_field or gradient_flow"

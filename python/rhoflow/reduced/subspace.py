@@ -91,9 +91,8 @@ class _OnCorners(Objective):
         inner = np.column_stack(
             [np.einsum("in,nk->ik", slopes, self.z), along_s, slopes.sum(axis=1)]
         )
-        return np.column_stack([np.einsum("in,n->i", h[0], u), gain * inner])[
-            :, : net.theta.shape[1]
-        ]
+        along_a = np.einsum("in,n->i", h[0], u)
+        return np.column_stack([along_a, gain * inner])[:, : net.theta.shape[1]]
 
 
 class _OnGaussians(GaussianObjective):

@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import _checks as check
 from ..dataset import LOSSES, Dataset
-from .columns import Column, read_column
-from .sheet import Sheet, listing
+from .columns import Column, complete_rows, read_column
+from .sheet import Sheet
 
 _MOST_CATEGORIES = 100
 _MOST_NUMBERED_CLASSES = 10
@@ -107,18 +107,6 @@ def _is_usable(column: Column, notes: list[str]) -> bool:
     else:
         return True
     return False
-
-
-def complete_rows(columns: list[Column], sheet: Sheet, notes: list[str]) -> np.ndarray:
-    kept = np.ones(len(sheet.rows), bool)
-    for column in columns:
-        dropped = kept & column.missing
-        sheet.note_dropped(sheet.numbers[dropped].tolist(), f"no value for {column.name!r}")
-        kept &= ~dropped
-    if not kept.any():
-        gaps = listing([f"{c.name!r} lacks {c.missing.sum()}" for c in columns if c.missing.any()])
-        raise ValueError(f"none of the {len(kept)} rows is complete: {gaps}")
-    return kept
 
 
 def _infer_loss(labels: Column, y: np.ndarray, notes: list[str]) -> str:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._checks import Floats
-from . import complete_rows
-from .columns import read_column
+from .columns import complete_rows, read_column
 from .sheet import Sheet
 
 _TIME_NAMES = ("t", "time", "date", "timestamp", "datetime")

@@ -98,7 +98,18 @@ def _not_a_number(name: str, text: str, row: int, decimal: str) -> str:
     else:
         fix = (
             "mend the cell, leave the column out (--features or --channels, or features=), or "
-            "name it as "
-            "categories (--categorical, or categorical=)"
+            "name it as categories (--categorical, or categorical=)"
         )
     return f"column {name!r} looks like numbers, but row {row} has {text[:60]!r}; {fix}"
+
+
+def complete_rows(columns: list[Column], sheet: Sheet, notes: list[str]) -> np.ndarray:
+    kept = np.ones(len(sheet.rows), bool)
+    for column in columns:
+        dropped = kept & column.missing
+        sheet.note_dropped(sheet.numbers[dropped].tolist(), f"no value for {column.name!r}")
+        kept &= ~dropped
+    if not kept.any():
+        gaps = listing([f"{c.name!r} lacks {c.missing.sum()}" for c in columns if c.missing.any()])
+        raise ValueError(f"none of the {len(kept)} rows is complete: {gaps}")
+    return kept

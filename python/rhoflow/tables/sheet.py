@@ -1,4 +1,4 @@
-"""A file's cells as text: its header, and its rows with the numbers that an editor shows."""
+"""A table's header, and its rows with the numbers that an editor shows."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+from .files import read_cells
+
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _HEADER_WITHIN = 100  # rows
 
@@ -23,46 +23,6 @@ def listing(items: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(str, items[:most])) + rest
 
 
-def _spelled(cell: object, decimal: str) -> str:
-    """A spreadsheet's cell as it would be typed: it keeps 3 as 3.0."""
-    return repr(cell).removesuffix(".0").replace(".", decimal) if type(cell) is float else str(cell)
-
-
-def _read_cells(path: Path, decimal: str, encoding: str | None) -> list[list[str]]:
-    try:
-        if path.suffix.lower() in _SPREADSHEETS:
-            from python_calamine import CalamineWorkbook
-
-            with path.open("rb") as file:
-                sheet = CalamineWorkbook.from_filelike(file).get_sheet_by_index(
-                    0, load_merged_cells=False
-                )
-            rows = sheet.to_python(skip_empty_area=False)
-            return [[_spelled(cell, decimal) for cell in row] for row in rows]
-        import chardet
-        import clevercsv
-
-        # Left to choose among all encodings, a detector garbles short Western tables.
-        content = path.read_bytes()
-        encoding = (
-            encoding
-            or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
-                "encoding"
-            ]
-        )
-        return clevercsv.read_table(str(path), encoding=encoding)
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not a table in {encoding} ({error}); name its encoding (--encoding, or "
-            "encoding=)"
-        ) from None
-    except OSError:
-        raise
-    except Exception as error:
-        cause = str(error) or "no delimiter fits it"
-        raise ValueError(f"{path} is not a table that can be read: {cause}") from error
-
-
 class Sheet:
     """With no target, a table whose rows are all numbers gets names for its columns."""
 
@@ -74,7 +34,7 @@ class Sheet:
         self.notes: list[str] = []
         numbered = [
             pair
-            for pair in enumerate(_read_cells(self.path, decimal, encoding), 1)
+            for pair in enumerate(read_cells(self.path, decimal, encoding), 1)
             if "".join(pair[1]).strip()
         ]
         if not numbered:
