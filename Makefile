@@ -6,7 +6,8 @@ CPP := $(filter %.cpp %.hpp,$(SOURCES)) bench/peak.cpp
 # With WERROR=ON, as in CI, compiler warnings are errors.
 WERROR ?= OFF
 # Left out: tests whose time goes into statistics, or into Python.
-SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_saving.py \
+SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_resuming.py \
+	tests/test_checkpoints.py tests/test_file_format.py \
 	-k "not (large_samples or stated_error or for_a_link or ctrl_c)"
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 

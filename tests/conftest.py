@@ -20,3 +20,8 @@ def dtype(request):
 @pytest.fixture(scope="session")
 def penguins():
     return rf.datasets.penguins().split(test=0.3, seed=0, scale=True)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.npz"

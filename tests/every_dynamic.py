@@ -2,10 +2,12 @@
 
 import numpy as np
 import rhoflow as rf
+from numpy.testing import assert_array_equal
 from rhoflow import diffusion as df
 from rhoflow import families, policy
 
 X = np.sin(np.arange(1.0, 61) ** 2).reshape(20, 3)
+NUDGED = X + 1e-15 * (np.arange(60).reshape(20, 3) == 7)
 DATA = rf.Dataset(X, X[:, 0] * X[:, 1])
 CLASSES = rf.Dataset(X, np.array(["a", "b/c", "$d"])[np.arange(20) % 3], loss="softmax")
 W = np.cos(np.arange(1.0, 29) ** 2).reshape(7, 4)
@@ -139,3 +141,24 @@ def numbers(state):
     if isinstance(state, rf.Network):
         return np.column_stack([state.theta, state.mass])
     return getattr(state, "coefficients", state)
+
+
+def assert_same(found, expected):
+    assert (found.method, list(found), len(found.states)) == (
+        expected.method,
+        list(expected),
+        len(expected.states),
+    )
+    assert_array_equal(found.times, expected.times)
+    for name in expected:
+        assert_array_equal(found[name], expected[name], strict=True)
+    for one, other in zip(
+        [found.final, *found.states], [expected.final, *expected.states], strict=True
+    ):
+        assert_array_equal(numbers(one), numbers(other), strict=True)
+    assert found.stats["steps"] == expected.stats["steps"]
+
+
+def mapped(folder, values=X):
+    np.save(folder / "X.npy", values)
+    return np.load(folder / "X.npy", mmap_mode="r")

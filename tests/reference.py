@@ -76,6 +76,11 @@ def drift(net, data, theta, rows=slice(None), weight_decay=0.0, sphere=False):
     return v
 
 
+def sphere(rng, rows, dim):
+    X = rng.normal(size=(rows, dim))
+    return X * np.sqrt(dim) / np.linalg.norm(X, axis=1, keepdims=True)
+
+
 def problem(width=7, rows=21, dim=3, activation="tanh", *, loss="square", seed=0, **options):
     """A random network and data to suit it."""
     rng = np.random.default_rng(seed)

@@ -1,4 +1,5 @@
-import os
+"""kernel_flow and its predictor."""
+
 import pickle
 
 import numpy as np
@@ -7,12 +8,7 @@ import reference
 import rhoflow as rf
 from reference import assert_close, problem
 from rhoflow.kernels import linear_flow
-from scipy import integrate, linalg, stats
-
-
-def sphere(rng, rows, dim):
-    X = rng.normal(size=(rows, dim))
-    return X * np.sqrt(dim) / np.linalg.norm(X, axis=1, keepdims=True)
+from scipy import integrate, linalg
 
 
 def square(H):
@@ -186,156 +182,6 @@ def test_a_small_feature_is_learned_or_the_scale_is_refused(scale, t, ridge, rng
             rf.kernel_flow(*arguments, ridge=ridge)
 
 
-def test_a_long_float32_run_at_large_alpha_is_refused():
-    with pytest.raises(ValueError, match=r"alpha=3000.*use float64"):
-        rf.sgd(*problem(100, 40, centered=True, alpha=3000, dtype=np.float32), 3000, batch=None)
-
-
-def test_observers_pickle_and_ignore_scale():
-    net, data = problem(activation="relu", bias=False, outputs=2)
-    huge = rf.Dataset(1e100 * data.X, 1e-200 * data.y)
-    assert rf.kernel_alignment(huge)(net) == pytest.approx(rf.kernel_alignment(data)(net))
-    drift = pickle.loads(pickle.dumps(rf.kernel_drift(net, data)))
-    limit = rf.InfiniteNetwork(3, outputs=2)
-    H, wide = rf.ntk(net, data.X), np.einsum("nm,cd->ncmd", rf.ntk(limit, data.X), np.eye(2))
-    assert drift(limit) == pytest.approx(np.linalg.norm(wide - H) / np.linalg.norm(H))
-
-
-def test_the_residual_falls_by_the_kernel_along_a_real_run():
-    net, data = problem(50, 12, 3, outputs=2)
-    h = 1e-3
-    run = rf.gradient_flow(
-        net, data, 6, tol=1e-10, record=[k + d for k in (1, 5) for d in (-h, 0, h)], keep=True
-    )
-    for at in (1, 4):
-        u = (data.y - run.states[at](data.X)).ravel()
-        rate = -2 * u @ (rf.ntk_operator(run.states[at], data.X) @ u) / 12**2
-        assert (run.loss[at + 1] - run.loss[at - 1]) / h == pytest.approx(rate, rel=1e-5)
-
-
-def power(alphas, values):
-    return np.polyfit(np.log(alphas), np.log(values), 1)[0]
-
-
-@pytest.mark.parametrize("loss", ["square", "logistic"])
-def test_smooth_flows_reach_the_limit_as_one_over_alpha_squared(loss):
-    net, data = problem(64, 20, 3, loss=loss, centered=True)
-    options = {"rates": {"a": 2.0}, "schedule": lambda t: 1 + t / 10, "tol": 1e-11, "record": 2}
-    limit, alphas = rf.kernel_flow(net, data, 5, **options).predict(data.X), [10, 100, 1000, 10_000]
-    observe = {"drift": rf.kernel_drift(net, data)}
-    runs = [
-        rf.gradient_flow(net.replace(alpha=a), data, 5, observe=observe, **options) for a in alphas
-    ]
-    assert power(alphas, [abs(run.predict(data.X) - limit).max() for run in runs]) == pytest.approx(
-        -2, abs=0.05
-    )
-    assert power(alphas, [run["drift"][-1] for run in runs]) == pytest.approx(-2, abs=0.05)
-
-
-def test_the_relu_kernel_drifts_as_one_over_root_alpha_or_slower_than_smooth():
-    net, data = problem(2000, 40, 3, "relu", centered=True)
-    alphas, drift = [10, 100, 1000], rf.kernel_drift(net, data)
-    drifts = [
-        drift(rf.gradient_flow(net.replace(alpha=a), data, 5, record=2).final) for a in alphas
-    ]
-    assert power(alphas, drifts) == pytest.approx(-0.5, abs=0.2)
-
-
-@pytest.mark.parametrize("alpha", [1e2, 1e3, 1e4])
-@pytest.mark.parametrize("batch", [1, None])
-def test_sgd_at_large_alpha_is_the_kernel_recursion(alpha, batch):
-    net, data = problem(64, 20, 3, centered=True, alpha=alpha)
-    H, f = rf.ntk(net, data.X), np.zeros(20)
-    for k in range(500):
-        f += 0.01 * (H @ (data.y - f) / 20 if batch is None else H[k % 20] * (data.y - f)[k % 20])
-    found = rf.sgd(net, data, 5, step=0.01, batch=batch, order="cyclic").predict(data.X)
-    assert abs(found - f).max() < 10 / alpha**2
-
-
-@pytest.mark.parametrize("alpha", [1, 30, 300, 1e3, 3e3, 1e4, 1e6])
-@pytest.mark.parametrize(("batch", "step"), [(1, 1e-2), (None, 1e-1), (None, 1e-3)])
-def test_float32_sgd_is_accurate_or_says_that_it_cannot_be(alpha, batch, step):
-    net, data = problem(64, 20, 3, centered=True, alpha=alpha, dtype=np.float32)
-
-    def end(start):
-        return rf.sgd(start, data, 20, step=step, batch=batch, seed=0, record=2).predict(data.X)
-
-    try:
-        found = end(net)
-    except ValueError as error:
-        refusal = str(error)
-        assert alpha > 1
-        assert "float64" in refusal
-    else:
-        assert (
-            np.sqrt(np.square(found - end(net.replace(theta=net.theta.astype(float)))).mean())
-            < 1e-2
-        )
-
-
-def test_the_order_of_the_limits_does_not_matter():
-    data = problem(rows=10, dim=2)[1]
-    limit = rf.kernel_flow(rf.InfiniteNetwork(2, "tanh"), data, 10, record=11).loss
-    gaps = [
-        abs(
-            rf.mean_field(
-                rf.InfiniteNetwork(2, "tanh", alpha=a), data, 10, record=11, tol=3e-4
-            ).loss
-            - limit
-        ).max()
-        for a in (1, 100)
-    ]
-    assert gaps[1] < 3e-4 < gaps[0] / 10
-
-
-def test_the_relu_spectrum_on_the_circle_is_known():
-    values, counts = rf.ntk_spectrum(rf.InfiniteNetwork(2, w_std=1.0, trainable="a"), 8, radius=1)
-    # The squares of the Fourier coefficients of relu(cos θ), times E|w|² = 2.
-    even = [2 / (np.pi * (k * k - 1)) ** 2 * (k % 2 == 0) for k in range(2, 9)]
-    np.testing.assert_allclose(values, [2 / np.pi**2, 1 / 8, *even], rtol=1e-11)
-    assert counts.tolist() == [1] + [2] * 8
-
-
-@pytest.mark.parametrize("dim", [3, 50, 10_000])
-def test_a_polynomial_kernel_has_its_whole_trace_in_its_degrees(dim):
-    model = rf.InfiniteNetwork(dim, rf.Polynomial([1, 0, 1, 1]), b_std=0.5)
-    values, counts = rf.ntk_spectrum(model, 4)
-    assert values[4] == 0
-    assert values @ counts == pytest.approx(rf.ntk(model, np.ones((1, dim)))[0, 0], rel=1e-8)
-
-
-@pytest.mark.parametrize("activation", ["relu", "tanh"])
-def test_the_spectrum_is_the_limit_of_a_sample_s(activation, rng):
-    model = rf.InfiniteNetwork(3, activation, b_std=1.0)
-    values, counts = rf.ntk_spectrum(model, 3)
-    found = np.linalg.eigvalsh(rf.ntk(model, sphere(rng, 1000, 3)) / 1000)[::-1]
-    groups = np.split(found, np.cumsum(counts).astype(int))[:4]
-    np.testing.assert_allclose([group.mean() for group in groups], values, rtol=0.05)
-
-
-def test_alignment_is_the_cosine_with_the_label_kernel():
-    net, data = problem(loss="softmax", outputs=3)
-    H = np.einsum("ncmc->nm", rf.ntk(net, data.X))
-    Y = 1.0 * (data.y == data.y[:, None])
-    C = np.eye(21) - 1 / 21
-    for centered, (A, B) in ((False, (H, Y)), (True, (C @ H @ C, C @ Y @ C))):
-        expected = (A * B).sum() / np.linalg.norm(A) / np.linalg.norm(B)
-        assert rf.kernel_alignment(data, centered=centered)(net) == pytest.approx(expected)
-
-
-def test_a_law_of_a_enters_by_its_mean_square(rng):
-    X = rng.normal(size=(4, 2))
-    for law, std in (
-        (2.0, 2.0),
-        (stats.uniform(-1, 2), 3**-0.5),
-        (stats.Normal(mu=3, sigma=4), 5.0),
-    ):
-        assert_close(
-            rf.ntk(rf.InfiniteNetwork(2, law={"a": law}), X),
-            rf.ntk(rf.InfiniteNetwork(2, a_std=std), X),
-        )
-
-
 def test_a_predictor_pickles_plots_and_is_scored_on_a_population(dtype):
     from matplotlib.figure import Figure
 
@@ -358,23 +204,6 @@ LIMIT = rf.InfiniteNetwork(2)
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (
-            lambda: rf.ntk(LIMIT, np.ones((10**6, 2))),
-            MemoryError,
-            r"1,000,000 by 1,000,000 needs 8,\d+.* GB.*ntk_operator",
-        ),
-        (lambda: rf.ntk(LIMIT, np.ones((2, 2)), [[1, np.nan]]), ValueError, "Z must be finite"),
-        (lambda: rf.ntk(LIMIT, np.ones((2, 3))), ValueError, "X has 3 columns"),
-        (lambda: rf.ntk(LIMIT, np.full((2, 2), 1e30, np.float32)), ValueError, "overflows float32"),
-        (lambda: rf.ntk(ROWS, ROWS.X), TypeError, "model must be a Network or an Inf"),
-        (lambda: rf.ntk(LIMIT, ROWS.X, parts=["outer"]), ValueError, "each of parts"),
-        (lambda: rf.ntk(rf.InfiniteNetwork(2, law={"w": 1.0}), ROWS.X), ValueError, "quadrature"),
-        (
-            lambda: rf.ntk(rf.InfiniteNetwork(2, np.exp), 10 * ROWS.X),
-            ValueError,
-            "grows too fast|cannot be fitted",
-        ),
-        (lambda: rf.ntk_spectrum(rf.InfiniteNetwork(784), 20), ValueError, "at most 6 at dim=784"),
         (lambda: rf.kernel_flow(LIMIT, rf.TwoGaussians(2, 0.5), 1), TypeError, r"\.sample\(n\)"),
         (lambda: rf.kernel_flow(LIMIT, ROWS, np.inf), ValueError, "give a ridge"),
         (lambda: rf.kernel_flow(LIMIT, ROWS, -1), ValueError, "t must be 0 or more"),
@@ -394,12 +223,3 @@ LIMIT = rf.InfiniteNetwork(2)
 def test_misuse_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
-
-
-def test_a_kernel_with_over_two_to_the_31_entries():
-    if os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 11e9:
-        pytest.skip("this needs 9 GB of free memory")
-    X = np.random.default_rng(0).normal(size=(46_341, 2)).astype(np.float32)
-    H = rf.ntk(LIMIT, X)
-    assert_close(H[-2:], rf.ntk(LIMIT, X[-2:], X), np.float32)
-    assert (H[:, -1] == H[-1]).all()
