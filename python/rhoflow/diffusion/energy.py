@@ -81,6 +81,14 @@ class Energy(Immutable):
         """(times, dim)"""
         return np.column_stack([heat(times) for heat in self._heats] * (dim // len(self._heats)))
 
+    def _witness(self, x: Floats, few_times: Floats, many_times: Floats) -> list[Floats]:
+        """Values by which a saved run knows it again. Their order is part of the file format."""
+        parts = []
+        for t in few_times if self._timed else [0.0]:
+            parts += [self.potential(x, t), self.force.gradient(x, t)]
+            parts.append(self.interaction(x - x[::-1] + 0.1, t))
+        return [*parts, self._temperatures(many_times, x.shape[1])]
+
     def _check_dim(self, name: str, dim: int, size: float) -> None:
         """For points with this many axes, that lie about `size` apart."""
         for part in (self.potential, self.interaction):

@@ -9,6 +9,9 @@ from .._arrays import thinned
 from .._checks import Floats
 from .._immutable import Immutable
 from .._mapped import mapping_of
+from ..dataset import Dataset
+from ..infinite import InfiniteNetwork, Model
+from ..populations import MultiIndex, Population
 from ..schedules import TimeFunction
 from .codec import Absent, digest, leaves, plain
 
@@ -57,18 +60,18 @@ def _of_time(function: Any, _: Arguments, end: float) -> list[Any]:
     return [TimeFunction("function", function)(_times(end, 256))]
 
 
-def _units(model: Any, *_: Any) -> list[Any]:
-    if not hasattr(model, "theta"):
+def _units(model: Model, *_: Any) -> list[Any]:
+    if isinstance(model, InfiniteNetwork):
         net = model.quadrature(8, seed=0)
         return [net.theta, *_units(net)]
     some = model._moved_to(_points(model.theta.shape[1]) / np.sqrt(model.dim))
     return [some._unit_values(_points(model.dim))]
 
 
-def _rows(data: Any, *_: Any) -> list[Any]:
-    if hasattr(data, "X"):
+def _rows(data: Dataset | Population, *_: Any) -> list[Any]:
+    if isinstance(data, Dataset):
         return [list(digest(data.X))]
-    if hasattr(data, "link"):
+    if isinstance(data, MultiIndex):
         return [data._link(_points(data.k))]
     rows = data._probe
     return [rows.X[:16], rows.y[:16] if rows.y.dtype.kind == "f" else list(digest(rows.y))]
@@ -79,10 +82,7 @@ def _forces(energy: Any, arguments: Arguments, end: float) -> list[Any]:
     x = thinned(x, 16).astype(float)
     x += 1e-3 * _points(x.shape[1])[: len(x)]  # a start may sit where every force vanishes
     parts = [*_units(energy.net), *_rows(energy.data)] if hasattr(energy, "net") else []
-    for t in _times(end, 12) if energy._timed else [0.0]:
-        parts += [energy.potential(x, t), energy.force.gradient(x, t)]
-        parts.append(energy.interaction(x - x[::-1] + 0.1, t))
-    return [*parts, energy._temperatures(_times(end, 256), x.shape[1])]
+    return [*parts, *energy._witness(x, _times(end, 12), _times(end, 256))]
 
 
 def _at_start(function: Any, arguments: Arguments, _: float) -> list[Any]:
