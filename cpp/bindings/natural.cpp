@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
 #include "natural/adaptive.hpp"
 #include "natural/fisher.hpp"
+#include "natural/quasi_newton.hpp"
 #include "natural/sources.hpp"
 
 namespace rhoflow {
@@ -73,6 +74,22 @@ Array<double> fisher_matrix(const Array<double>& left, const Array<double>& righ
     return matrix;
 }
 
+py::tuple quasi_newton(const Cloud<double>& cloud, const ActivationTable<double>& activation,
+                       const PythonData& data, const Array<double>& factor,
+                       const std::vector<Index>& columns, Index most_steps, double enough) {
+    const QuasiNewton method{matrix_of(factor), columns, most_steps, enough};
+    require(method.factor.rows == cloud.shape.width * Index(columns.size()) &&
+                method.factor.rows == method.factor.columns && std::ranges::is_sorted(columns) &&
+                columns.front() >= 0 && columns.back() < cloud.shape.rows(),
+            "the shapes do not match");
+    const Data& rows = data.checked(cloud.shape);
+    Array<double> theta = unpacked(cloud, cloud.theta.data());
+    double* entries = theta.mutable_data();
+    const double agreement = without_gil(
+        [&] { return descend_by_quasi_newton(method, cloud, activation, rows, entries); });
+    return py::make_tuple(theta, agreement);
+}
+
 template <class T>
 Array<double> moments(const Array<T>& x, const Array<double>& mean, const Array<double>& scale,
                       const Array<double>& unmixing, bool linear) {
@@ -124,6 +141,8 @@ void bind_natural(py::module_& module) {
     module.def("source_moments", moments<double>, "x"_a, "mean"_a, "scale"_a, "unmixing"_a,
                "linear"_a);
     module.def("fisher_matrix", fisher_matrix, "left"_a, "right"_a, "pairs"_a);
+    module.def("quasi_newton", quasi_newton, "cloud"_a, "activation"_a, "data"_a, "factor"_a,
+               "columns"_a, "most_steps"_a, "enough"_a);
     module.def("learn_sources", learn, "x"_a, "unmixing"_a.noconvert(), "mean"_a.noconvert(),
                "moments"_a.noconvert(), "seen"_a, "rate"_a, "centres"_a, "kind"_a);
 }

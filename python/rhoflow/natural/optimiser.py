@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._checks import Floats
-from ..activations import FitError
+from ..activations import FitError, Unit
 from ..dataset import Dataset
 from ..dynamics.stepper import Finished, Stepper
 from ..network import Network
 from ..objectives import Data, objective_of
 from .problem import Problem, kernel_scale
-from .solvers import Solver
+from .solvers import Solver, System
 from .steppers import METHOD
 
-_MOST_CHORDS = 8
+_MOST_CHORDS, _MOST_SECANTS = 8, 20
 _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # times the kernel's scale
 
 
@@ -116,39 +117,66 @@ class Optimiser(Stepper[Network]):
         """Returns whether it found a lower loss."""
         net, units = self._balanced()
         problem = Problem(net, self.data)
-        v, gain = problem.velocity, net.alpha**2
         # Along the plain flow, the loss falls at the rate α²‖v‖². Where that is next to nothing, a
         # flat direction may still lead down, so every damping gets a try.
-        flat = gain * np.square(v).sum() <= self.tol * self.loss * self.scale
+        flat = net.alpha**2 * np.square(problem.velocity).sum() <= self.tol * self.loss * self.scale
         damping, growth = _LEAST_DAMPING * self.scale if flat else self.damping, 2.0
+        if self._takes_secants(problem) and not flat:
+            # While the damping is large and the network changes fast, a rough matrix does as well.
+            problem.thin(max(problem.size, 256) << min(self.steps, 30))
         system, wanted = self.solver.system(problem), self.loss * (1 - self.tol * flat)
         while not self._fits() and damping < _MOST_DAMPING * self.scale:
             with np.errstate(all="ignore"):
-                x = system.solve(damping)
-                trial, loss = self._tried(net, problem.unpacked(x))
-                # While a factorisation is at hand, further steps with the same Jacobian cost
-                # little. They bend the step along a curved valley.
-                for _ in range(
-                    _MOST_CHORDS if system.factors and problem.rows and math.isfinite(loss) else 0
-                ):
-                    further = self._tried(
-                        trial, problem.unpacked(system.solve(damping, problem.residuals_of(trial)))
-                    )
-                    if not further[1] < loss:
-                        break
-                    trial, loss = further
+                theta, loss, agreement = self._attempt(system, damping)
             if loss < wanted:
-                ratio = (self.loss - loss) / (gain / 2 * float((x * (v + damping * x)).sum()))
                 self.damping = max(
-                    damping * max(1 / 5, 1 - (2 * min(ratio, 1) - 1) ** 3),
+                    damping * max(1 / 5, 1 - (2 * min(agreement, 1) - 1) ** 3),
                     _LEAST_DAMPING * self.scale,
                 )
-                self.net = self.net._moved_to(trial.theta * units)
+                self.net = self.net._moved_to(theta * units)
                 self.loss, self.steps = loss, self.steps + 1
                 return True
             damping, growth = damping * growth, 2 * growth
         self.converged = bool(flat)
         return False
+
+    @staticmethod
+    def _takes_secants(problem: Problem) -> bool:
+        return problem.rows is not None and not isinstance(problem.net.activation, Unit)
+
+    def _attempt(self, system: System, damping: float) -> tuple[Floats, float, float]:
+        """Where it gets to, the loss there, and its gain over what the matrix foretold.
+
+        While a factorisation is at hand, further steps cost little. They bend the natural step
+        along a curved valley.
+        """
+        problem, x = system.problem, system.solve(damping)
+        factor = system.factor(damping) if problem.rows else None
+        if factor is not None and system.dense == "parameters" and self._takes_secants(problem):
+            return self._secant_steps(problem, factor)
+        trial, loss = self._tried(problem.net, problem.unpacked(x))
+        for _ in range(_MOST_CHORDS if factor is not None and math.isfinite(loss) else 0):
+            chord = system.solve(damping, problem.residuals_of(trial))
+            further = self._tried(trial, problem.unpacked(chord))
+            if not further[1] < loss:
+                break
+            trial, loss = further
+        foretold = problem.net.alpha**2 / 2 * (x * (problem.velocity + damping * x)).sum()
+        return trial.theta, loss, float((self.loss - loss) / foretold)
+
+    def _secant_steps(self, problem: Problem, factor: Floats) -> tuple[Floats, float, float]:
+        net, rows = problem.net, problem.objective.source(problem.net)
+        assert isinstance(rows, _core.Data)
+        columns = np.flatnonzero(problem.moving).tolist()
+        try:
+            theta, agreement = net._apply(
+                lambda sigma: _core.quasi_newton(
+                    net._cloud, sigma, rows, factor.T, columns, _MOST_SECANTS, self.enough
+                )
+            )
+        except (FitError, OverflowError):
+            return net.theta, math.inf, 0.0
+        return theta, self._loss(net._moved_to(theta)), agreement
 
 
 def _variance(data: Data, scale: float) -> float:

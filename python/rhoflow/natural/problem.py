@@ -19,6 +19,7 @@ from ..objectives.base import Linear
 
 _ENTRIES_AT_ONCE = 2**22
 _LEAST_CHANCE = 1e-200
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Problem:
@@ -32,6 +33,12 @@ class Problem:
         )
         self.moving, self.roots = net._by_column(net._rates()) > 0, np.sqrt(net.mass)[:, None]
         self.size = net.width * int(self.moving.sum())
+        self.chosen: NDArray[np.intp] | None = None
+
+    def thin(self, count: int) -> None:
+        """Has `in_parameters` take about this many rows, spread by the golden ratio."""
+        if 2 * count <= len(self.X):
+            self.chosen = np.sort(np.arange(count) * _GOLDEN % 1 * len(self.X)).astype(np.intp)
 
     def packed(self, theta: Floats) -> Floats:
         return np.asarray(self.roots * theta[:, self.moving]).ravel()
@@ -110,13 +117,12 @@ class Problem:
             return np.array([self.product(unit) for unit in np.eye(self.size)]).T
         per_row = self.net.theta.size if not self.net.activation.ridge else 2 * self.net.width
         count = max(_ENTRIES_AT_ONCE // per_row // (self.net.outputs or 1), 256)
-        parts = (
-            self._factors(slice(first, first + count)) for first in range(0, len(self.X), count)
-        )
+        rows = np.arange(len(self.X)) if self.chosen is None else self.chosen
+        parts = (self._factors(rows[first : first + count]) for first in range(0, len(rows), count))
         matrix = _core.fisher_matrix(*next(parts))
         for factors in parts:
             matrix += _core.fisher_matrix(*factors)
-        matrix /= len(self.X)
+        matrix /= len(rows)
         return matrix.T
 
     def in_samples(self) -> Floats:
@@ -129,7 +135,7 @@ class Problem:
         H /= len(self.X)
         return H if H.flags.f_contiguous else H.T
 
-    def _factors(self, rows: slice) -> tuple[Floats, Floats, NDArray[np.intp]]:
+    def _factors(self, rows: NDArray[np.intp]) -> tuple[Floats, Floats, NDArray[np.intp]]:
         """Rᵀ ∇σ*, with a row for each sample and output, as `_core.fisher_matrix` takes it."""
         net, X, outputs = self.net, self.X[rows], self.net.outputs or 1
         (width, depth), R = net.theta.shape, self.root_of_loss

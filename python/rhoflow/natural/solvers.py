@@ -96,6 +96,11 @@ class System:
             weights = self._factored(scaled.ravel(), damping).reshape(scaled.shape)
             return self.problem.pulled(weights if R is None else (R @ weights[..., None])[..., 0])
 
+    def factor(self, damping: float) -> Floats | None:
+        """Cholesky's, in its lower triangle, if `solve` has made one for this damping."""
+        factor, failed = self.factors.get(damping, (None, 1))
+        return None if failed else factor
+
     @cached_property
     def _matrix(self) -> Floats:
         return (
