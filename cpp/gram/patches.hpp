@@ -90,12 +90,17 @@ template <class T> class Patches {
         }
     }
 
+    // How to assign entries for good, in a matrix that starts on a cache line.
+    Merge last_write() const {
+        return rows * columns * sizeof(T) > (32 << 20) ? Merge::stream : Merge::assign;
+    }
+
     // Copies a patch that is in the matrix, and in `values`, to the other side of the diagonal.
     template <class Entry>
     void mirror(Patch patch, const T* values, T* scratch, Entry* matrix) const {
         if (patch.rows.begin != patch.columns.begin) {
             gram_kernels<T>().turn_over(values, patch.row_blocks(), patch.column_blocks(), scratch);
-            return merge(Merge::assign, patch.mirrored(), scratch, matrix);
+            return merge(last_write(), patch.mirrored(), scratch, matrix);
         }
         const Window<Entry> square = window(patch, matrix);
         for (Index row = 1; row < square.rows; ++row) {

@@ -99,8 +99,8 @@ Vector next_step(const std::vector<Secant>& secants, Vector step) {
 } // namespace
 
 double descend_by_quasi_newton(const QuasiNewton& method, const Cloud<double>& cloud,
-                                 const ActivationTable<double>& activation, const Data& data,
-                                 double* theta) {
+                               const ActivationTable<double>& activation, const Data& data,
+                               double* theta) {
     WhitenedLoss loss(method, cloud, activation, data);
     Point now = loss.at({theta, theta + cloud.shape.width * cloud.shape.rows()});
     std::vector<Secant> secants;

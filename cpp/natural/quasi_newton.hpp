@@ -18,7 +18,7 @@ struct QuasiNewton {
 // `theta`, (width, rows), comes in as the cloud's. It goes out no worse. Returns the natural
 // step's gain over what the matrix foretold, or 0 if that is more.
 double descend_by_quasi_newton(const QuasiNewton& method, const Cloud<double>& cloud,
-                                 const ActivationTable<double>& activation, const Data& data,
-                                 double* theta);
+                               const ActivationTable<double>& activation, const Data& data,
+                               double* theta);
 
 } // namespace rhoflow

@@ -25,6 +25,9 @@ template <class T> class ActivationTable {
         : function_(function), precision_(T(1 / (scale * scale))) {}
 
     bool is_radial() const { return function_ == Function::radial; }
+    bool has_two_slopes() const {
+        return function_ == Function::relu || function_ == Function::leaky_relu;
+    }
     bool is_piecewise() const { return function_ == Function::piecewise; }
 
     // rows[degree + 4][count], as described at `Pieces`.

@@ -18,15 +18,16 @@ Index steps_in_a_block(Shape shape) { return shape.dim >= 64 ? most_online_steps
 template <class T>
 OnlineSgd<T>::OnlineSgd(const Cloud<T>& cloud, const Samples& samples)
     : cloud_(cloud), loss_(samples.data.loss), block_steps_(steps_in_a_block(cloud.shape)),
+      products_(cloud.shape.inputs() > most_direct_inputs), tile_(products_ ? block_steps_ : 64),
       group_starts_(group_starts(cloud.blocks, std::clamp<Index>(512 / cloud.shape.rows(), 1, 16))),
       groups_(Index(group_starts_.size()) - 1),
-      trail_step_((block_steps_ + cloud.shape.outputs + 3) * cloud.block),
+      trail_step_((2 + cloud.shape.rows() + products_ * (tile_ - cloud.shape.dim)) * cloud.block),
       step_work_(2 * forward_work(cloud.shape) * double(cloud.blocks)) {
     // Threads start once for many steps, and meet at each. Between chiplets that takes 0.4 us,
     // an eighth of what a thread is otherwise given.
     for (int thread = threads_for(8 * step_work_, groups_); thread > 0; --thread) {
-        TileReader<T> reader(samples, cloud.shape, block_steps_);
-        Buffer<T> scratch(cloud.block_entries + reader.x_size(), T(0));
+        TileReader<T> reader(samples, cloud.shape, tile_);
+        Buffer<T> scratch(cloud.block_entries, T(0));
         workers_.push_back(
             {std::move(reader), std::move(scratch), Buffer<T>(groups_ * cloud.shape.outputs)});
     }
@@ -66,6 +67,7 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
                           .group_starts = group_starts_.data(),
                           .groups = groups_,
                           .own_groups = team.share(groups_),
+                          .products = products_,
                           .trail = trail_.data() + team.rank() * trail_gap,
                           .trail_step = trail_step_,
                           .partials = worker.partials.data(),
@@ -74,7 +76,7 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
                           .limit = blow_up_limit<T>};
             Index step = wanted.begin;
             while (step < wanted.end) {
-                const Index count = std::min(block_steps_, wanted.end - step);
+                const Index count = std::min(tile_, wanted.end - step);
                 job.sizes = sizes.data() + step;
                 const Tile<T> tile = worker.reader.read(first_step + step, count);
                 const Index taken = online(model, motion, tile, job, worker.scratch.data());

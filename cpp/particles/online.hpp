@@ -32,6 +32,8 @@ template <class T> class OnlineSgd {
     const Cloud<T>& cloud_;
     const Loss loss_;
     const Index block_steps_;
+    const bool products_;
+    const Index tile_; // steps read at once
     const std::vector<Index> group_starts_;
     const Index groups_, trail_step_;
     const double step_work_;

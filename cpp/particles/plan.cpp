@@ -46,19 +46,27 @@ std::vector<Index> group_starts(Index blocks, Index least_blocks) {
     return starts;
 }
 
-template <class T>
-Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward, Index jets) {
+template <class T> Plan plan_sweep(const Cloud<T>& cloud, const Job& job, bool two_slopes) {
     const Shape shape = cloud.shape;
-    const double sample_work = forward_work(shape) * double(cloud.blocks * (jets + backward));
+    const Index samples = job.samples;
+    const bool backward = job.pull != Pull::none, both_ways = backward && job.predicts;
+    const double sample_work = forward_work(shape) * double(cloud.blocks * (job.jets() + backward));
     const Index row_bytes = cloud.weight.size() * Index(sizeof(T));
     const Index cloud_bytes = shape.rows() * row_bytes;
 
     Plan plan;
+    // The tables of a pull-back by signs pay from a few blocks and samples on.
+    const bool signs = two_slopes && kernels<T>().signs.predict && job.predicts &&
+                       job.pull == Pull::all && job.change != Change::whole && shape.outputs == 1 &&
+                       samples >= 16 && cloud.blocks >= 2;
+    plan.bits = signs && job.change == Change::none;
     const TileChoice tile =
-        choose_tile(shape, kernels<T>().pass, backward && forward ? jets * row_bytes : 0, samples,
-                    bool(cloud.ranks));
+        plan.bits ? TileChoice{std::min(longest_tile, samples), true}
+                  : choose_tile(shape, kernels<T>().pass,
+                                both_ways * (1 + (job.change == Change::whole)) * row_bytes,
+                                samples, bool(cloud.ranks));
     plan.tile = tile.samples;
-    plan.keep = backward && forward && tile.keep;
+    plan.keep = both_ways && tile.keep;
     const Index tiles = ceil_divide(samples, plan.tile);
 
     // Summing a group's lanes costs as much as a few rows do, so short rows make long groups.
@@ -78,6 +86,9 @@ Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forwar
             threads_for(sample_work * double(std::min(samples, 4 * plan.tile)), plan.groups());
     }
 
+    const Index own_blocks = ceil_divide(cloud.blocks, plan.chunks > 1 ? 1 : plan.threads);
+    plan.sign_run = signs && plan.keep ? std::min<Index>(own_blocks, 32) : 0;
+
     plan.tile_work = sample_work * double(plan.tile);
     const auto affordable = Index(work_between_polls / plan.tile_work * plan.threads);
     plan.slab_chunks =
@@ -86,7 +97,7 @@ Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forwar
     return plan;
 }
 
-template Plan plan_sweep(const Cloud<float>&, Index, bool, bool, Index);
-template Plan plan_sweep(const Cloud<double>&, Index, bool, bool, Index);
+template Plan plan_sweep(const Cloud<float>&, const Job&, bool);
+template Plan plan_sweep(const Cloud<double>&, const Job&, bool);
 
 } // namespace rhoflow

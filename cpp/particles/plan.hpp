@@ -26,11 +26,30 @@ void check_slab(const Cloud<T>& cloud, const ActivationTable<T>& activation, T& 
     check_reach(escaped);
 }
 
+// Which velocities a sweep works out.
+enum class Pull { none, outer, all };
+
+// Whether it works out instead how predictions and velocities change along a direction. A velocity
+// changes through the residual, which gives the Fisher matrix, and through the particle's own move.
+enum class Change { none, through_residual, whole };
+
+struct Job {
+    Index samples;
+    Pull pull;
+    bool
+        predicts; // a residual that does not depend on them, the correlation loss's, can do without
+    Change change;
+
+    Index jets() const { return change == Change::none ? 1 : 2; } // values, and perhaps changes
+};
+
 struct Plan {
     Index tile;   // samples
     Index chunks; // with more than one, threads own chunks of samples rather than groups
     std::vector<Index> group_starts;
-    bool keep; // a tile's activations are kept for the pull-back, not recomputed
+    bool keep;      // a tile's activations are kept for the pull-back, not recomputed
+    Index sign_run; // blocks that are pulled back together by their signs, or 0
+    bool bits;      // only those are kept
     double tile_work;
     // Between two polls for an interrupt come this many tiles of each of this many chunks.
     Index slab_tiles, slab_chunks;
@@ -39,8 +58,6 @@ struct Plan {
     Index groups() const { return Index(group_starts.size()) - 1; }
 };
 
-// `jets` is 2 if changes along a direction go beside the values, and otherwise 1.
-template <class T>
-Plan plan_sweep(const Cloud<T>& cloud, Index samples, bool backward, bool forward, Index jets);
+template <class T> Plan plan_sweep(const Cloud<T>& cloud, const Job& job, bool two_slopes);
 
 } // namespace rhoflow

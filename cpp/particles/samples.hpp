@@ -25,20 +25,18 @@ struct Samples {
 // Each thread has its own.
 template <class T> class TileReader {
   public:
-    // Unless rows are to be `padded` to whole vectors, they may be read where they lie.
-    TileReader(const Samples& samples, Shape shape, Index capacity, bool padded = true)
+    TileReader(const Samples& samples, Shape shape, Index capacity)
         : data_(samples.data), order_(samples.order, data_.rows, samples.seed),
           outputs_(shape.outputs), x_stride_(padded_row(shape.inputs())),
           stride_(stride_for(capacity)), rows_(capacity), x_(capacity * x_stride_, T(0)),
           y_(outputs_ * stride_, T(0)) {
         for (Index s = 0; shape.bias && s < capacity; ++s) x_[s * x_stride_ + shape.dim] = 1;
-        if (!padded && samples.order == Order::cyclic && !shape.bias &&
-            shape.dim * sizeof(T) % 256 != 0)
+        // Rows may be read where they lie, unless they would collide in the cache.
+        if (samples.order == Order::cyclic && !shape.bias && shape.dim * sizeof(T) % 256 != 0)
             in_place_ = std::get<const T*>(std::pair(data_.x32, data_.x64));
     }
 
     static Index stride_for(Index capacity) { return round_up(capacity, 64 / sizeof(T)); }
-    Index x_size() const { return x_.size(); }
 
     Tile<T> read(std::uint64_t position, Index count) {
         order_.fill(position, count, rows_.data());
@@ -70,6 +68,10 @@ template <class T> class TileReader {
         for (Index s = 0; s < count; ++s) {
             const Stored* __restrict from = x + rows_[s] * dim;
             T* __restrict to = x_.data() + s * x_stride_;
+            if (dim >= 48) {
+                std::copy_n(from, dim, to);
+                continue;
+            }
             // Spelled out, since a call to memcpy costs more than a short row does.
             Index k = 0;
             for (; k + 4 <= dim; k += 4)

@@ -4,44 +4,52 @@
 
 namespace rhoflow {
 
-template <class T>
-Sweep<T>::Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
-                bool predicts, Change change)
-    : cloud_(cloud), loss_(samples.data.loss), batch_(batch), pull_(pull), predicts_(predicts),
-      change_(change), jets_(change == Change::none ? 1 : 2),
-      forward_(change == Change::none ? kernels_.stages : tangent_.stages),
-      backward_(change == Change::whole ? tangent_.stages : kernels_.stages),
-      plan_(plan_sweep(cloud, batch, pull != Pull::none, predicts, jets_)), scores_(plan_.chunks) {
-    const Index per_output = jets_ * cloud.shape.outputs * TileReader<T>::stride_for(plan_.tile);
-    const Index plane = jets_ * plan_.tile * cloud.block;
+template <class T> void Sweep<T>::prepare(bool two_slopes) {
+    plan_ = plan_sweep(cloud_, job_, two_slopes);
+    scores_.resize(plan_.chunks);
+    const Index per_output =
+        job_.jets() * cloud_.shape.outputs * TileReader<T>::stride_for(plan_.tile);
+    const Index plane = plan_.tile * cloud_.block, planes = job_.jets() * plane;
+    // A row of a block has 32 bits for its signs.
+    kept_step_ = plan_.bits ? ceil_divide(4 * plan_.tile, sizeof(T)) : plan_.keep * plane;
+    const Index kept_planes = plan_.bits ? 1 : job_.change == Change::whole ? 4 : 2;
+    // Without the inner layer's rows, which are then never written, it has to start from zero.
+    const auto velocities = [&](Index entries) {
+        return job_.pull == Pull::outer ? Buffer<T>(entries, T(0))
+                                        : Buffer<T>(job_.pull == Pull::all ? entries : 0);
+    };
+    const bool one_tile = job_.samples == plan_.tile;
+    std::vector<Worker> workers;
+    exchanges_.clear();
     for (int thread = 0; thread < plan_.threads; ++thread) {
-        workers_.push_back({TileReader<T>(samples, cloud.shape, plan_.tile, false),
-                            Buffer<T>(per_output), Buffer<T>(per_output),
-                            Buffer<T>(per_output * cloud.block / 2), Buffer<T>(2 * plane),
-                            Buffer<T>(plane), Buffer<T>(cloud.block_entries, T(0))});
+        workers.push_back(
+            {TileReader<T>(samples_, cloud_.shape, plan_.tile), Buffer<T>(per_output),
+             Buffer<T>(per_output), Buffer<T>(per_output * cloud_.block / 2), Buffer<T>(2 * planes),
+             Buffer<T>(plan_.sign_run ? (plan_.sign_run + 4) * plane : planes),
+             velocities(one_tile * std::max<Index>(plan_.sign_run, 1) * cloud_.block_entries)});
         if (thread == 0 || plan_.chunks > 1)
             exchanges_.push_back({Buffer<T>(2 * plan_.groups() * per_output),
-                                  Buffer<T>(plan_.keep ? 2 * cloud.blocks * plane : 0)});
+                                  Buffer<T>(kept_planes * cloud_.blocks * kept_step_)});
     }
-    // Without the inner layer's rows, which are then never written, it has to start from zero.
-    const Index entries = batch > plan_.tile ? plan_.chunks * cloud.theta.size() : 0;
-    if (pull == Pull::all) velocities_ = Buffer<T>(entries);
-    if (pull == Pull::outer) velocities_ = Buffer<T>(entries, T(0));
+    velocities_ = velocities(!one_tile * plan_.chunks * cloud_.theta.size());
+    workers_ = std::move(workers);
 }
 
 template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
+    if (workers_.empty()) prepare(request.activation.has_two_slopes());
     T escaped = 0;
     Model<T> model = cloud_.model(request.theta, request.activation.view(&escaped));
     model.direction = request.direction;
     if (request.weight) model.weight = request.weight;
+    const bool radial = request.activation.is_radial() && job_.pull == Pull::all;
     const auto finished = [&](Index block, T* velocity) {
-        kernels_.finish_radial(model, block, velocity);
+        (radial ? kernels_.finish_radial : kernels_.signs.finish)(model, block, velocity);
         given(block, velocity);
     };
-    const Sink sink = request.activation.is_radial() && pull_ == Pull::all ? Sink(finished) : given;
+    const Sink sink = radial || plan_.sign_run ? Sink(finished) : given;
     std::fill(scores_.begin(), scores_.end(), ChunkScore{});
 
-    const Index tiles = ceil_divide(ceil_divide(batch_, plan_.chunks), plan_.tile);
+    const Index tiles = ceil_divide(ceil_divide(job_.samples, plan_.chunks), plan_.tile);
     for (Index chunk = 0; chunk < plan_.chunks; chunk += plan_.slab_chunks)
         for (Index tile = 0; tile < tiles; tile += plan_.slab_tiles) {
             poll_interrupt();
@@ -49,13 +57,13 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
                      {tile, std::min(tiles, tile + plan_.slab_tiles)}, sink);
             check_slab(cloud_, request.activation, escaped, tile + plan_.slab_tiles >= tiles);
         }
-    if (plan_.chunks > 1 && pull_ != Pull::none) finish_chunks(sink);
+    if (plan_.chunks > 1 && job_.pull != Pull::none) finish_chunks(sink);
 
     Score total{};
     for (const Score& score : scores_)
         total = {total.loss + score.loss, total.correct + score.correct,
                  total.magnitude + score.magnitude};
-    const auto count = double(batch_);
+    const auto count = double(job_.samples);
     return {total.loss / count, total.correct / count, total.magnitude / count};
 }
 
@@ -79,16 +87,14 @@ void Sweep<T>::run_slab(const Model<T>& model, const Request& request, Range chu
 template <class T>
 void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
                          Team& team, Worker& worker, Exchange& exchange, Sink sink) {
-    const Range samples = piece_of(batch_, plan_.chunks, chunk);
+    const Range samples = piece_of(job_.samples, plan_.chunks, chunk);
     const Range groups = team.share(plan_.groups());
     const Index* starts = plan_.group_starts.data();
-    const Index plane = plan_.tile * cloud_.block, outputs = model.outputs;
-    const auto activity = [&](Index block) {
-        T* values = plan_.keep ? exchange.kept.data() + block * plane : worker.activity.data();
-        const Index apart = plan_.keep ? cloud_.blocks * plane : plane;
-        T* moves = values + (jets_ - 1) * 2 * apart;
-        return Activity<T>{values, values + apart, moves, moves + apart};
-    };
+    const Index outputs = model.outputs, jets = job_.jets();
+    const auto predict = plan_.bits  ? kernels_.signs.predict
+                         : jets == 1 ? kernels_.stages.predict
+                                     : tangent_.stages.predict;
+    const Loss loss = samples_.data.loss;
 
     for (Index number = tiles.begin; number < tiles.end; ++number) {
         const Index first = samples.begin + number * plan_.tile;
@@ -97,45 +103,73 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
             worker.reader.read(request.position + first, std::min(plan_.tile, samples.end - first));
 
         T* f = worker.predictions.data();
-        if (predicts_) {
+        if (job_.predicts) {
             // Two sets of partial sums alternate, so that one barrier for each tile is enough.
-            const Index per_group = jets_ * outputs * tile.stride;
+            const Index per_group = jets * outputs * tile.stride;
             T* partials = exchange.partials.data() + number % 2 * plan_.groups() * per_group;
             for (Index group = groups.begin; group < groups.end; ++group)
-                forward_.predict(model, tile, {starts[group], starts[group + 1]},
-                                 activity(starts[group]), plan_.keep ? plane : 0,
-                                 worker.sums.data(), partials + group * per_group);
+                predict(model, tile, {starts[group], starts[group + 1]},
+                        activity(starts[group], worker, exchange), kept_step_, worker.sums.data(),
+                        partials + group * per_group);
             team.barrier();
-            kernels_.reduce(tile, jets_ * outputs, partials, plan_.groups(), f);
+            kernels_.reduce(tile, jets * outputs, partials, plan_.groups(), f);
             if (cloud_.ranks) cloud_.ranks->sum(team, f, per_group);
         }
 
-        T* u = pull_ == Pull::none ? nullptr : worker.residuals.data();
-        const bool leads = predicts_ && team.rank() == 0;
-        const auto scale = T(1 / (cloud_.alpha * double(batch_)));
-        kernels_.residual(loss_, tile, outputs, f, scale, u, leads ? &scores_[chunk] : nullptr,
+        T* u = job_.pull == Pull::none ? nullptr : worker.residuals.data();
+        const bool leads = job_.predicts && team.rank() == 0;
+        const auto scale = T(1 / (cloud_.alpha * double(job_.samples)));
+        kernels_.residual(loss, tile, outputs, f, scale, u, leads ? &scores_[chunk] : nullptr,
                           request.with_loss);
-        const Index changes = (jets_ - 1) * outputs * tile.stride; // where they begin, in f and u
+        const Index changes = (jets - 1) * outputs * tile.stride; // where they begin, in f and u
         for (Index c = 0; leads && request.predictions && c < outputs; ++c)
             for (Index s = 0; s < tile.count; ++s)
                 request.predictions[(first + s) * outputs + c] = f[changes + c * tile.stride + s];
         if (!u) continue;
-        if (changes) tangent_.residual_change(loss_, tile, outputs, f, scale, u);
-        if (change_ == Change::through_residual) u += changes;
+        if (changes) tangent_.residual_change(loss, tile, outputs, f, scale, u);
+        if (job_.change == Change::through_residual) u += changes;
 
-        // Last block first: those are the ones still in the cache.
-        const bool finishes = plan_.chunks == 1 && first + tile.count == batch_;
-        for (Index block = starts[groups.end] - 1; block >= starts[groups.begin]; --block) {
-            T* velocity =
-                batch_ == plan_.tile
-                    ? worker.velocity.data()
-                    : &velocities_[(chunk * cloud_.blocks + block) * cloud_.block_entries];
-            if (!plan_.keep) backward_.reactivate(model, tile, block, activity(block));
-            backward_.pull_back(model, tile, block, activity(block), u, pull_ == Pull::all,
-                                number > 0, worker.delta.data(), velocity);
-            if (finishes) sink(block, velocity);
-        }
+        pull_back(model, tile, {starts[groups.begin], starts[groups.end]}, u,
+                  {chunk, number > 0, plan_.chunks == 1 && first + tile.count == job_.samples},
+                  worker, exchange, sink);
     }
+}
+
+template <class T>
+void Sweep<T>::pull_back(const Model<T>& model, const Tile<T>& tile, Range blocks, const T* u,
+                         Place place, Worker& worker, Exchange& exchange, Sink sink) {
+    const Stages<T>& stages = job_.change == Change::whole ? tangent_.stages : kernels_.stages;
+    const Index run = std::max<Index>(plan_.sign_run, 1), entries = cloud_.block_entries;
+    // Last block first: those are the ones still in the cache.
+    for (Index end = blocks.end; end > blocks.begin; end -= run) {
+        const Index first = std::max(end - run, blocks.begin);
+        const Activity<T> kept = activity(first, worker, exchange);
+        T* velocity = job_.samples == plan_.tile
+                          ? worker.velocity.data()
+                          : &velocities_[(place.chunk * cloud_.blocks + first) * entries];
+        if (plan_.sign_run) {
+            kernels_.signs.pull_back(model, tile, {first, end},
+                                     {kept.values, kept_step_, plan_.bits}, u, place.adds,
+                                     worker.delta.data(), velocity);
+        } else {
+            if (!plan_.keep) stages.reactivate(model, tile, first, kept);
+            stages.pull_back(model, tile, first, kept, u, job_.pull == Pull::all, place.adds,
+                             worker.delta.data(), velocity);
+        }
+        for (Index block = first; place.finishes && block < end; ++block)
+            sink(block, velocity + (block - first) * entries);
+    }
+}
+
+template <class T>
+Activity<T> Sweep<T>::activity(Index block, Worker& worker, Exchange& exchange) const {
+    const Index plane = plan_.tile * cloud_.block, apart = cloud_.blocks * kept_step_;
+    T *own = worker.activity.data(), *moves = own + (job_.jets() - 1) * 2 * plane;
+    if (!plan_.keep) return {own, own + plane, moves, moves + plane};
+    T* values = exchange.kept.data() + block * kept_step_;
+    if (job_.change != Change::whole)
+        return {values, values + !plan_.bits * apart, moves, moves + plane};
+    return {values, values + apart, values + 2 * apart, values + 3 * apart, true};
 }
 
 template <class T> void Sweep<T>::finish_chunks(Sink sink) {

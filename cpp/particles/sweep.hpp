@@ -7,13 +7,6 @@
 
 namespace rhoflow {
 
-// Which velocities a sweep works out.
-enum class Pull { none, outer, all };
-
-// Whether it works out instead how predictions and velocities change along a direction. A velocity
-// changes through the residual, which gives the Fisher matrix, and through the particle's own move.
-enum class Change { none, through_residual, whole };
-
 template <class T> class Sweep {
   public:
     // Gets each block's finished velocity, [row][lane], on the thread that owns the block. It may
@@ -30,11 +23,11 @@ template <class T> class Sweep {
         const T* direction = nullptr; // packed, as theta is
     };
 
-    // A residual that does not depend on the predictions, the correlation loss's, can do without.
     Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
-          bool predicts = true, Change change = Change::none);
+          bool predicts = true, Change change = Change::none)
+        : cloud_(cloud), samples_(samples), job_{batch, pull, predicts, change} {}
 
-    // Both return means over the batch.
+    // Both return means over the batch. The activation is of one kind in every run.
     Score run(const Request& request, Sink sink);
     Score run(const Request& request) {
         return run(request, [](Index, T*) {});
@@ -51,24 +44,29 @@ template <class T> class Sweep {
         Buffer<T> partials, kept;
     };
     struct alignas(alignment) ChunkScore : Score {};
+    // A tile's chunk; whether it adds to earlier tiles' velocities; and whether it finishes them.
+    struct Place {
+        Index chunk;
+        bool adds, finishes;
+    };
 
+    void prepare(bool two_slopes);
     void run_slab(const Model<T>& model, const Request& request, Range chunks, Range tiles,
                   Sink sink);
     void run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
                    Team& team, Worker& worker, Exchange& exchange, Sink sink);
+    void pull_back(const Model<T>& model, const Tile<T>& tile, Range blocks, const T* u,
+                   Place place, Worker& worker, Exchange& exchange, Sink sink);
+    Activity<T> activity(Index block, Worker& worker, Exchange& exchange) const;
     void finish_chunks(Sink sink);
 
     const Kernels<T>& kernels_ = kernels<T>();
     const TangentKernels<T>& tangent_ = in_precision<T>(instruction_set().tangent);
     const Cloud<T>& cloud_;
-    const Loss loss_;
-    const Index batch_;
-    const Pull pull_;
-    const bool predicts_;
-    const Change change_;
-    const Index jets_; // each output's value, and perhaps its change
-    const Stages<T>&forward_, &backward_;
-    const Plan plan_;
+    const Samples samples_;
+    const Job job_;
+    Plan plan_{};
+    Index kept_step_ = 0; // from block to block
     std::vector<Worker> workers_;
     std::vector<Exchange> exchanges_;
     std::vector<ChunkScore> scores_;

@@ -10,7 +10,8 @@
 namespace rhoflow {
 
 // What to do with a patch and the entries of a matrix that it covers.
-enum class Merge { assign, add, scale, read };
+// `stream` assigns to entries that will not be read soon.
+enum class Merge { assign, stream, add, scale, read };
 
 template <class T> struct Window {
     T* corner;

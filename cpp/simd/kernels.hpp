@@ -81,8 +81,9 @@ template <class T> struct Tile {
 template <class T> struct Activity {
     T* values;
     T* slopes;
-    T* moves = nullptr; // along a direction: the change in z,
-    T* bends = nullptr; // and that in the slope
+    T* moves = nullptr;         // along a direction: the change in z,
+    T* bends = nullptr;         // and that in the slope
+    bool keeps_changes = false; // if not, each block's overwrite the last one's
 };
 
 // Sums over samples.
@@ -121,14 +122,15 @@ template <class T> struct Online {
     const Index* group_starts;
     Index groups;
     Range own_groups;
-    T* trail; // tile.count + outputs + 3 rows for each block
+    bool products; // w is updated once, at the end
+    T* trail;      // for each block: two rows, those updated at each step, and one for each product
     Index trail_step;
     T* partials; // the groups' shares of a prediction, [group][output]
     void (*exchange)(void* port, T* partials); // brings in the others'; null if there are none
     void* port;
     T limit; // a larger prediction is a blow-up
 };
-inline constexpr Index most_online_steps = 16;
+inline constexpr Index most_online_steps = 16, most_direct_inputs = 10;
 
 // The sources of a Hermite series; see series.hpp.
 template <class T> struct Series {
@@ -149,12 +151,28 @@ template <class T> struct Stages {
                       bool inner, bool accumulate, T* scratch, T* velocity);
 };
 
+// Some blocks' activations, `step` apart, or just their signs.
+template <class T> struct KeptSigns {
+    const T* first;
+    Index step;
+    bool as_bits;
+};
+
+// Those for a slope that has two values; see signs.hpp. They are null where they would not pay.
+template <class T> struct SignStages {
+    decltype(Stages<T>::predict) predict;
+    void (*pull_back)(const Model<T>&, const Tile<T>&, Range blocks, KeptSigns<T>, const T* u,
+                      bool accumulate, T* scratch, T* velocities);
+    void (*finish)(const Model<T>&, Index block, T* velocity);
+};
+
 template <class T> struct Kernels {
     Index block; // particles in a block
     Index pass;  // samples that the multiply takes at once
 
     // The tile kernel; see tile.hpp.
     Stages<T> stages;
+    SignStages<T> signs;
     void (*reduce)(const Tile<T>&, Index outputs, const T* partials, Index groups, T* f);
     void (*residual)(Loss, const Tile<T>&, Index outputs, const T* f, T scale, T* u, Score*,
                      bool with_loss);

@@ -6,7 +6,9 @@
 namespace rhoflow::RHOFLOW_ISA {
 
 // Where entry (row, k) of the scalar matrix lies: [row * stride + k] or [k * stride + row].
-enum class Layout { by_rows, by_columns };
+// `by_patterns` has a vector in each place of `by_columns`, and the block holds lane numbers: a
+// term is then that lane of the vector, not a product. Its rows must fit one pass.
+enum class Layout { by_rows, by_columns, by_patterns };
 
 // What a caller may know that makes a product cheaper.
 struct Hints {
@@ -35,11 +37,18 @@ RHOFLOW_INLINE void multiply_pass(const T* scalars, Index stride, Index depth, c
         __builtin_prefetch(reinterpret_cast<const void*>(ahead += pace), 0, 2);
         RHOFLOW_UNROLL
         for (int row = 0; row < Rows; ++row) {
-            const V scalar(
-                scalars[layout == Layout::by_rows ? row * stride + k : k * stride + row]);
+            const Index at = layout == Layout::by_rows ? row * stride + k : k * stride + row;
             RHOFLOW_UNROLL
-            for (int half = 0; half < Halves; ++half)
-                sums[way][row][half] = fma(scalar, terms[half], sums[way][row][half]);
+            for (int half = 0; half < Halves; ++half) {
+                V& sum = sums[way][row][half];
+                if constexpr (layout == Layout::by_patterns) {
+                    using Lane = xsimd::as_unsigned_integer_t<T>;
+                    sum += swizzle(load(scalars + at * lanes<T>),
+                                   xsimd::bitwise_cast<Lane>(terms[half]));
+                } else {
+                    sum = fma(V(scalars[at]), terms[half], sum);
+                }
+            }
         }
     };
     Index k = 0;

@@ -50,7 +50,7 @@ void merge(Merge how, T* patch, Index depth, const Window<Entry> window, T gain,
             std::size_t at = 0;
             for (; at + L <= columns; at += L) body(part(at), entries + at);
             if (at == columns) continue;
-            Entry rest[L] = {};
+            alignas(64) Entry rest[L] = {};
             for (std::size_t i = at; i < columns; ++i) rest[i - at] = entries[i];
             body(part(at), rest);
             for (std::size_t i = at; how != Merge::read && i < columns; ++i)
@@ -58,6 +58,12 @@ void merge(Merge how, T* patch, Index depth, const Window<Entry> window, T gain,
         }
     };
     switch (how) {
+    case Merge::stream:
+        if constexpr (std::is_same_v<T, Entry>) {
+            if ((window.stride | window.columns) * sizeof(T) % 64 == 0)
+                return each([](T* part, T* to) { stream(to, load(part)); }), end_streaming();
+        }
+        [[fallthrough]];
     case Merge::assign: return each([](T* part, Entry* to) { load(part).store_unaligned(to); });
     case Merge::read:
         return each([](T* part, Entry* from) { store(part, V::load_unaligned(from)); });

@@ -95,8 +95,11 @@ RHOFLOW_INLINE void sum_blocks(Index channels, const Tile<T>& tile, Range blocks
         for (Index s = 0; s < tile.count; ++s)
             store(sums + (channel * tile.stride + s) * L, zero<T>());
 
-    for (Index block = blocks.begin, at = 0; block < blocks.end; ++block, at += activity_step)
-        add_block(block, {kept.values + at, kept.slopes + at, kept.moves + at, kept.bends + at});
+    for (Index block = blocks.begin; block < blocks.end; ++block) {
+        add_block(block, kept);
+        kept.values += activity_step, kept.slopes += activity_step;
+        if (kept.keeps_changes) kept.moves += activity_step, kept.bends += activity_step;
+    }
 
     for (Index channel = 0; channel < channels; ++channel) {
         const auto* rows = reinterpret_cast<const Vector<T>*>(sums) + channel * tile.stride;

@@ -48,6 +48,23 @@ template <class T> RHOFLOW_INLINE Vector<T> load(const T* from) {
 }
 template <class T> RHOFLOW_INLINE void store(T* to, Vector<T> value) { value.store_aligned(to); }
 
+// Past the caches, which spares reading the line first. `end_streaming` must follow.
+template <class T> RHOFLOW_INLINE void stream(T* to, Vector<T> value) {
+    const auto bits = xsimd::bitwise_cast<float>(value);
+#if XSIMD_WITH_AVX512F
+    _mm512_stream_ps(reinterpret_cast<float*>(to), bits);
+#elif XSIMD_WITH_AVX
+    _mm256_stream_ps(reinterpret_cast<float*>(to), bits);
+#else
+    store(to, xsimd::bitwise_cast<T>(bits));
+#endif
+}
+RHOFLOW_INLINE void end_streaming() {
+#if XSIMD_WITH_AVX
+    _mm_sfence();
+#endif
+}
+
 template <class T> RHOFLOW_INLINE Both<Vector<T>> load_row(const T* from) {
     return {load(from), load(from + lanes<T>)};
 }

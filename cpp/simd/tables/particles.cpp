@@ -6,7 +6,7 @@
 #include "simd/natural_kernels.hpp"
 #include "simd/online.hpp"
 #include "simd/series.hpp"
-#include "simd/tile.hpp"
+#include "simd/signs.hpp"
 
 #define RHOFLOW_QUOTE(name) #name
 #define RHOFLOW_NAME(name) RHOFLOW_QUOTE(name)
@@ -18,6 +18,7 @@ constexpr Kernels<T> kernels{
     .block = block_size<T>,
     .pass = pass_rows,
     .stages = {predict<T>, reactivate<T>, pull_back<T>},
+    .signs = sign_stages<T>(),
     .reduce = reduce<T>,
     .residual = residual<T>,
     .finish_radial = finish_radial<T>,
