@@ -23,7 +23,8 @@ class Homogeneous:
         leak, other_leak = LEAKS[str(targets.sigma)], LEAKS[str(sources.sigma)]
         weights = (1 - leak) * (1 - other_leak) * other_s * sources.weights
         value, turning = _sums("_arc_cosine", e, a, other_e, weights)
-        along_w = turning + (dots(a, value) - dots(turning, e)) * e
+        along_w = (dots(a, value) - dots(turning, e)) * e
+        along_w += turning
         along_w[s[:, 0] == 0] = 0
         value *= s
         if leak or other_leak:

@@ -32,6 +32,20 @@ def pull(targets: Units, sources: Units | Link, variances: Floats, *, bias: bool
     return found if white is targets else found._replace(w=found.w * np.sqrt(variances))
 
 
+def pull_of_difference(
+    targets: Units, plus: Units | Link, minus: Units, variances: Floats, *, bias: bool
+) -> Pull:
+    """In one pass if both have one closed form. A joint series would be as long as the longer."""
+    if isinstance(plus, Units) and plus.sigma is minus.sigma and plus.sigma.ridge:
+        routes = [_route(targets, sources, bias=bias) for sources in (plus, minus)]
+        if series not in routes:
+            parts = (plus.w, minus.w), (plus.b, minus.b), (plus.weights, -minus.weights)
+            w, b, weights = map(np.concatenate, parts)
+            return pull(targets, Units(plus.sigma, w, b, weights), variances, bias=bias)
+    first, second = (pull(targets, sources, variances, bias=bias) for sources in (plus, minus))
+    return Pull(*(one - other for one, other in zip(first, second, strict=True)))
+
+
 def matrix(left: Units, right: Units, variances: Floats) -> Floats:
     if isinstance(left.sigma, Radial):
         return _radial_pair(left, right, variances).matrix(left, right)

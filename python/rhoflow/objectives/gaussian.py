@@ -74,10 +74,10 @@ class GaussianObjective(Objective):
         targets = net._moved_to(theta.view())
         units, bias = self._units(targets, net.dtype), net.b is not None and "b" in net.trainable
         units = units._replace(blur=blur)
-        pulled = np.column_stack(self._pull(units, None, bias=bias))
-        if self.data.loss == "square" and net.mass.any():
-            pulled -= np.column_stack(self._pull(units, self._sources(net, net.dtype), bias=bias))
-        return self._as_velocity(net, pulled)
+        feels_itself = self.data.loss == "square" and net.mass.any()
+        own = self._sources(net, net.dtype) if feels_itself else None
+        pulled = self._pull(units, None, bias=bias, less=own)
+        return self._as_velocity(net, np.column_stack(pulled[: 2 + net.has_bias]))
 
     def velocity_change(self, net: Network, *, whole: bool) -> Linear:
         units, weight = self._units(net, np.float64), net.alpha * net.mass[:, None]
@@ -104,12 +104,12 @@ class GaussianObjective(Objective):
         return change
 
     def _as_velocity(self, net: Network, pulled: Floats) -> Floats:
-        """From a pull, which has a column for b in any case."""
+        """From a pull, which may have a column for b that `net` lacks."""
         if self.axes is not None:
             columns = net._columns["w"]
             pulled[:, columns] = _core.product(pulled[:, columns], self.axes.T)
         pulled /= net.alpha
-        return pulled[:, : net.theta.shape[1]].astype(net.dtype, order="C")
+        return pulled[:, : net.theta.shape[1]].astype(net.dtype, order="C", copy=False)
 
     def features(self, net: Network) -> Floats:
         return net._predict(self.data._probe.X)
@@ -124,12 +124,18 @@ class GaussianObjective(Objective):
         total[...] = sum(terms[1:], terms[0])
         return total
 
-    def _pull(self, units: Units, sources: Units | None, *, bias: bool) -> Pull:
-        """From these sources, or else from the labels."""
+    def _pull(
+        self, units: Units, sources: Units | None, *, bias: bool, less: Units | None = None
+    ) -> Pull:
+        """From these sources, or else from the labels; and perhaps `less` that from others."""
         pulls = []
         for probability, variances, target in self.components:
             other = sources or self._labels(target, units.w.dtype)
-            found = pairs.pull(units, other, variances, bias=bias)
+            found = (
+                pairs.pull(units, other, variances, bias=bias)
+                if less is None
+                else pairs.pull_of_difference(units, other, less, variances, bias=bias)
+            )
             pulls.append(
                 found if probability == 1 else Pull(*(probability * part for part in found))
             )
