@@ -10,7 +10,8 @@ PACKAGE = Path(rf.__file__).parent
 # From the bottom up, as in docs/code.md.
 LAYERS = [
     "_core _checks _arrays _differences _immutable _mapped _native runtime progress schedules",
-    "activations parts labels network infinite dataset datasets populations pytorch",
+    "pytorch",
+    "activations parts labels network infinite dataset datasets populations sequential",
     "saving ranks run entropy distances operators",
     "gaussian jacobian objectives",
     "kernels curvature quantities optimality",
@@ -21,7 +22,7 @@ LAYERS = [
     "sweeps tables plot estimators studies cli __main__",
 ]
 # Methods that are shorthand for a function above them.
-SHORTHANDS = {("network", "pytorch"), ("run", "plot")}
+SHORTHANDS = {("network", "sequential"), ("run", "plot")}
 
 
 def name_of(file):

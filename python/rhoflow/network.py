@@ -178,7 +178,7 @@ class Network(Immutable):
         A step ε of `sgd` is torch's SGD on L with lr = εN/α² for the first layer and ε/N for the
         last.
         """
-        from .pytorch import to_torch
+        from .sequential import to_torch
 
         return to_torch(self)
 
@@ -189,7 +189,7 @@ class Network(Immutable):
         By default α = N, where both layers have lr = ε/N. A bias in the last layer becomes one more
         unit, with w = 0.
         """
-        from .pytorch import from_torch
+        from .sequential import from_torch
 
         return from_torch(module, alpha)
 

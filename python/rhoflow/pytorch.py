@@ -1,4 +1,7 @@
-"""Activations as torch's modules, and back. This module imports torch."""
+"""Activations as torch's modules, and back. It imports torch.
+
+A pickled model names the classes here, so they keep this home.
+"""
 
 import copy
 import math
@@ -7,9 +10,6 @@ from typing import Any
 
 import torch
 from torch import nn
-
-from .base import NAMED, Activation
-from .fitted import Fitted
 
 
 class Erf(nn.Module):
@@ -48,19 +48,21 @@ class _OfArrays:
         return self.module(torch.tensor(z)).detach().numpy()
 
 
-def as_activation(module: Any) -> Activation:
+def as_activation(module: Any) -> str | _OfArrays:
+    """Its name, or else a function of arrays."""
     if any(parameter.numel() > 1 for parameter in module.parameters()):
         raise TypeError(f"the activation must be one function for all units, and {module!r} is not")
     shown = repr(module).replace(", inplace=True", "").replace("inplace=True", "")
     for name, make in _MODULES.items():
         if type(module) is type(make()) and shown == repr(make()):
-            return NAMED[name]
-    return Fitted(_OfArrays(module))
+            return name
+    return _OfArrays(module)
 
 
-def as_module(sigma: Activation) -> nn.Module:
-    if isinstance(sigma, Fitted) and isinstance(sigma.function, _OfArrays):
-        return copy.deepcopy(sigma.function.module)
+def as_module(sigma: Any) -> nn.Module:
+    if isinstance(getattr(sigma, "function", None), _OfArrays):
+        module: nn.Module = sigma.function.module
+        return copy.deepcopy(module)
     if isinstance(sigma, str) and sigma in _MODULES:
         return _MODULES[sigma]()
     raise TypeError(

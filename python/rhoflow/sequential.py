@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 from . import _checks as check
-from .activations.modules import as_activation, as_module
+from .activations import activation
 from .network import Network, checked_network
+from .pytorch import as_module
 
 
 def to_torch(net: Network) -> nn.Sequential:
@@ -36,7 +37,7 @@ def from_torch(module: Any, alpha: float | None) -> Network:
     first, middle, last = layers
     parts = {"a": last.weight, "w": first.weight, "b": first.bias}
     trainable = [name for name, part in parts.items() if part is not None and part.requires_grad]
-    sigma = as_activation(middle)
+    sigma = activation(middle)
     w, outer = check.floats("w", first.weight.cpu()), check.floats("a", last.weight.cpu()).T
     b = None if first.bias is None else check.floats("b", first.bias.cpu())
     if last.bias is not None and last.bias.any():  # one more unit, which is constant

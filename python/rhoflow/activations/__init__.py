@@ -36,9 +36,9 @@ def activation(sigma: ActivationLike) -> Activation:
     if isinstance(sigma, str):
         return NAMED[check.one_of("activation", sigma, NAMED)]
     if hasattr(sigma, "state_dict"):  # a module of torch's
-        from .modules import as_activation
+        from ..pytorch import as_activation
 
-        return as_activation(sigma)
+        return activation(as_activation(sigma))
     if callable(sigma):
         return Fitted(sigma)
     raise TypeError(f"activation must be a name or a function, not {sigma!r}")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _core
+from .._arrays import thinned
 from .._checks import Floats
 from .._native import sized
 from ..activations import FitError
@@ -130,7 +131,7 @@ class Walkers(FixedStepper[Floats]):
 
     def _curvatures(self, particles: Floats, t: float) -> Floats:
         """Of the restoring force at some of them, by power iteration on differences."""
-        x = particles[:: -(-len(particles) // 256)].astype(float)
+        x = thinned(particles, 256).astype(float)
         field = self.energy.potential + self.energy.force
         size = 1e-4 * (np.abs(x).max() or 1)
         direction = np.random.default_rng(0).normal(size=x.shape)

@@ -17,9 +17,9 @@ from .call import Call
 from .driver import drive
 from .flow_settings import FlowSettings
 from .flow_stepper import FlowStepper
-from .networks import measurements
 from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
+from .scores import measurements
 from .span import in_span, span_pays
 
 

@@ -22,8 +22,8 @@ from .call import Call
 from .clock import Clock
 from .driver import drive
 from .kernel_steppers import SolvedStepper, integrated
-from .networks import Scorer, matching_test, pieces_of, pooled, with_test
 from .records import DEFAULT_RECORDS, Observers, record_times
+from .scores import Scorer, matching_test, pieces_of, pooled, with_test
 from .stepper import Stepper
 
 

@@ -16,8 +16,8 @@ from ..saving.archive import PathLike
 from ..schedules import OfTime
 from .call import Call
 from .driver import drive
-from .networks import measurements
 from .records import Observers
+from .scores import measurements
 from .sgd_settings import SgdSettings
 from .sgd_stepper import stepper_for
 from .step_size import default_step, round_down

@@ -17,7 +17,7 @@ from ..objectives import Data, objective_of
 from ..run import Run, ToleranceError
 from .call import Call
 from .flow import FlowOptions, gradient_flow
-from .networks import measurements
+from .scores import measurements
 
 _COPIES = 8
 _STUDENT_T = 3.5  # its 99% point, for 7 degrees of freedom

@@ -16,9 +16,9 @@ from ..saving.archive import PathLike
 from ..schedules import OfTime
 from .call import Call
 from .driver import drive
-from .networks import measurements
 from .optimizers import Adam, Momentum
 from .records import DEFAULT_RECORDS, Observers
+from .scores import measurements
 from .sgd_settings import SgdSettings
 from .sgd_stepper import stepper_for
 

@@ -15,6 +15,7 @@ from ..ranks.exchange import Ranks
 from .call import Call
 from .fixed_steps import MOST_STEPS, FixedStepper
 from .rounding import check_rounding
+from .scores import loss_scale
 from .sgd_settings import SgdSettings
 from .step_size import default_step, round_down
 
@@ -61,12 +62,10 @@ class SgdStepper(FixedStepper[Network]):
         return {"steps": steps, "evaluations": steps, "step": self.step, "seed": seed}
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        # Noise may heat a run a long way. From a start at the optimum, so may rounding.
+        # Noise may heat a run a long way.
         factor = 1e12 if self.settings.noisy else 1e4
         runs_up = self.settings.data.loss != "correlation"
-        return runs_up and last_loss > factor * max(
-            first_loss, self.settings.data._probe._target_scale**2, 1e-12
-        )
+        return runs_up and last_loss > factor * loss_scale(self.settings.data, first_loss)
 
     def advice(self) -> str:
         if self.settings.data.loss == "correlation":

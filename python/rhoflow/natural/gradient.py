@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as check
-from ..dataset import Dataset
+from .._arrays import thinned
 from ..dynamics.call import Call
 from ..dynamics.driver import drive
-from ..dynamics.networks import measurements
 from ..dynamics.records import DEFAULT_RECORDS, Observers
+from ..dynamics.scores import measurements
 from ..dynamics.step_size import round_down
 from ..dynamics.stepper import Stepper
 from ..network import Network
@@ -20,7 +20,7 @@ from ..objectives import Data, objective_of
 from ..quantities import loss
 from ..run import Run
 from ..saving.archive import PathLike
-from ..schedules import OfTime, TimeFunction
+from ..schedules import OfTime, schedule_of
 from .optimiser import Optimiser
 from .problem import check_network, kernel_scale
 from .solvers import Solver
@@ -93,7 +93,7 @@ def natural_gradient(
         else check.integer("batch", batch, most=1 if method == "adaptive" else 2**31)
     )
     sampled = batch is not None or method == "adaptive"
-    size = net.width * int(net._by_column(net._rates()).sum())
+    size = net.width * int(net._moving.sum())
     check_network(net, data)
     check_method(net, None if sampled else data, method)
     if not sampled:
@@ -134,7 +134,7 @@ def natural_gradient(
         check.non_negative("t", t),
         default if step is None else check.positive("step", step),
         _default_damping(net, data, scale) if damping is None else damping,
-        TimeFunction("schedule", 1.0 if schedule is None else schedule),
+        schedule_of(schedule),
         call.seed(),
     )
     stepper = (
@@ -149,8 +149,7 @@ def natural_gradient(
 
 def _default_damping(net: Network, data: Data, scale: float) -> float:
     """A step can be |u|/(α√δ) long; its square must not outdo the residual u that it removes."""
-    rows = data if isinstance(data, Dataset) else data._probe
-    rows = rows._rows(np.arange(0, len(rows), -(-len(rows) // 256)))
+    rows = data._probe._rows(thinned(np.arange(len(data._probe)), 256))
     residual = math.sqrt(2 * loss(net, rows)) if data.loss == "square" else 1.0
     inputs = math.sqrt(np.square(rows.X, dtype=float).sum(axis=1).mean() + net.has_bias)
     return round_down(max(scale, any(net._rates()[1:]) * residual * inputs / net.alpha) / 100)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._arrays import rms
 from .._checks import Floats
 from ..activations import FitError, Unit
-from ..dataset import Dataset
 from ..dynamics.stepper import Finished, Stepper
 from ..network import Network
 from ..objectives import Data, objective_of
@@ -102,7 +102,7 @@ class Optimiser(Stepper[Network]):
         """The same function with a in other units, and the unit of each column of theta."""
         net, unit = self.net, 1.0
         if "a" in net.trainable:
-            size = max(math.sqrt(np.square(net.a).mean()), self.objective.scale / net.alpha)
+            size = max(rms(net.a), self.objective.scale / net.alpha)
             unit = 2.0 ** round(math.log2(size))
         units = net._by_column((unit, 1.0, 1.0))
         balanced = net._moved_to(net.theta / units)
@@ -181,7 +181,6 @@ class Optimiser(Stepper[Network]):
 
 def _variance(data: Data, scale: float) -> float:
     """Of the targets, but no less than their rounding leaves room for."""
-    rows = data if isinstance(data, Dataset) else data._probe
     if data.loss != "square":
         return 1.0
-    return max(float(rows.y.var(axis=0, dtype=float).mean()), 1e-16 * scale**2)
+    return max(float(data._probe.y.var(axis=0, dtype=float).mean()), 1e-16 * scale**2)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._arrays import bands
 from .._checks import Floats
 from ..dataset import Dataset
 from ..jacobian import inner_gradients, pull_back, with_ones
@@ -31,7 +32,7 @@ class Problem:
         self.rows: Dataset | None = (
             getattr(self.objective, "data", None) if self.objective.rows else None
         )
-        self.moving, self.roots = net._by_column(net._rates()) > 0, np.sqrt(net.mass)[:, None]
+        self.moving, self.roots = net._moving, np.sqrt(net.mass)[:, None]
         self.size = net.width * int(self.moving.sum())
         self.chosen: NDArray[np.intp] | None = None
 
@@ -118,7 +119,7 @@ class Problem:
         per_row = self.net.theta.size if not self.net.activation.ridge else 2 * self.net.width
         count = max(_ENTRIES_AT_ONCE // per_row // (self.net.outputs or 1), 256)
         rows = np.arange(len(self.X)) if self.chosen is None else self.chosen
-        parts = (self._factors(rows[first : first + count]) for first in range(0, len(rows), count))
+        parts = (self._factors(rows[band]) for band in bands(len(rows), count))
         matrix = _core.fisher_matrix(*next(parts))
         for factors in parts:
             matrix += _core.fisher_matrix(*factors)
@@ -181,7 +182,7 @@ def check_network(net: Network, data: Data) -> None:
 
 def kernel_scale(net: Network, data: Data) -> float:
     """The mean of H(x, x) over a few rows, which is about the trace of S."""
-    rows = data if isinstance(data, Dataset) else data._probe
+    rows = data._probe
     X = rows.X[:: -(-len(rows) * (net.outputs or 1) // 64)].astype(float)
     scale = float(FiniteKernel(net, net._rates()).matrix(X, X).diagonal().mean())
     if not np.isfinite(scale):

@@ -11,6 +11,7 @@ from .._checks import Floats
 from ..activations import FitError
 from ..dataset import Dataset
 from ..dynamics.fixed_steps import FixedStepper
+from ..dynamics.scores import loss_scale
 from ..dynamics.step_size import round_down
 from ..network import Network
 from ..objectives import Data
@@ -38,8 +39,7 @@ class Settings(NamedTuple):
             return data._rows(
                 np.random.default_rng([self.seed, number]).integers(len(data), size=count)
             )
-        rows = data._block(count, self.seed, number)
-        return rows._labelled_like(data._fixed, self.net)
+        return data._labelled(data._block(count, self.seed, number), self.net)
 
 
 class _NaturalStepper(FixedStepper[Network]):
@@ -60,9 +60,7 @@ class _NaturalStepper(FixedStepper[Network]):
         }
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        data = self.settings.data
-        scale = (data if isinstance(data, Dataset) else data._probe)._target_scale
-        return last_loss > 1e4 * max(first_loss, scale**2, 1e-12)
+        return last_loss > 1e4 * loss_scale(self.settings.data, first_loss)
 
     def advice(self) -> str:
         return (
