@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "parallel/wavefront.hpp"
+
 namespace rhoflow {
 
 namespace {
@@ -155,6 +157,10 @@ bool Generator::apply(const Series& series) {
     // A barrier costs about a quarter of what starting a thread does.
     const int threads = threads_for(4 * work, grid.rows());
 
+    // As many passes go together as keep their rows in half a mebibyte.
+    const Index lag = grid.dim == 3 ? grid.shape[1] : 1;
+    const Index depth = std::clamp<Index>((1 << 16) / (lag * stride_ * (4 + 2 * grid.dim)), 2, 8);
+
     double growth = 1; // of the terms, in L1
     for (Index done = 0; series.tails[done + 1] * growth > negligible;) {
         if (done + 2 >= count) return false;
@@ -166,32 +172,19 @@ bool Generator::apply(const Series& series) {
             end += 2;
         poll_interrupt();
         run_team(threads, work * double(end - done), [&](Team& team) {
-            const auto pass = [&](Index k, Index first, Index last) {
+            const auto pass = [&](Index k, Range rows) {
                 const bool doubled = series.chebyshev && k > 1;
                 grid_kernels().pass(stencil,
                                     {terms[(k + 1) % 2], terms[k % 2], change,
                                      k % 2 ? nullptr : sum, double(doubled),
                                      (1 + doubled) / fastest_, series.tails[k - 1],
                                      series.tails[k]},
-                                    {first, last});
+                                    rows);
             };
-            // Two passes go together, the second `lag` rows behind the first, while those rows are
-            // in the cache. The rows next to another thread's wait for it.
-            const auto [first, last] = team.share(grid.rows());
-            const Index lag = grid.dim == 3 ? grid.shape[1] : 1, run = ceil_divide(512, length);
-            for (Index k = done + 1; k < end; k += 2) {
-                const Index inner = std::min(first + lag, last);
-                Index behind = inner;
-                for (Index row = first; row < last; row += run) {
-                    const Index reached = std::min(row + run, last);
-                    pass(k, row, reached);
-                    if (reached - lag > behind)
-                        pass(k + 1, behind, reached - lag), behind = reached - lag;
-                }
-                team.barrier();
-                pass(k + 1, first, inner), pass(k + 1, behind, last);
-                team.barrier();
-            }
+            for (Index k = done + 1; k <= end; k += depth)
+                wavefront(team, grid.rows(), std::min(depth, end + 1 - k), lag,
+                          ceil_divide(512, length),
+                          [&](Index later, Range rows) { pass(k + later, rows); });
         });
         passes += end - done, done = end;
         if (!series.chebyshev) continue;

@@ -27,30 +27,35 @@ inline void add_rates(const double* rises, Index count, double temperature, doub
 // A face's flux is worked out alike from both of its sides, so mass is kept to rounding.
 template <int Dim, bool Sums> void pass_rows_of(const Stencil s, const Pass p, Range rows) {
     using V = Vector<double>;
+    constexpr Index L = lanes<double>;
     const Index length = s.shape[2], apart[2] = {s.shape[1] * s.stride, s.stride};
     const V keep(p.keep), gain(p.gain), before(p.before), after(p.after);
     for (Index row = rows.begin; row < rows.end; ++row) {
         const Index first = row * s.stride,
                     place[2] = {Dim > 2 ? row / s.shape[1] : 0, Dim > 2 ? row % s.shape[1] : row};
-        Index below[3] = {0, 0, -1}, above[3] = {0, 0, 1};
+        Index below[2] = {}, above[2] = {};
         for (int axis = 3 - Dim; axis < 2; ++axis) {
             below[axis] = (place[axis] == 0 ? s.shape[axis] - 1 : -1) * apart[axis];
             above[axis] = (place[axis] == s.shape[axis] - 1 ? 1 - s.shape[axis] : 1) * apart[axis];
         }
-        for (Index at = first; at < first + length; at += lanes<double>) {
-            const V here = load(p.now + at), old = load(p.change + at);
+        const auto flux = [&](int axis, Index face, V lower, V upper) RHOFLOW_INLINE_LAMBDA {
+            return fms(load(s.up[axis] + face), lower, load(s.down[axis] + face) * upper);
+        };
+        // Along a row, neighbours come from registers: a load across two cache lines costs double.
+        V next = load(p.now + first), behind = load(p.now + first - L);
+        behind = flux(2, first - L, behind, straddle<1>(behind, next));
+        for (Index at = first; at < first + length; at += L) {
+            const V here = next, old = load(p.change + at);
+            next = load(p.now + at + L);
             V inflow = zero<double>();
             RHOFLOW_UNROLL
-            for (int axis = 3 - Dim; axis < 3; ++axis) {
+            for (int axis = 3 - Dim; axis < 2; ++axis) {
                 const Index low = at + below[axis];
-                const V in =
-                    fms(V::load_unaligned(s.up[axis] + low), V::load_unaligned(p.now + low),
-                        V::load_unaligned(s.down[axis] + low) * here);
-                const V out =
-                    fms(load(s.up[axis] + at), here,
-                        load(s.down[axis] + at) * V::load_unaligned(p.now + at + above[axis]));
-                inflow += in - out;
+                inflow += flux(axis, low, load(p.now + low), here) -
+                          flux(axis, at, here, load(p.now + at + above[axis]));
             }
+            const V out = flux(2, at, here, straddle<1>(here, next));
+            inflow += straddle<L - 1>(behind, out) - out, behind = out;
             const V change = fma(gain, inflow, keep * old);
             store(p.change + at, change), store(p.next + at, here + change);
             if (Sums) store(p.sum + at, load(p.sum + at) + fma(before, old, after * change));

@@ -89,6 +89,16 @@ RHOFLOW_INLINE Vector<T> every_other(Vector<T> low, Vector<T> high) {
     return shuffle(low, high, xsimd::make_batch_constant<Lane, EveryOther<Offset>>());
 }
 
+template <Index Offset> struct Consecutive {
+    static constexpr std::size_t get(std::size_t lane, std::size_t) { return lane + Offset; }
+};
+
+// The lanes of `low` from `Offset` on, and then those of `high`.
+template <Index Offset, class T> RHOFLOW_INLINE Vector<T> straddle(Vector<T> low, Vector<T> high) {
+    using Lane = xsimd::as_unsigned_integer_t<T>;
+    return shuffle(low, high, xsimd::make_batch_constant<Lane, Consecutive<Offset>>());
+}
+
 struct LastLane {
     static constexpr std::size_t get(std::size_t, std::size_t size) { return size - 1; }
 };
