@@ -1,5 +1,7 @@
 #include "natural/adaptive.hpp"
 
+#include <bit>
+
 #include "parallel/matrix.hpp"
 #include "simd/natural_kernels.hpp"
 
@@ -23,8 +25,9 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
     : settings(settings), columns(moving_columns(settings)),
       size(settings.shape.width * Index(columns.size())), stride(round_up(size, 8) | 8),
       roots_(settings.shape.width), z_(roots_), values_(roots_), slopes_(roots_),
+      pieces_(Index(std::bit_floor(std::size_t(std::clamp<Index>(size / 96, 1, 64))))),
       f_(settings.shape.outputs * lanes_of_a_sample, 0), u_(f_.size()),
-      probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0) {
+      probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0), mirrored_(pieces_ * 2 * stride, 0), column_(stride, 0) {
     std::transform(masses, masses + settings.shape.width, roots_.begin(),
                    [](double mass) { return std::sqrt(mass); });
     committed = {0, Buffer<double>(settings.shape.width * settings.shape.rows()),
@@ -84,8 +87,35 @@ bool AdaptiveNatural::prepare(const Activation<double>& activation, const Tile<d
     return true;
 }
 
-// The matrix in memory is A / (1 - e) by now, and `products_` has it times g and v.
+// Also notes its rows' part of the column that this step damps.
+void AdaptiveNatural::update_piece(Index piece, std::uint64_t step) {
+    const auto edge = [&](Index k) {
+        const auto row = Index(double(size) * std::sqrt(double(k) / double(pieces_)));
+        return std::min(round_up(row, diagonal_square), size);
+    };
+    const Range rows{edge(piece), edge(piece + 1)};
+    double* mirrored = &mirrored_[piece * 2 * stride];
+    std::fill_n(mirrored, rows.end, 0.0), std::fill_n(mirrored + stride, rows.end, 0.0);
+    instruction_set().natural->update_inverse({trial.inverse.data(),
+                                               stride,
+                                               1 / (1 - settings.forgetting),
+                                               trial.pending.data(),
+                                               trial.pending.data() + stride,
+                                               {vectors_.data(), vectors_.data() + stride},
+                                               {products_.data(), products_.data() + stride},
+                                               {mirrored, mirrored + stride}},
+                                              rows);
+    const auto axis = Index(step % size);
+    for (Index row = std::max(rows.begin, axis); row < rows.end; ++row)
+        column_[row] = trial.inverse[row * stride + axis];
+    if (rows.begin <= axis && axis < rows.end)
+        std::copy_n(&trial.inverse[axis * stride], axis, column_.data());
+}
+
+// The matrix in memory is A / (1 - e) by now.
 void AdaptiveNatural::move(double length, std::uint64_t step) {
+    for (Index piece = 0; piece < pieces_; ++piece)
+        for (Index j = 0, end = 2 * stride; j < end; ++j) products_[j] += mirrored_[piece * end + j];
     const double e = settings.forgetting, extra = e * settings.damping * double(size);
     const double *g = vectors_.data(), *v = g + stride, *Ag = products_.data(), *Av = Ag + stride;
     const auto axis = Index(step % size);
@@ -93,7 +123,7 @@ void AdaptiveNatural::move(double length, std::uint64_t step) {
     const double gain = std::sqrt(e / (1 + e * std::max(dot(g, Ag, size), 0.0))),
                  corner = gain * Ag[axis];
     for (Index j = 0; j < size; ++j)
-        first[j] = gain * Ag[j], second[j] = trial.inverse[axis * stride + j] - first[j] * corner;
+        first[j] = gain * Ag[j], second[j] = column_[j] - first[j] * corner;
     const double other_gain = std::sqrt(extra / (1 + extra * std::max(second[axis], 0.0)));
     for (Index j = 0; j < size; ++j) second[j] *= other_gain;
 
@@ -116,19 +146,11 @@ Index AdaptiveNatural::attempt(const ActivationTable<double>& activation, const 
     const auto count = Index(sizes.size());
     trial.step = committed.step + count;
     TileReader<double> reader({data}, settings.shape, 1);
-    const InverseUpdate update{trial.inverse.data(),
-                               stride,
-                               1 / (1 - settings.forgetting),
-                               trial.pending.data(),
-                               trial.pending.data() + stride,
-                               {vectors_.data(), vectors_.data() + stride},
-                               {products_.data(), products_.data() + stride}};
     double escaped = 0;
     Index sound = count;
     const double work = double(size * stride);
-    run_team(threads_for(work / 2, size / 8), work * double(count), [&](Team& team) {
-        const Range own = team.share(stride / 8),
-                    rows{std::min(8 * own.begin, size), std::min(8 * own.end, size)};
+    run_team(threads_for(work / 2, pieces_), work * double(count), [&](Team& team) {
+        const Range own = team.share(pieces_);
         for (Index k = 0; k < count; ++k) {
             const std::uint64_t step = committed.step + k;
             if (team.rank() == 0 &&
@@ -136,13 +158,9 @@ Index AdaptiveNatural::attempt(const ActivationTable<double>& activation, const 
                 sound = k;
             team.barrier();
             if (sound < count) return;
-            // Up and down in turn, so that each pass begins with the rows that are still in the
-            // cache.
-            for (Index run = 0, runs = ceil_divide(rows.end - rows.begin, 16); run < runs; ++run) {
-                const Index first = rows.begin + 16 * (k % 2 ? runs - 1 - run : run);
-                instruction_set().natural->update_inverse(update,
-                                                          {first, std::min(first + 16, rows.end)});
-            }
+            // Up and down in turn, so that each pass begins with what is still in the cache.
+            for (Index i = own.begin; i < own.end; ++i)
+                update_piece(k % 2 ? own.begin + own.end - 1 - i : i, step);
             team.barrier();
             if (team.rank() == 0) move(sizes[k], step);
         }

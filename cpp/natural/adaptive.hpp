@@ -22,7 +22,8 @@ class AdaptiveNatural {
         std::array<bool, 3> trainable;
         std::uint64_t seed;
     };
-    // The last step's update of A is still to be applied: `pending` holds its two vectors.
+    // The last step's update of A is still to be applied: `pending` holds its two vectors. Only
+    // the lower triangle of `inverse` is sure to be kept.
     struct State {
         std::uint64_t step = 0;
         Buffer<double> theta, inverse, pending;
@@ -45,10 +46,12 @@ class AdaptiveNatural {
   private:
     bool prepare(const Activation<double>& activation, const Tile<double>& sample, Loss loss,
                  std::uint64_t step);
+    void update_piece(Index piece, std::uint64_t step);
     void move(double length, std::uint64_t step);
 
     std::vector<double> roots_, z_, values_, slopes_;
-    Buffer<double> f_, u_, probe_, vectors_, products_;
+    const Index pieces_; // of the triangle, equal in area
+    Buffer<double> f_, u_, probe_, vectors_, products_, mirrored_, column_;
 };
 
 } // namespace rhoflow

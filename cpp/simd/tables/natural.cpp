@@ -9,13 +9,15 @@ namespace {
 using V = Vector<double>;
 constexpr Index B = block_size<double>, L = lanes<double>;
 
-// Entries (i, j) and (j, i) go through the same operations, so A stays exactly symmetric.
+// Entries (i, j) and (j, i) go through the same operations, so the squares stay exactly symmetric.
 template <int Rows> RHOFLOW_INLINE void update_rows(const InverseUpdate u, Index first) {
-    V dots[Rows][2], own[Rows][2];
-    for (int i = 0; i < Rows; ++i)
-        dots[i][0] = dots[i][1] = zero<double>(), own[i][0] = V(u.first[first + i]),
-        own[i][1] = V(u.second[first + i]);
-    for (Index at = 0; at < u.stride; at += L) {
+    V dots[Rows][2], own[Rows][4];
+    for (int i = 0; i < Rows; ++i) {
+        dots[i][0] = dots[i][1] = zero<double>();
+        own[i][0] = V(u.first[first + i]), own[i][1] = V(u.second[first + i]);
+        own[i][2] = V(u.vectors[0][first + i]), own[i][3] = V(u.vectors[1][first + i]);
+    }
+    const auto update = [&](Index at, V& with_g, V& with_v) RHOFLOW_INLINE_LAMBDA {
         const V one = load(u.first + at), other = load(u.second + at), g = load(u.vectors[0] + at),
                 v = load(u.vectors[1] + at);
         RHOFLOW_UNROLL
@@ -24,8 +26,17 @@ template <int Rows> RHOFLOW_INLINE void update_rows(const InverseUpdate u, Index
             const V entry = fnma(own[i][1], other, fnma(own[i][0], one, u.scale * load(entries)));
             store(entries, entry);
             dots[i][0] = fma(entry, g, dots[i][0]), dots[i][1] = fma(entry, v, dots[i][1]);
+            with_g = fma(entry, own[i][2], with_g), with_v = fma(entry, own[i][3], with_v);
         }
+    };
+    const Index square = first / diagonal_square * diagonal_square;
+    for (Index at = 0; at < square; at += L) {
+        V with_g = load(u.mirrored[0] + at), with_v = load(u.mirrored[1] + at);
+        update(at, with_g, with_v);
+        store(u.mirrored[0] + at, with_g), store(u.mirrored[1] + at, with_v);
     }
+    V unused = zero<double>();
+    for (Index at = square; at < square + diagonal_square; at += L) update(at, unused, unused);
     for (int i = 0; i < Rows; ++i)
         for (int which = 0; which < 2; ++which)
             u.products[which][first + i] = reduce_add(dots[i][which]);
