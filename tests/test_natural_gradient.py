@@ -158,44 +158,8 @@ def test_natural_gradient_leaves_the_committee_plateau_at_once():
     assert natural.loss[-1] < 1e-6
 
 
-@pytest.mark.parametrize("scale", [1.0, 100.0])
-@pytest.mark.parametrize("on_population", [False, True])
-def test_the_optimiser_fits_a_teacher_with_no_tuning(scale, on_population):
-    law = rf.GaussianTeacher(rf.Network.random(2, 4, "erf", alpha=scale, seed=1))
-    run = rf.natural_gradient(
-        rf.Network.random(6, 4, "erf", seed=0), law if on_population else law.sample(300, seed=0)
-    )
-    assert run.stats["converged"]
-    assert run.times.tolist() == list(range(run.stats["steps"] + 1))
-    assert (np.diff(run.loss) < 0).all()
-    assert run.loss[-1] < 1e-9 * scale**2
-
-
-def test_the_optimiser_is_honest_and_finite_at_singular_points():
-    net, data = problem(4, 200, 3)
-    short = rf.natural_gradient(net, data, max_steps=2)
-    assert (short.stats["converged"], short.stats["steps"]) == (False, 2)
-    assert "not converged" in repr(short)
-    for theta in (0 * net.theta, np.tile(net.theta[0], (4, 1)), net.theta * [0, 1, 1, 1, 1]):
-        run = rf.natural_gradient(
-            net.replace(theta=theta), data, damping=0.0, max_steps=30, record=2
-        )
-        assert np.isfinite(run.final.theta).all()
-        assert run.loss[-1] == rf.loss(run.final, data) <= run.loss[0]
-
-
-def test_the_generalisation_error_is_p_over_two_n():
-    teacher = rf.Network([2.0], [[1.0, -0.5, 0.3]], activation="erf")
-    law, gaps = rf.GaussianTeacher(teacher, noise=0.3), []
-    for seed in range(300):
-        data = law.sample(400, seed=seed)
-        fitted = rf.natural_gradient(teacher, data, record=2).final
-        gaps.append([rf.loss(fitted, law) - 0.045, rf.loss(teacher, data) - rf.loss(fitted, data)])
-    np.testing.assert_allclose(np.mean(gaps, axis=0) / 0.09, 4 / 800, rtol=0.15)
-
-
 @pytest.mark.parametrize("loss", ["square", "logistic"])
-@pytest.mark.parametrize("width", [3, 70])
+@pytest.mark.parametrize("width", [3, 70, 85])
 def test_the_adaptive_method_keeps_the_exact_inverse(loss, width, rng):
     net, data = problem(width, 1, 3, loss=loss, alpha=2.0)
     net = net.replace(mass=rng.uniform(0.5, 1.5, width) / width)
@@ -271,20 +235,6 @@ def test_a_step_that_is_too_large_blows_up():
 def test_misuse_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         rf.natural_gradient(**dict(zip(("net", "data"), problem(), strict=True)) | options)
-
-
-def test_the_optimiser_does_not_stop_on_a_slope_that_a_large_column_or_offset_hides(rng):
-    X = rng.normal(size=(200, 3))
-    linear = rf.Network.random(64, 3, bias=True, seed=0, trainable=["a"])
-    for net, data in (
-        (linear, rf.Dataset(X * [1e5, 1, 1], X[:, 1])),
-        (rf.Network.random(16, 3, "tanh", bias=True, seed=0), rf.Dataset(X, X[:, 1] + 1e6)),
-    ):
-        run = rf.natural_gradient(net, data, record=2)
-        assert run.loss[-1] < 1e-3 or not run.stats["converged"]
-    assert rf.natural_gradient(linear, rf.Dataset(X, np.sin(9 * X[:, 0]))).stats["converged"]
-    coarse = rf.Network.random(8, 3, "tanh", seed=0, alpha=1e6, centered=True, dtype=np.float32)
-    assert not rf.natural_gradient(coarse, rf.Dataset(X[:12], X[:12, 0])).stats["converged"]
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh"])

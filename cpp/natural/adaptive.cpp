@@ -27,7 +27,8 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
       roots_(settings.shape.width), z_(roots_), values_(roots_), slopes_(roots_),
       pieces_(Index(std::bit_floor(std::size_t(std::clamp<Index>(size / 96, 1, 64))))),
       f_(settings.shape.outputs * lanes_of_a_sample, 0), u_(f_.size()),
-      probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0), mirrored_(pieces_ * 2 * stride, 0), column_(stride, 0) {
+      probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0),
+      mirrored_(pieces_ * 2 * stride, 0), column_(stride, 0) {
     std::transform(masses, masses + settings.shape.width, roots_.begin(),
                    [](double mass) { return std::sqrt(mass); });
     committed = {0, Buffer<double>(settings.shape.width * settings.shape.rows()),
@@ -115,7 +116,8 @@ void AdaptiveNatural::update_piece(Index piece, std::uint64_t step) {
 // The matrix in memory is A / (1 - e) by now.
 void AdaptiveNatural::move(double length, std::uint64_t step) {
     for (Index piece = 0; piece < pieces_; ++piece)
-        for (Index j = 0, end = 2 * stride; j < end; ++j) products_[j] += mirrored_[piece * end + j];
+        for (Index j = 0, end = 2 * stride; j < end; ++j)
+            products_[j] += mirrored_[piece * end + j];
     const double e = settings.forgetting, extra = e * settings.damping * double(size);
     const double *g = vectors_.data(), *v = g + stride, *Ag = products_.data(), *Av = Ag + stride;
     const auto axis = Index(step % size);

@@ -7,8 +7,8 @@ namespace rhoflow {
 
 // A becomes scale A - first first' - second second', and is then multiplied by two vectors. Rows
 // and vectors are `stride` long, with zeros at the end. A is symmetric, so a row is kept only to
-// the end of its square on the diagonal. It writes its own entry of each product, and for its mirror
-// image adds to the entries of `mirrored` before that square.
+// the end of its square on the diagonal. It writes its own entry of each product, and for its
+// mirror image adds to the entries of `mirrored` before that square.
 inline constexpr Index diagonal_square = 8;
 struct InverseUpdate {
     double* matrix;

@@ -43,6 +43,13 @@ def test_awkward_sizes(width, rows, dim, outputs, dtype, rng):
     check_against_the_jacobian(net, data.X, rng.normal(size=(131, dim)).astype(dtype))
 
 
+@pytest.mark.parametrize("outputs", [None, 2])
+def test_too_many_samples_to_sum_both_layers_at_once(outputs):
+    net, data = problem(3, 1032, 1, outputs=outputs)
+    for Z in (data.X, data.X[:600]):
+        assert_close(rf.ntk(net, data.X, Z), reference.ntk(net, data.X, Z))
+
+
 @pytest.mark.parametrize("unit", BUMPS, ids=repr)
 @pytest.mark.parametrize("outputs", [None, 2])
 @pytest.mark.parametrize("trainable", ["a", "w", "aw"])

@@ -96,6 +96,17 @@ def test_threads_do_not_change_a_bit():
         assert np.array_equal(alone, ends())
 
 
+@pytest.mark.parametrize("shape", [(11, 900), (5, 6, 300)])
+def test_threads_with_fewer_rows_than_their_passes_span(shape, rng):
+    grid = df.Grid([(-4, 4)] * len(shape), shape, periodic=True)
+    energy, start = df.Energy(df.Cosine()), rng.random(shape)
+    ends = []
+    for count in (1, 3):
+        with rf.threads(count):
+            ends.append(df.fokker_planck(energy, grid, start, 0.02).final)
+    assert np.array_equal(*ends)
+
+
 @pytest.mark.parametrize(
     ("shape", "error"), [((1000,), 1e-4), ((90, 77), 1e-3), ((40, 41, 42), 2e-2)]
 )

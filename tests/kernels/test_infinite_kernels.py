@@ -142,3 +142,11 @@ def test_the_operator_is_the_matrix(activation, rows, dim, dtype, rng):
     assert_close(rf.ntk(model, X[:7], X[::-1]), H[:7, ::-1], dtype, 1000)
     assert_close(operator @ v, H @ v, dtype, 1000)
     assert_close(operator.T @ v[:, 0], H @ v[:, 0], dtype, 1000)
+
+
+@pytest.mark.parametrize("rows", [2960, 2961])
+def test_a_matrix_too_large_for_the_caches_is_its_small_parts(rows, dtype, rng):
+    model, X = rf.InfiniteNetwork(3), rng.normal(size=(rows, 3)).astype(dtype)
+    whole = rf.ntk(model, X)
+    assert (whole == whole.T).all()
+    assert_close(whole[::7], rf.ntk(model, X[::7], X), dtype)

@@ -37,7 +37,7 @@ def assert_follows_the_loop(net, data, steps=43, step=0.02, **options):
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize(
     ("width", "dim", "outputs"),
-    [(1, 1, None), (64, 8, None), (65, 37, 3), (801, 50, None), (1100, 2, 17)],
+    [(1, 1, None), (64, 8, None), (40, 10, 2), (65, 37, 3), (801, 50, None), (1100, 2, 17)],
 )
 def test_blocked_sgd_is_the_plain_loop(width, dim, outputs, bias, dtype):
     assert_follows_the_loop(*problem(width, 21, dim, outputs=outputs, bias=bias, dtype=dtype))
