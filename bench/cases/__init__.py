@@ -75,6 +75,7 @@ ODD_SHAPES: list[Case] = [
     Curvature(200_000, 20, 8),
     Curvature(20, 200_000, 8),
     Curvature(513, 2001, 300, "relu"),
+    Curvature(91, 6001, 120, matrix="fisher"),
     Langevin(1),
     Langevin(1001, 3),
     Langevin(50, 1000),

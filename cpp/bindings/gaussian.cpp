@@ -37,22 +37,26 @@ Array<double> hermite_table(const Array<double>& t, Index degree) {
     return table;
 }
 
-Array<double> series_sums(const Array<double>& targets, const Array<double>& directions,
-                          const Array<double>& coefficients, double negligible) {
-    require(targets.ndim() == 2 && directions.ndim() == 2 && coefficients.ndim() == 2 &&
-                targets.size() > 0 && directions.size() > 0 && coefficients.size() > 0 &&
-                directions.shape(0) == coefficients.shape(0) &&
-                targets.shape(1) == directions.shape(1) + coefficients.shape(1),
-            "malformed series");
-    const Series<double> series{directions.shape(1), coefficients.shape(1) - 1, directions.data(),
-                                coefficients.data(), negligible};
-    const Shape shape{targets.shape(0), 0, targets.shape(1), false};
-    const Index sources = directions.shape(0);
-    Array<double> sums({shape.width, shape.dim});
-    const double* in = targets.data();
-    double* out = sums.mutable_data();
-    without_gil([&] { sum_series(series, sources, Cloud<double>(shape, 1, in, nullptr), out); });
-    return sums;
+// The coefficients may be the first columns of wider arrays.
+py::tuple series_sums(const Array<double>& targets, const py::array_t<double>& own,
+                      const Array<double>& sources, const py::array_t<double>& theirs,
+                      const Array<double>& weights, double negligible) {
+    const Matrix<double> e = matrix_of(targets), other_e = matrix_of(sources);
+    const auto stride_of = [&](const py::array& h, Index rows) {
+        require(h.ndim() == 2 && h.shape(0) == rows && h.size() > 0 && h.shape(1) == own.shape(1) &&
+                    (h.shape(1) == 1 || h.strides(1) == 8) && h.strides(0) % 8 == 0,
+                "malformed coefficients");
+        return Index(h.strides(0) / 8);
+    };
+    const Index stride = stride_of(own, e.rows), other_stride = stride_of(theirs, other_e.rows);
+    require(e.columns == other_e.columns && weights.size() == other_e.rows, "malformed series");
+    const Series<double> series{e.columns,     own.shape(1) - 1, other_stride, other_e.data,
+                                theirs.data(), weights.data(),   negligible};
+    Array<double> turning({e.rows, e.columns}), moments({e.rows, series.degree + 1});
+    const double* h = own.data();
+    double *first = turning.mutable_data(), *second = moments.mutable_data();
+    without_gil([&] { sum_series(series, other_e.rows, e, h, stride, first, second); });
+    return py::make_tuple(turning, moments);
 }
 
 } // namespace
@@ -62,8 +66,8 @@ void bind_gaussian(py::module_& module) {
                "signs"_a = false);
     module.def("product", matrix_product, "left"_a, "right"_a);
     module.def("hermite_functions", hermite_table, "t"_a, "degree"_a);
-    module.def("series_sums", series_sums, "targets"_a, "directions"_a, "coefficients"_a,
-               "negligible"_a);
+    module.def("series_sums", series_sums, "targets"_a, "own"_a, "sources"_a, "theirs"_a,
+               "weights"_a, "negligible"_a);
 }
 
 } // namespace rhoflow

@@ -1,6 +1,6 @@
 #include "particles/gaussian.hpp"
 
-#include "parallel/interrupt.hpp"
+#include "parallel/tasks.hpp"
 
 namespace rhoflow {
 
@@ -61,30 +61,28 @@ void hermite_functions(const double* t, Index count, Index degree, double* out) 
     });
 }
 
-void sum_series(const Series<double>& series, Index sources, const Cloud<double>& targets,
-                double* out) {
+void sum_series(const Series<double>& series, Index sources, Matrix<double> directions,
+                const double* coefficients, Index stride, double* turning, double* moments) {
     constexpr Index tile = 64;
-    const auto add_series = kernels<double>().add_series;
-    const double block_work = double(sources) * double(4 * series.dim + 8 * series.degree);
-    const int threads = threads_for(block_work * double(targets.blocks), targets.blocks);
-    const Index slab = threads * (1 + Index(work_between_polls / block_work));
-
-    for (Index first = 0; first < targets.blocks; first += slab) {
-        poll_interrupt();
-        const Index count = std::min(slab, targets.blocks - first);
-        run_team(threads, block_work * double(count), [&](Team& team) {
-            const Buffer<double> scratch(tile * targets.block), sums(targets.block_entries);
-            const Range own = team.share(count);
-            for (Index block = first + own.begin; block < first + own.end; ++block) {
-                std::fill_n(sums.data(), sums.size(), 0.0);
-                for (Index source = 0; source < sources; source += tile)
-                    add_series(series, {source, std::min(sources, source + tile)},
-                               &targets.theta[block * targets.block_entries], scratch.data(),
-                               sums.data());
-                targets.unpack_block(block, sums.data(), out);
-            }
+    const Kernels<double>& simd = kernels<double>();
+    const Index block = simd.block, dim = series.dim, terms = series.degree + 1,
+                entries = (dim + terms) * block;
+    const double work = double(sources + 8) * double(4 * dim + 8 * series.degree);
+    Tasks<double>(2 * entries + tile * block)
+        .run(ceil_divide(directions.rows, block), work, [&](Index b, double* targets) {
+            const Index first = b * block, used = std::min(block, directions.rows - first);
+            double *g = targets + dim * block, *sums = targets + entries;
+            std::fill_n(targets, 2 * entries, 0.0);
+            pack_block(directions.data + first * dim, used, dim, block, targets);
+            simd.transpose(used, terms, coefficients + first * stride, stride, g, block);
+            for (Index k = 0; k < terms; ++k)
+                for (Index lane = 0; lane < block; ++lane) g[k * block + lane] *= double(k);
+            for (Index source = 0; source < sources; source += tile)
+                simd.add_series(series, {source, std::min(sources, source + tile)}, targets,
+                                sums + entries, sums);
+            unpack_block(sums, used, dim, block, turning + first * dim);
+            unpack_block(sums + dim * block, used, terms, block, moments + first * terms);
         });
-    }
 }
 
 } // namespace rhoflow

@@ -1,6 +1,7 @@
 // What Gaussian populations need besides the tile kernel.
 #pragma once
 
+#include "parallel/matrix.hpp"
 #include "particles/cloud.hpp"
 
 namespace rhoflow {
@@ -18,8 +19,10 @@ void product(const double* left, const double* right, Index rows, Index depth, I
 // out[i][k] = phi(t_i) He_k(t_i) / sqrt(k!), for k up to the degree.
 void hermite_functions(const double* t, Index count, Index degree, double* out);
 
-// The sums of simd/series.hpp over all the sources, for each target; out has the targets' shape.
-void sum_series(const Series<double>& series, Index sources, const Cloud<double>& targets,
-                double* out);
+// The sums of simd/series.hpp over all the sources, for targets with these directions and Hermite
+// coefficients h, where g_k = k h_k. `turning` is (targets, dim), and `moments` (targets, degree +
+// 1).
+void sum_series(const Series<double>& series, Index sources, Matrix<double> directions,
+                const double* coefficients, Index stride, double* turning, double* moments);
 
 } // namespace rhoflow

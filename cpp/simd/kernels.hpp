@@ -134,9 +134,10 @@ inline constexpr Index most_online_steps = 16, most_direct_inputs = 10;
 
 // The sources of a Hermite series; see series.hpp.
 template <class T> struct Series {
-    Index dim, degree;
+    Index dim, degree, stride;
     const T* directions;   // [source][dim]
-    const T* coefficients; // [source][degree + 1]
+    const T* coefficients; // [source][stride]
+    const T* weights;      // [source]
     T negligible;          // powers of a correlation below this are left out
 };
 

@@ -1,9 +1,16 @@
 """What a network and its data determine. On a population each is exact, with no sampling."""
 
+from functools import reduce
+from operator import iadd
+
 import numpy as np
 
 from . import _checks as check
+from . import _core
+from ._arrays import bands
 from ._checks import Floats
+from .dataset import Dataset
+from .kernels.finite import FiniteKernel
 from .kernels.predictor import KernelPredictor
 from .network import Network
 from .objectives import Data, Objective, dataset_for, objective_of
@@ -40,9 +47,33 @@ def interaction(net: Network, data: Data, other: Network | None = None) -> Float
         48.0 * net.width * other.width,
         "first_variation and velocity give its sums without it",
     )
-    overlaps = objective.overlaps(net, other)
-    overlaps *= net._outer @ other._outer.T
-    return (overlaps + overlaps.T) / 2 if other is net else overlaps
+    sigma = net.activation
+    if isinstance(data, Dataset) and sigma.ridge and other.activation is sigma:
+        overlaps = _overlaps_of_ridges(net, other, data)
+    else:
+        overlaps = objective.overlaps(net, other)
+        overlaps = (overlaps + overlaps.T) / 2 if other is net else overlaps
+    overlaps *= _core.product(net._outer, other._outer.T)
+    return overlaps
+
+
+def _overlaps_of_ridges(net: Network, other: Network, data: Dataset) -> Floats:
+    """E[σ(w·x) σ(w′·x)] is the NNGP kernel at w and w′ of a network whose units are the rows."""
+    dtype = np.result_type(net.dtype, other.dtype)
+
+    def inner(of: Network) -> Floats:
+        return np.column_stack([of.w, np.zeros(of.width) if of.b is None else of.b]).astype(dtype)
+
+    def share(X: Floats) -> Floats:
+        ones = np.ones(len(X), dtype)
+        units = np.column_stack([X.astype(dtype), ones])
+        rows = Network(ones, units, activation=net.activation, mass=np.full(len(X), 1 / len(data)))
+        return FiniteKernel(rows, None).matrix(left, right)
+
+    left = inner(net)
+    right = left if other is net else inner(other)
+    shares = (share(data.X[rows]) for rows in bands(len(data), max(2**22 // net.dim, 256)))
+    return reduce(iadd, shares)
 
 
 def first_variation(net: Network, data: Data, at: Network | None = None) -> Floats:

@@ -113,3 +113,18 @@ def test_permuting_or_duplicating_changes_nothing(width, rows, dim, kind, seed):
     np.testing.assert_allclose(
         rf.velocity(twin, again), rf.velocity(net, data)[particles], atol=1e-13
     )
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_the_interaction_on_data_is_the_mean_product_of_units(activation, dtype):
+    net, data = problem(141, 700, 5, activation, outputs=2, dtype=dtype)
+    unbiased = problem(9, 1, 5, activation, outputs=2, bias=False, seed=1)[0]
+
+    def units(of):
+        a, w, b = reference.parts(of)
+        return np.einsum("ni,ic->inc", ACTIVATIONS[activation][0](data.X @ w.T + b), a)
+
+    for other in (None, unbiased):
+        expected = np.einsum("inc,jnc->ij", units(net), units(other or net)) / 700
+        assert_close(rf.interaction(net, data, other), expected, (other or net).dtype)
+    assert (rf.interaction(net, data) == rf.interaction(net, data).T).all()

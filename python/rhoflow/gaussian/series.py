@@ -58,15 +58,14 @@ def pull_by_moments(
 
 def pull(targets: Units, sources: Units) -> Pull:
     degree = _degree(targets, sources, _STRICT if len(sources.w) < _WIDE else _LOOSE)
-    directions, theirs = _expand(sources, degree)
+    # A network's pull on itself has the sources' coefficients among the targets'.
+    itself = not targets.blur and all(map(np.array_equal, targets[1:3], sources[1:3]))
+    expanded = None if itself and targets.sigma is sources.sigma else _expand(sources, degree)
 
     def moments(e: Floats, h: Floats, output: int) -> tuple[Floats, Floats]:
-        weighted = theirs * sources.weights[:, [output]]
-        rows = np.hstack([e, h * np.arange(degree + 1)])
-        turning, M = np.hsplit(
-            _core.series_sums(rows, directions, weighted, _NEGLIGIBLE), [e.shape[1]]
-        )
-        M[:, 0] = weighted[:, 0].sum()
+        (directions, theirs), weights = expanded or (e, h), sources.weights[:, output]
+        turning, M = _core.series_sums(e, h, directions, theirs, weights, _NEGLIGIBLE)
+        M[:, 0] = (weights * theirs[:, 0]).sum()
         return M, turning
 
     return pull_by_moments(targets, degree, moments)
