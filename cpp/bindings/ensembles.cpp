@@ -1,6 +1,5 @@
 #include "bindings/bindings.hpp"
 #include "diffusion/ensemble.hpp"
-#include "integrate/field.hpp"
 
 namespace rhoflow {
 

@@ -54,10 +54,9 @@ template <class T> bool Ensemble<T>::attempt(Landscape<T>& landscape, const Step
     landscape.check();
     trial.accepted += accepted;
     return 0 == parallel_sum(trial.x.size(), 0.5, [x = trial.x.data()](Range own) {
-               constexpr T limit = sizeof(T) == 4 ? 1e15 : 1e100;
                T unsound = 0;
                for (Index at = own.begin; at < own.end; ++at)
-                   unsound = std::abs(x[at]) < limit ? unsound : 1;
+                   unsound = std::abs(x[at]) < blow_up_limit<T> ? unsound : 1;
                return double(unsound);
            });
 }

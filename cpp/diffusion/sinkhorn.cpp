@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "integrate/field.hpp"
-
 namespace rhoflow {
 
 namespace {
@@ -33,11 +31,7 @@ Sinkhorn::Sinkhorn(const Grid& grid)
 template <class Body> void Sinkhorn::for_each_cell(Body body) const { for_each_entry(a_, body); }
 
 template <class Entry> double Sinkhorn::total(Entry entry) const {
-    return parallel_sum(grid.cells(), 4, [&](Range own) {
-        double sum = 0;
-        for (Index i = own.begin; i < own.end; ++i) sum += entry(i);
-        return sum;
-    });
+    return sum_of(grid.cells(), entry);
 }
 
 void Sinkhorn::set_logs(const double* masses, Buffer<double>& out) const {

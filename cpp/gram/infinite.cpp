@@ -59,9 +59,7 @@ void fill_infinite(const DualKernel& kernel, const DualSamples<T>& x, const Dual
             const Patch patch = patches[number];
             gram_kernels<T>().dual_patch(kernel, x.view(), patch.rows, z.view(), patch.columns,
                                          values);
-            patches.merge(patch.rows.begin == patch.columns.begin ? Merge::assign
-                                                                  : patches.last_write(),
-                          patch, values, out);
+            patches.merge(patches.last_write(), patch, values, out);
             if (patches.symmetric) patches.mirror(patch, values, values + patches.entries(), out);
         });
 }

@@ -1,8 +1,6 @@
-// Cuts a kernel matrix into patches. Of a symmetric one, only those on and above the diagonal
-// count.
+// Cuts a kernel matrix into patches. Of a symmetric one, only the upper triangle's count.
 #pragma once
 
-#include <bit>
 #include <cmath>
 
 #include "parallel/matrix.hpp"
@@ -154,9 +152,8 @@ void multiply_panels(const Patches<T>& patches, const T* rows, const T* columns,
 template <class T, class Fill>
 void sum_into(const Patches<T>& patches, Index terms, T* out, Fill fill) {
     const Index size = patches.rows * patches.columns;
-    const Index pieces = patches.count() > 16 ? 1
-                                              : Index(std::bit_floor(std::size_t(std::min(
-                                                    {terms / 512, (1 << 20) / size, Index(256)}))));
+    const Index pieces =
+        patches.count() > 16 ? 1 : pieces_for(std::min(terms / 512, (1 << 20) / size));
     if (pieces < 2) return map_pages(out, size), fill({0, terms}, out, false);
 
     const Buffer<T> shares(pieces * size, T(0));

@@ -22,17 +22,4 @@ template <class T> class Field {
     virtual double error_norm(const Buffer<T>& y, Buffer<T>& error) = 0;
 };
 
-// Calls body(i) for each entry of a state.
-template <class T, class Body> void for_each_entry(const Buffer<T>& state, Body body) {
-    parallel_for(state.size(), sizeof(T) / 4.0, [&](Range own) {
-        const Body local = body; // a copy that no store can alias, so that the loop is vectorised
-#ifdef __clang__
-#pragma clang loop vectorize(assume_safety)
-#else
-#pragma GCC ivdep
-#endif
-        for (Index i = own.begin; i < own.end; ++i) local(i);
-    });
-}
-
 } // namespace rhoflow

@@ -1,7 +1,5 @@
 #include "natural/adaptive.hpp"
 
-#include <bit>
-
 #include "parallel/matrix.hpp"
 #include "simd/natural_kernels.hpp"
 
@@ -25,7 +23,7 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
     : settings(settings), columns(moving_columns(settings)),
       size(settings.shape.width * Index(columns.size())), stride(round_up(size, 8) | 8),
       roots_(settings.shape.width), z_(roots_), values_(roots_), slopes_(roots_),
-      pieces_(Index(std::bit_floor(std::size_t(std::clamp<Index>(size / 96, 1, 64))))),
+      pieces_(pieces_for(std::min<Index>(size / 96, 64))),
       f_(settings.shape.outputs * lanes_of_a_sample, 0), u_(f_.size()),
       probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0),
       mirrored_(pieces_ * 2 * stride, 0), column_(stride, 0) {

@@ -44,4 +44,17 @@ template <class T> class Buffer {
     Index size_ = 0;
 };
 
+// Calls body(i) for each entry.
+template <class T, class Body> void for_each_entry(const Buffer<T>& array, Body body) {
+    parallel_for(array.size(), sizeof(T) / 4.0, [&](Range own) {
+        const Body local = body; // a copy that no store can alias, so that the loop is vectorised
+#ifdef __clang__
+#pragma clang loop vectorize(assume_safety)
+#else
+#pragma GCC ivdep
+#endif
+        for (Index i = own.begin; i < own.end; ++i) local(i);
+    });
+}
+
 } // namespace rhoflow

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <numeric>
 #include <utility>
@@ -28,6 +29,11 @@ inline Index round_up(Index a, Index multiple) { return ceil_divide(a, multiple)
 // Piece `piece` of `count` things cut into `pieces` near-equal runs.
 inline Range piece_of(Index count, Index pieces, Index piece) {
     return {count * piece / pieces, count * (piece + 1) / pieces};
+}
+
+// A power of two, so that most teams share the pieces evenly. 256 is then the most useful threads.
+inline Index pieces_for(Index wanted) {
+    return Index(std::bit_floor(std::size_t(std::clamp<Index>(wanted, 1, 256))));
 }
 
 // Work is counted in vector operations, of which a core does about five a nanosecond.
@@ -91,6 +97,15 @@ template <class Body> double parallel_sum(Index count, double work, Body body) {
             sums[piece] = body(piece_of(count, pieces, piece));
     });
     return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+// The sum of entry(i), each of which costs little.
+template <class Entry> double sum_of(Index count, Entry entry) {
+    return parallel_sum(count, 4, [&](Range own) {
+        double sum = 0;
+        for (Index i = own.begin; i < own.end; ++i) sum += entry(i);
+        return sum;
+    });
 }
 
 } // namespace rhoflow

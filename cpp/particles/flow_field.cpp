@@ -4,14 +4,6 @@ namespace rhoflow {
 
 namespace {
 
-template <class Entry> double sum_of(Index count, Entry entry) {
-    return parallel_sum(count, 4, [&](Range own) {
-        double sum = 0;
-        for (Index i = own.begin; i < own.end; ++i) sum += entry(i);
-        return sum;
-    });
-}
-
 double square(double value) { return value * value; }
 
 } // namespace

@@ -9,9 +9,6 @@
 
 namespace rhoflow {
 
-// A prediction this large is a blow-up: its square, summed over samples, is about to overflow.
-template <class T> inline constexpr T blow_up_limit = sizeof(T) == 4 ? T(1e15) : T(1e100);
-
 template <class T> class OnlineSgd {
   public:
     OnlineSgd(const Cloud<T>& cloud, const Samples& samples);

@@ -1,20 +1,13 @@
 #include "particles/plan.hpp"
 
-#include <bit>
-
 #include "parallel/interrupt.hpp"
 
 namespace rhoflow {
 
 namespace {
 
-constexpr Index most_pieces = 256; // groups or chunks, and so useful threads
 constexpr Index longest_tile = 192;
 constexpr Index kibibyte = 1 << 10, mebibyte = 1 << 20;
-
-Index pieces_for(Index wanted) {
-    return Index(std::bit_floor(std::size_t(std::clamp<Index>(wanted, 1, most_pieces))));
-}
 
 struct TileChoice {
     Index samples;

@@ -86,6 +86,9 @@ template <class T> struct Activity {
     bool keeps_changes = false; // if not, each block's overwrite the last one's
 };
 
+// A prediction or a position this large is a blow-up: a sum of its squares is about to overflow.
+template <class T> inline constexpr T blow_up_limit = sizeof(T) == 4 ? T(1e15) : T(1e100);
+
 // Sums over samples.
 struct Score {
     double loss, correct;

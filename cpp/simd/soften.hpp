@@ -1,5 +1,4 @@
-// A Gaussian blur of exp(in), in logarithms: the soft c-transform of optimal transport, on one
-// axis.
+// A Gaussian blur of exp(in) on one axis, in logarithms: optimal transport's soft c-transform.
 #pragma once
 
 #include "simd/grid_kernels.hpp"
