@@ -39,7 +39,7 @@ class WhitenedLoss {
             {.theta = packed_.data(), .activation = activation_, .with_loss = true},
             [&](Index block, double* v) { cloud_.unpack_block(block, v, velocity_.data()); });
         Vector v(size_);
-        for_each_entry([&](Index i, Index at, double root) { v[i] = root * velocity_[at]; });
+        for_each_moving([&](Index i, Index at, double root) { v[i] = root * velocity_[at]; });
         for (Index i = 0; i < size_; ++i)
             add(-(v[i] /= *diagonal(i)), diagonal(i) + 1, size_ - i - 1, v.data() + i + 1);
         const bool sound = std::ranges::all_of(theta, [](double x) { return std::abs(x) < 1e15; });
@@ -52,7 +52,7 @@ class WhitenedLoss {
                 (step[i] - rhoflow::dot(diagonal(i) + 1, step.data() + i + 1, size_ - i - 1)) /
                 *diagonal(i);
         Vector theta = start.theta;
-        for_each_entry([&](Index i, Index at, double root) { theta[at] += step[i] / root; });
+        for_each_moving([&](Index i, Index at, double root) { theta[at] += step[i] / root; });
         return at(std::move(theta));
     }
 
@@ -60,7 +60,7 @@ class WhitenedLoss {
     const double* diagonal(Index row) const { return method_.factor.data + row * (size_ + 1); }
 
     // Calls body(place in a vector, place in theta, the root of that particle's mass).
-    template <class Body> void for_each_entry(Body body) const {
+    template <class Body> void for_each_moving(Body body) const {
         for (Index particle = 0, i = 0; particle < cloud_.shape.width; ++particle) {
             const double root = std::sqrt(cloud_.weight[particle] / cloud_.alpha);
             for (const Index column : method_.columns)

@@ -1,6 +1,6 @@
-// L-BFGS steps (Liu and Nocedal, 1989) that begin from a factorised Fisher matrix, S + damping =
-// L L'. They run in the coordinates L' sqrt(mass) theta, where that matrix is the identity. So the
-// first is the natural step, and the others learn what the matrix has missed for a gradient each.
+// L-BFGS steps that begin from a factorised Fisher matrix, S + damping = L L'. They run in the
+// coordinates L' sqrt(mass) theta, where that matrix is the identity. So the first is the natural
+// step, and the others learn what the matrix has missed for a gradient each.
 #pragma once
 
 #include "parallel/matrix.hpp"

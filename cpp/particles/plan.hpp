@@ -36,8 +36,8 @@ enum class Change { none, through_residual, whole };
 struct Job {
     Index samples;
     Pull pull;
-    bool
-        predicts; // a residual that does not depend on them, the correlation loss's, can do without
+    // A residual that does not depend on the predictions, the correlation loss's, can do without.
+    bool predicts;
     Change change;
 
     Index jets() const { return change == Change::none ? 1 : 2; } // values, and perhaps changes
