@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,9 +11,12 @@ from .. import _checks as check
 from ..dataset import Dataset
 from ..infinite import Model
 from ..kernels import rest
+from ..kernels.base import Product
+from ..kernels.features import feature_sums
 from ..kernels.infinite import InfiniteKernel
 from ..kernels.matrices import shape_of
 from ..kernels.predictor import KernelPredictor
+from ..kernels.routes import FeatureRoute
 from ..objectives import Data, dataset_for
 from ..parts import PerPart
 from ..run import Run, ToleranceError
@@ -47,6 +51,9 @@ def kernel_flow(
     """Follow ∂f(x) = ξ(t) (E_z[H(x, z) u(z)] − ridge (f(x) − f₀(x))) up to time t.
 
     The square loss is solved in closed form, and the others are integrated. Work is in float64.
+    If only a moves, in a finite network, the closed form comes from the features wherever their
+    kernel would lose digits. At t = inf it is then what `numpy.linalg.lstsq` gives on them, with
+    their rank in `run.stats["rank"]` and the error left by rounding in `run.stats["error"]`.
 
     Args:
         model: A `Network`, which gives H and f₀; or an `InfiniteNetwork`, with f₀ = 0. Under the
@@ -67,7 +74,8 @@ def kernel_flow(
         checkpoint: A file to save to as the run goes. The same call again goes on from it.
 
     Raises:
-        ToleranceError: A large, ill-conditioned kernel needs more Krylov steps than memory allows.
+        ToleranceError: A large, ill-conditioned kernel needs more Krylov steps than memory allows,
+            or has features that are too many to factorise.
     """
     call = Call("kernel_flow", locals())
     like, rows = shape_of(model), dataset_for("kernel_flow", data)
@@ -88,7 +96,8 @@ def kernel_flow(
         else integrated(start, t, clock)
     )
     run = drive(call, stepper, measure, start, t, times)
-    if run.stats.get("error", 0) > tol:
+    # The features leave only their own rounding, which no other route or setting would reduce.
+    if run.stats.get("error", 0) > tol and run.stats["route"] != FeatureRoute.NAME:
         raise ToleranceError(
             f"after {run.stats['steps']:,} {run.stats['route']} steps the predictions are good to "
             f"{run.stats['error']:.1e}, not to tol={tol:g}; raise tol or ridge, or lower t. "
@@ -131,10 +140,19 @@ def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer[Ker
     like, rows = start._like, test._fixed
     rows._targets(like, "test")
     X = rows.X.astype(float, copy=False)
-    first, product = start._start(X), start._kernel.repeated_product(X, start._X, records - 1)
+    first = start._start(X)
+
+    @cache
+    def product() -> Product:
+        return start._kernel.repeated_product(X, start._X, records - 1)
 
     def score(state: KernelPredictor) -> dict[str, float]:
-        f = first + start._times(product, state.coefficients) if state.time else first
+        if state.time == 0:
+            f = first
+        elif state.weights is None:
+            f = first + start._times(product(), state.coefficients)
+        else:
+            f = first + feature_sums(like, X, state.weights)
         if isinstance(test, Dataset):
             return rows._residuals(like, f)[1]
         return pooled([rows._residuals(like, f[some], some)[1] for some in pieces_of(rows)])

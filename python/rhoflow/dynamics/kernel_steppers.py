@@ -1,14 +1,13 @@
 """The kernel limit as a stepper: solved at once where that can be done, or else integrated."""
 
-import time
 from typing import Any
 
 import numpy as np
 
 from .._checks import Floats
-from ..kernels.linear_flow import LinearFlow, Path
 from ..kernels.predictor import KernelPredictor
-from ..kernels.rest import Rest
+from ..kernels.routes import route_for
+from ..kernels.solving import Solving
 from ..network import Network
 from ..objectives import Objective
 from .clock import Clock
@@ -26,42 +25,27 @@ class SolvedStepper(Stepper[KernelPredictor]):
     method = METHOD
 
     def __init__(self, start: KernelPredictor, t: float, clock: Clock, *, end_only: bool) -> None:
-        self.start, self.clock, self.done = start, clock, 0.0
-        self.path: Path | None = None
-        self.flow: LinearFlow | Rest
-        if start.data.loss == "square":
-            self.flow = start._linear_flow(clock(t))
-            residual = start._columns(start._residuals(start._moved)[0])
-            self.solving = self.flow.solve(residual, end_only=end_only)
-        else:
-            self.flow = Rest(start)
-            self.solving = self.flow.solve()
+        self.clock, self.reading = clock, 0.0
+        self.route = route_for(start, clock(t), end_only=end_only)
+        self.solving = Solving(self.route.solve())
 
     def advance(self, t: float, budget: float) -> bool:
-        deadline = time.perf_counter() + budget
-        try:
-            while self.path is None and time.perf_counter() < deadline:
-                self.done = max(self.done, next(self.solving))
-        except StopIteration as solved:
-            self.path, self.done = solved.value, 1.0
-        return self.path is not None
+        return self.solving.advance(budget)
 
     def at(self, t: float) -> KernelPredictor:
-        assert self.path is not None
-        reading = self.clock(t)
-        return self.start._at(reading, *self.path(reading))
+        self.reading = self.clock(t)
+        return self.route.at(self.reading)
+
+    def errors(self) -> dict[str, float]:
+        """For the state that `at` last gave, or for the start: its error, in the units of tol."""
+        return {"prediction_error": self.route.error_at(self.reading) if self.reading else 0.0}
 
     def progress(self) -> float:
-        return self.done
+        return self.solving.share
 
     def stats(self) -> dict[str, Any]:
-        flow = self.flow
-        return {
-            "steps": flow.steps,
-            "evaluations": flow.steps,
-            "route": flow.route,
-            "error": flow.error,
-        }
+        stats = self.route.stats()
+        return {"steps": stats["steps"], "evaluations": stats["steps"], **stats}
 
 
 class _Linearised(Objective):

@@ -15,10 +15,11 @@ from .. import _core
 from .._checks import Floats
 from .base import Kernel, Product
 from .lanczos import Lanczos
+from .modes import EPS, LONG_TIME, gains, has_clear_rank, horizon, learned_share, norm
 
 Path: TypeAlias = Callable[[float], tuple[Floats, Floats]]  # t → β and Hβ
 
-_EPS = 2.0**-52
+_ROUNDINGS = 8  # in an entry of the kernel and its factorisation, in units of eps
 _ALWAYS_DENSE, _LARGEST_DENSE = 150, 6000
 _BASIS_BYTES, _LEAST_STEPS = 6e8, 300
 
@@ -37,6 +38,10 @@ class LinearFlow:
     def solve(self, r: Floats, *, end_only: bool) -> Generator[float, None, Path]:
         """For columns r. It yields the share of the work that is done, now and then."""
         self.route, self.steps, self.error = "dense", 0, 0.0
+        self._first_norm = norm(r)
+        # The solution's eigenvalues and loads, and each mode's part in the Krylov method's defect.
+        self._spectrum: tuple[Floats, Floats] | None = None
+        self._defects: Floats | None = None
         direct = end_only and math.isinf(self.end)
         if self.size > _LARGEST_DENSE:
             most = min(max(int(_BASIS_BYTES / r.nbytes), _LEAST_STEPS), self.size)
@@ -47,7 +52,7 @@ class LinearFlow:
             if self.error <= self.tol or self.size > _LARGEST_DENSE:
                 self.route = "Krylov"
                 return path
-            self.error = 0.0
+            self.error, self._spectrum, self._defects = 0.0, None, None
             self.__dict__.pop("_product", None)
         if direct and self._cholesky is not None:
             return self._at_rest(r)
@@ -69,6 +74,24 @@ class LinearFlow:
             )
         return path(self.end)[0]
 
+    def error_at(self, t: float, *, trust_gap: bool = True) -> float:
+        """An estimate of the error in the last solution's Hβ at time t, relative to r.
+
+        It adds the rounding of H times β, the Krylov method's defect, and what the modes that were
+        dropped as null may have learned. With `trust_gap`, a gap above those proves them null.
+        """
+        if t == 0 or self._first_norm == 0:
+            return 0.0
+        if self._spectrum is None:
+            return self._rounding_at_rest / self._first_norm
+        values, loads = self._spectrum
+        top, mode_gains = float(values.max()), self._gains(values, t)
+        error, null = _ROUNDINGS * EPS * top * norm(mode_gains[:, None] * loads), self._null(top)
+        if not (trust_gap and has_clear_rank(values, null)):
+            error += learned_share(null, t, self.ridge) * norm(loads[mode_gains == 0])
+        defect = 0.0 if self._defects is None else abs((self._defects * mode_gains).sum())
+        return float(error / self._first_norm + defect)
+
     def columns_at_once(self) -> int:
         """How many columns to solve for together."""
         return (
@@ -78,18 +101,15 @@ class LinearFlow:
         )
 
     def _gains(self, values: Floats, t: float) -> Floats:
-        rates, top = np.maximum(values, 0) + self.ridge, values.max()
-        with np.errstate(all="ignore"):
-            gains = np.where(rates > 0, -np.expm1(-rates * t) / rates, t)
+        found, top = gains(np.maximum(values, 0) + self.ridge, t), values.max()
         # A null mode's β grows without moving f. Drop it once its rounding would show.
-        if self.ridge <= 10 * self._null(top) and self.end > 1e8 / max(top, 1e-300):
-            gains[values <= self._null(top)] = 0
-        return gains
+        if self.ridge <= 10 * self._null(top) and self.end > LONG_TIME / max(top, 1e-300):
+            found[values <= self._null(top)] = 0
+        return found
 
     def _check_scaling(self, top: float) -> None:
         """A small feature's modes are real, but beside a huge feature's they look like rounding."""
-        horizon = min(self.end, 1 / self.ridge if self.ridge else math.inf)
-        if horizon * _EPS <= self.wanted / max(top, 1e-300):
+        if horizon(self.end, self.ridge) * EPS <= self.wanted / max(top, 1e-300):
             return
         spans = np.ptp(self.X, axis=0)
         least = spans[spans > 0].min(initial=1 if self.kernel.like.has_bias else np.inf)
@@ -101,10 +121,11 @@ class LinearFlow:
             )
 
     def _null(self, top: float) -> float:
-        return max(self.size, 64) * _EPS * top
+        return max(self.size, 64) * EPS * top
 
     def _path(self, values: Floats, loads: Floats, combine: Product) -> Path:
         self._check_scaling(values.max())
+        self._spectrum = values, loads
 
         def at(t: float) -> tuple[Floats, Floats]:
             coordinates = self._gains(values, t)[:, None] * loads if t else 0 * loads
@@ -124,10 +145,8 @@ class LinearFlow:
             if self.steps >= min(due, most) or spent:
                 values, vectors = lanczos.ritz()
                 # What the equation is off by, relative to r; it bounds the predictions' error.
-                defect = length * abs(
-                    (vectors[-1] * vectors[0] * self._gains(values, self.end)).sum()
-                )
-                self.error = 0.0 if spent else defect
+                self._defects = (0.0 if spent else length) * vectors[-1] * vectors[0]
+                self.error = abs((self._defects * self._gains(values, self.end)).sum())
                 if self.error <= self.tol or self.steps == most:
                     break
                 due = self.steps + 1 + self.steps // (8 if self.size <= _LARGEST_DENSE else 40)
@@ -139,6 +158,7 @@ class LinearFlow:
         from scipy.linalg import cho_solve
 
         solution = cho_solve((self._cholesky, True), r, check_finite=False)
+        self._rounding_at_rest = _ROUNDINGS * EPS * self._top_bound * norm(solution)
         end = solution / len(self.X), r - self.ridge * solution
         return lambda t: end if t else (0 * r, 0 * r)
 
@@ -168,9 +188,9 @@ class LinearFlow:
 
         matrix = self._matrix()
         matrix[np.diag_indices(self.size)] += self.ridge
-        norm = lapack.dlange("1", matrix)
+        self._top_bound = float(lapack.dlange("1", matrix))  # no eigenvalue is above the 1-norm
         factor, failed = lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
-        self._check_scaling(norm)
-        if failed or lapack.dpocon(factor, norm, "L")[0] < 10 * self._null(1.0):
+        self._check_scaling(self._top_bound)
+        if failed or lapack.dpocon(factor, self._top_bound, "L")[0] < 10 * self._null(1.0):
             return None
         return np.asarray(factor)

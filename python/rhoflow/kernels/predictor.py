@@ -11,6 +11,7 @@ from ..dataset import Dataset
 from ..infinite import Model
 from ..network import Network
 from .base import Kernel, Product
+from .features import feature_sums
 from .linear_flow import LinearFlow
 from .matrices import kernel_of
 
@@ -22,6 +23,9 @@ class KernelPredictor(Immutable):
         model: The start. f₀ is a `Network`'s own prediction, and 0 at infinite width.
         data: The training data.
         coefficients: β, with a row for each of its rows and a column for each output.
+        weights: None, unless the flow was solved from the features φᵢ of a network whose only
+            moving part is a. Then f(x) = f₀(x) + Σᵢ weightsᵢ φᵢ(x), with a row for each particle.
+            Predictions use this sum, since the one over β can cancel to no digits at all.
         time: On the flow's own clock, which is ∫ξ under a schedule.
     """
 
@@ -31,6 +35,7 @@ class KernelPredictor(Immutable):
     ridge: float
     tol: float
     coefficients: Floats
+    weights: Floats | None = None  # the default also serves files that were saved without it
     time: float
     _moved: Floats  # Hβ on the training inputs, for the records
 
@@ -67,14 +72,20 @@ class KernelPredictor(Immutable):
     def __repr__(self) -> str:
         return f"KernelPredictor({self.model!r}, rows={len(self.data)}, t={self.time:g})"
 
-    def _at(self, time: float, coefficients: Floats, moved: Floats) -> "KernelPredictor":
+    def _at(
+        self, time: float, coefficients: Floats, moved: Floats, weights: Floats | None = None
+    ) -> "KernelPredictor":
         later, shape = object.__new__(KernelPredictor), self.coefficients.shape
         later.__dict__.update(self.__dict__)
         later._set(time=time, coefficients=coefficients.reshape(shape), _moved=moved.reshape(shape))
+        if weights is not None:
+            later._set(weights=weights)
         return later
 
     def _predict(self, X: Floats) -> Floats:
         X = X.astype(float, copy=False)
+        if self.weights is not None:
+            return self._start(X) + feature_sums(self._like, X, self.weights)
         return self._start(X) + self._times(self._kernel.product(X, self._X), self.coefficients)
 
     def _start(self, X: Floats) -> Floats:
@@ -118,6 +129,10 @@ class KernelPredictor(Immutable):
     @cached_property
     def _first(self) -> Floats:
         return self._start(self._X)
+
+    @cached_property
+    def _first_residual(self) -> Floats:
+        return self.data._residuals(self._like, self._first)[0]
 
     @cached_property
     def _kernel(self) -> Kernel:

@@ -1,0 +1,185 @@
+"""The routes that solve the kernel limit at once, behind one interface, and the choice of one."""
+
+import math
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+
+from .._arrays import thinned
+from . import features
+from .finite import FiniteKernel
+from .modes import EPS, LONG_TIME, gains, horizon, norm
+from .predictor import KernelPredictor
+from .rest import Rest
+
+_SMALL_WORK = 2e8  # a factorisation of 600 by 600, which is too quick to be worth avoiding
+_PROBE_ROWS = 64  # for the size of the kernel, which is needed only roughly
+
+
+class Route:
+    """A way to the whole path from `start`. Exhaust `solve` before asking for a state."""
+
+    def solve(self) -> Generator[float, None, None]:
+        """Do the work, yielding the share of it that is done now and then."""
+        raise NotImplementedError
+
+    def at(self, t: float) -> KernelPredictor:
+        """The state at this reading of the flow's clock."""
+        raise NotImplementedError
+
+    def error_at(self, t: float) -> float:
+        """An estimate of the error in that state's training predictions, in the units of tol."""
+        raise NotImplementedError
+
+    def stats(self) -> dict[str, Any]:
+        """At least "route", "steps" and "error"."""
+        raise NotImplementedError
+
+
+def route_for(start: KernelPredictor, end: float, *, end_only: bool) -> Route:
+    """The route up to the reading `end`. With `end_only`, no state before it is wanted."""
+    if start.data.loss != "square":
+        return NewtonRoute(start)
+    by_kernel = KernelRoute(start, end, end_only=end_only)
+    if not (isinstance(start._kernel, FiniteKernel) and features.only_a_moves(start.rates)):
+        return by_kernel
+    rows, width = len(start.data), start._like.width
+    if features.factorisation_work(rows, width) <= _SMALL_WORK:
+        return FeatureRoute(start, end)
+    # With more rows than features the kernel has null modes, which late in the flow cannot be
+    # told from small real ones. With fewer it may be well conditioned, so it is tried first.
+    if rows >= width and _reaches_lost_modes(start, end) and _features_fit(start):
+        return FeatureRoute(start, end)
+    return CheckedKernelRoute(by_kernel)
+
+
+class NewtonRoute(Route):
+    """The point of rest under a ridge, for any loss."""
+
+    def __init__(self, start: KernelPredictor) -> None:
+        self.start, self.rest = start, Rest(start)
+
+    def solve(self) -> Generator[float, None, None]:
+        self.path = yield from self.rest.solve()
+
+    def at(self, t: float) -> KernelPredictor:
+        return self.start._at(t, *self.path(t))
+
+    def error_at(self, t: float) -> float:
+        return self.rest.error
+
+    def stats(self) -> dict[str, Any]:
+        return {"route": self.rest.route, "steps": self.rest.steps, "error": self.rest.error}
+
+
+class KernelRoute(Route):
+    """The square loss, from the kernel: by a dense factorisation, or by Lanczos's method."""
+
+    def __init__(self, start: KernelPredictor, end: float, *, end_only: bool) -> None:
+        self.start, self.flow, self.end_only = start, start._linear_flow(end), end_only
+
+    def solve(self) -> Generator[float, None, None]:
+        residual = self.start._columns(self.start._first_residual)
+        self.path = yield from self.flow.solve(residual, end_only=self.end_only)
+
+    def at(self, t: float) -> KernelPredictor:
+        return self.start._at(t, *self.path(t))
+
+    def error_at(self, t: float) -> float:
+        return self.flow.error_at(t)
+
+    def stats(self) -> dict[str, Any]:
+        return {"route": self.flow.route, "steps": self.flow.steps, "error": self.flow.error}
+
+
+class FeatureRoute(Route):
+    """The square loss when only a moves, from the singular values of the features."""
+
+    NAME = "features"
+
+    def __init__(self, start: KernelPredictor, end: float) -> None:
+        self.start, self.end = start, end
+        self.scales = np.sqrt(start.rates[0] * start._like.mass)
+        self.solved: dict[str, Any] = {"steps": 0, "error": 0.0}
+
+    def solve(self) -> Generator[float, None, None]:
+        start, residual = self.start, self.start._first_residual
+        self.outputs = slice(residual.shape[1])
+        self.modes = yield from features.factorise(start._like, start._X, self.scales, residual)
+        self.solved = {"steps": 0, "error": self.error_at(self.end), "rank": self.modes.rank}
+
+    def at(self, t: float) -> KernelPredictor:
+        start, modes = self.start, self.modes
+        loads, mode_gains = modes.loads[:, self.outputs], modes.gains(t, start.ridge)
+        # With g the gains and g₀ that of a null mode, nβ = g₀r + U(g − g₀)Uᵀr. Since U = BV/s,
+        # the second term is a sum of features, as the change in the predictions is.
+        null_gain = self._null_gain(t)
+        weights = self.scales[:, None] * modes.weights(mode_gains * loads)
+        dual = modes.vectors @ ((mode_gains - null_gain) * loads / modes.values[:, None])
+        both = np.hstack([weights, self.scales[:, None] * dual])
+        moved, in_span = np.hsplit(features.feature_sums(start._like, start._X, both), 2)
+        coefficients = (null_gain * start._first_residual + in_span) / len(start.data)
+        return start._at(t, coefficients, moved, weights)
+
+    def error_at(self, t: float) -> float:
+        start = self.start
+        first = norm(start._first_residual) / math.sqrt(len(start.data))
+        if t == 0 or first == 0:
+            return 0.0
+        in_start = self.modes.rounding(features.weight_norm(start._like, start.rates[0]))
+        return (self.modes.error(self.outputs, t, start.ridge) + in_start) / first
+
+    def stats(self) -> dict[str, Any]:
+        return {"route": self.NAME, **self.solved}
+
+    def _null_gain(self, t: float) -> float:
+        """The gain of β along null modes, which never moves f, or 0 if it would swamp the rest."""
+        gain, top = float(gains(self.start.ridge, t)), float(self.modes.values.max(initial=0)) ** 2
+        largest = 1 / EPS if self.start.ridge else LONG_TIME
+        if self.modes.rank == len(self.start.data) or math.isinf(gain) or gain * top > largest:
+            return 0.0
+        return gain
+
+
+class CheckedKernelRoute(Route):
+    """Many features: their kernel is tried first, and they are factorised only if it misses tol."""
+
+    def __init__(self, by_kernel: KernelRoute) -> None:
+        self.by_kernel, self.error = by_kernel, 0.0
+        self.chosen: Route = by_kernel
+
+    def solve(self) -> Generator[float, None, None]:
+        yield from self.by_kernel.solve()
+        start, end = self.by_kernel.start, self.by_kernel.flow.end
+        if self.error_at(end) > start.tol and _features_fit(start):
+            del self.by_kernel  # its factors or Lanczos vectors make room for the features
+            self.chosen = FeatureRoute(start, end)
+            yield from self.chosen.solve()
+        self.error = self.error_at(end)
+
+    def at(self, t: float) -> KernelPredictor:
+        return self.chosen.at(t)
+
+    def error_at(self, t: float) -> float:
+        if isinstance(self.chosen, KernelRoute):
+            return self.chosen.flow.error_at(t, trust_gap=False)
+        return self.chosen.error_at(t)
+
+    def stats(self) -> dict[str, Any]:
+        return self.chosen.stats() | {"error": self.error}
+
+
+def _reaches_lost_modes(start: KernelPredictor, end: float) -> bool:
+    """Whether the flow lasts long enough to feel the rounding of the kernel."""
+    values = start._like._unit_values(thinned(start._X, _PROBE_ROWS))
+    trace = start.rates[0] * float(np.square(values).mean(axis=0) @ start._like.mass)  # of H/n
+    return trace * horizon(end, start.ridge) > min(LONG_TIME, start.tol / EPS)
+
+
+def _features_fit(start: KernelPredictor) -> bool:
+    try:
+        features.check_memory(len(start.data), start._like.width)
+    except MemoryError:
+        return False
+    return True
