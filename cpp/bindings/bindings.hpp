@@ -82,14 +82,6 @@ void pack_saved(const py::dict& state, const std::string& name, Index count, Ind
     pack_rows(saved_array<T>(state, name, count * rows).data(), count, rows, packed);
 }
 
-// From alpha * mass, [block][lane].
-template <class T> Array<double> masses(const Cloud<T>& cloud, const T* weight) {
-    Array<double> array(cloud.shape.width);
-    std::transform(weight, weight + cloud.shape.width, array.mutable_data(),
-                   [&](T entry) { return entry / cloud.alpha; });
-    return array;
-}
-
 void bind_gaussian(py::module_&);
 void bind_gram(py::module_&);
 void bind_ensembles(py::module_&);

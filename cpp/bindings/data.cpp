@@ -56,8 +56,7 @@ void bind_data(py::module_& module) {
         .def(py::init(&make_data<float>), "x"_a.noconvert(), "y"_a, "loss"_a)
         .def("residuals", residuals, "outputs"_a);
     py::class_<Formulas>(module, "Formulas")
-        .def(py::init<py::function, py::function, Index, Index>(), "velocity"_a, "predict"_a,
-             "predictions"_a, "rows"_a);
+        .def(py::init<py::function, Index>(), "velocity"_a, "rows"_a);
 }
 
 } // namespace rhoflow

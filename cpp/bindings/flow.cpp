@@ -1,121 +1,203 @@
-#include <chrono>
-
-#include "bindings/forces.hpp"
-#include "integrate/adaptive.hpp"
-#include "particles/flow_field.hpp"
+#include "bindings/array_field.hpp"
+#include "bindings/path.hpp"
+#include "flow/network_systems.hpp"
+#include "kinks/kink_events.hpp"
 
 namespace rhoflow {
 
 namespace {
 
-template <class T> struct Flow {
-    Flow(const Cloud<T>& cloud, Source source, const MotionSettings& motion, double birth_death,
-         double scale, double travel, double second, double fourth)
-        : field(cloud,
-                forces_of(cloud, source, Order::cyclic, 0, 0,
-                          motion.rates[1] != 0 || motion.rates[2] != 0),
-                motion, birth_death, scale),
-          stepper(field, field.start(), field.any_direction(), {travel, second, fourth}) {}
+class ArrayPath final : public PathOver<double> {
+  public:
+    ArrayPath(const py::object& host, const PathSettings& settings) : field_(host) {
+        const Buffer<double> start = field_.start();
+        size_ = start.size();
+        begin(field_, start, settings);
+    }
 
-    // Steps until the time is reached or the budget spent. Returns false if the flow broke down.
-    bool advance(const ActivationTable<T>& activation, double time, double seconds) {
-        using Clock = std::chrono::steady_clock;
-        const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
-        field.activation = &activation;
-        try {
-            while (stepper.carry.time < time) {
-                stepper.step();
-                if (field.cloud.over_ranks(Clock::now() >= deadline) > 0) break;
+    void use(const py::object&) override {}
+
+  private:
+    Index flat_size() const override { return size_; }
+    Array<double> flat(const Buffer<double>& vector) const override {
+        return Array<double>(size_, vector.data());
+    }
+    void unflatten(const double* entries, Buffer<double>& vector) const override {
+        std::copy_n(entries, size_, vector.data());
+    }
+    void tidy(Buffer<double>& y) override { field_.constrain(y); }
+
+    ArrayField field_;
+    Index size_;
+};
+
+// The flat state is theta by rows, and with birth and death the masses' logarithms after it.
+template <class T> class NetworkPath : public PathOver<T> {
+  public:
+    void use(const py::object& activation) override {
+        field_->activation = &activation.cast<const ActivationTable<T>&>();
+        activation_ = activation;
+    }
+
+    void begin(std::unique_ptr<NetworkField<T>> field, const PathSettings& settings) {
+        field_ = std::move(field);
+        PathOver<T>::begin(*field_, field_->start(), settings);
+    }
+
+  private:
+    Index theta_size() const { return field_->cloud.shape.width * field_->cloud.shape.rows(); }
+    Index mass_count() const { return field_->logarithms.end - field_->logarithms.begin; }
+    Index flat_size() const override { return theta_size() + mass_count(); }
+
+    Array<T> flat(const Buffer<T>& vector) const override {
+        Array<T> array(flat_size());
+        T* out = array.mutable_data();
+        const Shape shape = field_->cloud.shape;
+        without_gil([&] { unpack_rows(vector.data(), shape.width, shape.rows(), out); });
+        std::copy_n(vector.data() + field_->logarithms.begin, mass_count(), out + theta_size());
+        return array;
+    }
+    void unflatten(const T* entries, Buffer<T>& vector) const override {
+        field_->cloud.pack(entries, vector.data());
+        pack_rows(entries + theta_size(), mass_count(), 1, vector.data() + field_->logarithms.begin);
+    }
+    void tidy(Buffer<T>& y) override { field_->keep_on_sphere(y); }
+
+    std::unique_ptr<NetworkField<T>> field_;
+    py::object activation_;
+};
+
+// It saves its regime too: "open" as (particles, kinks), and "held" as rows of (particle, kink).
+class KinkedPath final : public NetworkPath<double> {
+  public:
+    KinkedPath(KinkedField& field, KinkEvents& events) : field_(field), events_(events) {}
+
+    py::dict state() override {
+        py::dict state = NetworkPath::state();
+        const Regime& regime = events_.regime_before;
+        const Index width = field_.cloud.shape.width, block = field_.cloud.block;
+        Array<bool> open({width, field_.kink_count});
+        bool* out = open.mutable_data();
+        parallel_for(width, double(field_.kink_count), [&](Range own) {
+            for (Index i = own.begin, count = field_.kink_count; i < own.end; ++i) {
+                const GateBits* bits = &regime.gates[i / block * count];
+                const auto own_bit = GateBits(1u << i % block);
+                for (Index kink = 0; kink < count; ++kink)
+                    out[i * count + kink] = (bits[kink] & own_bit) != 0;
             }
-        } catch (const Breakdown&) {
-            return false;
-        }
-        return true;
-    }
-
-    // The particles, and their masses.
-    std::pair<Array<T>, Array<double>> at(double time) {
-        Buffer<T> state(stepper.y.size());
-        without_gil([&] { stepper.interpolate(time, state); });
-        return {unpacked(field.cloud, state.data()), masses(field.cloud, field.weights(state))};
-    }
-
-    // Calls visit(name, number) for each number that carries over from step to step.
-    template <class Visit> void for_each_number(Visit visit) {
-        auto& carry = stepper.carry;
-        visit("time", carry.time), visit("last_step", carry.last_step);
-        visit("step", carry.control.step), visit("order", carry.control.order);
-        visit("speed", carry.control.speed), visit("in_order", carry.control.in_order);
-        visit("radius", carry.radius), visit("radius_due", carry.radius_due);
-        visit("steps", carry.steps), visit("rejections", carry.rejections);
-        visit("evaluations", carry.evaluations);
-    }
-
-    py::dict numbers() {
-        py::dict numbers;
-        for_each_number([&](const char* name, auto number) { numbers[name] = number; });
-        return numbers;
-    }
-
-    // Each buffer as (width, rows), and with birth and death its further number for each particle.
-    py::dict state() {
-        const Cloud<T>& cloud = field.cloud;
-        py::dict state = numbers();
-        const auto add = [&](const std::string& name, const Buffer<T>& buffer) {
-            if (buffer.size() > 0) state[name.c_str()] = unpacked(cloud, buffer.data());
-            if (buffer.size() > cloud.theta.size())
-                state[(name + "_mass").c_str()] =
-                    Array<T>(cloud.shape.width, buffer.data() + cloud.theta.size());
-        };
-        add("theta", stepper.y), add("direction", stepper.direction);
-        add("remainder", stepper.remainder);
-        if (stepper.before()) add("before", *stepper.before());
+        });
+        std::vector<Index> pairs;
+        for (Index i = 0; i < width; ++i)
+            for (const Index kink : regime.held[i]) pairs.insert(pairs.end(), {i, kink});
+        Array<Index> held({Index(pairs.size()) / 2, Index(2)});
+        std::ranges::copy(pairs, held.mutable_data());
+        state["open"] = open, state["held"] = held;
         return state;
     }
 
-    void restore(const ActivationTable<T>& activation, const py::dict& state) {
-        const Cloud<T>& cloud = field.cloud;
-        const auto take = [&](const std::string& name, const Buffer<T>& buffer) {
-            if (buffer.size() > 0)
-                pack_saved(state, name, cloud.shape.width, cloud.shape.rows(), buffer.data());
-            if (buffer.size() > cloud.theta.size())
-                pack_saved(state, name + "_mass", cloud.shape.width, 1,
-                           buffer.data() + cloud.theta.size());
-        };
-        Buffer<T> before = state.contains("before") ? Buffer<T>(stepper.y.size()) : Buffer<T>();
-        take("theta", stepper.y), take("direction", stepper.direction);
-        take("remainder", stepper.remainder), take("before", before);
-        for_each_number([&]<class Number>(const char* name, Number& number) {
-            number = py::cast<Number>(state[name]);
-        });
-        field.activation = &activation;
-        without_gil([&] { stepper.resume(std::move(before)); });
+    void restore(const py::dict& state) override {
+        NetworkPath::restore(state);
+        const Index width = field_.cloud.shape.width, count = field_.kink_count;
+        const Array<bool> open = saved_array<bool>(state, "open", width * count);
+        const Array<Index> held = py::object(state["held"]);
+        for (Index i = 0; i < width; ++i)
+            for (Index kink = 0; kink < count; ++kink)
+                field_.set_open(i, kink, open.data()[i * count + kink]);
+        Regime regime = field_.regime();
+        for (Index at = 0; at + 1 < held.size(); at += 2) {
+            const Index particle = held.data()[at], kink = held.data()[at + 1];
+            require(0 <= particle && particle < width && 0 <= kink && kink < count,
+                    "the saved state does not fit this run");
+            regime.held[particle].push_back(kink);
+        }
+        field_.set_regime(events_.regime_before = regime);
     }
 
-    FlowField<T> field;
-    AdaptiveStepper<T> stepper;
+  private:
+    KinkedField& field_;
+    KinkEvents& events_;
 };
 
-template <class T> void bind_stepper(py::module_& module) {
-    py::class_<Flow<T>>(module, sized<T>("Flow").c_str())
-        .def(py::init<const Cloud<T>&, Source, const MotionSettings&, double, double, double,
-                      double, double>(),
-             "cloud"_a, "source"_a, "motion"_a, "birth_death"_a, "scale"_a, "travel"_a, "second"_a,
-             "fourth"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
-        .def("advance", &Flow<T>::advance, "activation"_a, "time"_a, "seconds"_a,
-             py::call_guard<py::gil_scoped_release>())
-        .def_property_readonly("time", [](const Flow<T>& flow) { return flow.stepper.carry.time; })
-        .def("at", &Flow<T>::at, "time"_a)
-        .def("state", &Flow<T>::state)
-        .def("restore", &Flow<T>::restore, "activation"_a, "state"_a)
-        .def("numbers", &Flow<T>::numbers);
+template <class T>
+std::unique_ptr<AnyPath> network_path(const Cloud<T>& cloud, const PythonData& data,
+                                      const NetworkSettings& network, const PathSettings& settings,
+                                      double implicit_bytes) {
+    auto field = std::make_unique<NetworkField<T>>(cloud, data.checked(cloud.shape), network);
+    if constexpr (std::is_same_v<T, double>)
+        if (!cloud.ranks) field->use(network_systems(*field, nullptr, implicit_bytes));
+    auto path = std::make_unique<NetworkPath<T>>();
+    path->begin(std::move(field), settings);
+    return path;
+}
+
+std::unique_ptr<AnyPath> kinked_path(const Cloud<double>& cloud, const PythonData& data,
+                                     const NetworkSettings& network, const PathSettings& settings,
+                                     double implicit_bytes, double constant, double slope,
+                                     std::vector<double> knots, std::vector<double> bends) {
+    require(!knots.empty() && knots.size() == bends.size() && !cloud.ranks, "malformed kinks");
+    auto field = std::make_unique<KinkedField>(cloud, data.checked(cloud.shape), network,
+                                               Hinges{constant, slope, knots, bends});
+    auto events = std::make_unique<KinkEvents>(*field);
+    auto path = std::make_unique<KinkedPath>(*field, *events);
+    field->follow(std::move(events));
+    field->use(network_systems(*field, field.get(), implicit_bytes));
+    path->begin(std::move(field), settings);
+    return path;
+}
+
+// An implicit step's cost in evaluations of the velocity, or infinity if it needs too many bytes.
+double implicit_cost(const Cloud<double>& cloud, const PythonData& data,
+                     const NetworkSettings& network, double bytes) {
+    NetworkField<double> field(cloud, data.checked(cloud.shape), network);
+    const auto systems = network_systems(field, nullptr, bytes);
+    return systems ? systems->factor_work() / field.evaluation_work : INFINITY;
+}
+
+template <class T> void bind_network_path(py::module_& module) {
+    module.def(sized<T>("network_path").c_str(), network_path<T>, "cloud"_a, "data"_a, "network"_a, "settings"_a,
+               "implicit_bytes"_a, py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
 }
 
 } // namespace
 
 void bind_flow(py::module_& module) {
-    bind_stepper<float>(module);
-    bind_stepper<double>(module);
+    py::class_<PathSettings>(module, "PathSettings")
+        .def(py::init<double, double, double, std::array<bool, method_count>, bool>(), "accuracy"_a,
+             "depth"_a, "stability_share"_a, "methods"_a, "jumps"_a);
+    py::class_<NetworkSettings>(module, "NetworkSettings")
+        .def(py::init<MotionSettings, double, double, bool>(), "motion"_a, "birth_death"_a,
+             "scale"_a, "whole_particles"_a);
+    py::class_<AnyPath>(module, "Path")
+        .def("use", &AnyPath::use, "activation"_a)
+        .def("advance", &AnyPath::advance, "time"_a, "seconds"_a, "most_evaluations"_a,
+             py::call_guard<py::gil_scoped_release>())
+        .def("covers", &AnyPath::covers, "time"_a)
+        .def("at", &AnyPath::at, "time"_a)
+        .def("state", &AnyPath::state)
+        .def("restore", &AnyPath::restore, "state"_a)
+        .def_property_readonly("at_rest",
+                               [](const AnyPath& path) { return path.status() == Status::at_rest; })
+        .def_property_readonly(
+            "broke_down", [](const AnyPath& path) { return path.status() == Status::broke_down; })
+        .def_property_readonly("time", [](const AnyPath& path) { return path.progress().time; })
+        .def_property_readonly("step_start", &AnyPath::step_start)
+        .def_property_readonly("steps", [](const AnyPath& path) { return path.progress().steps; })
+        .def_property_readonly("rejections",
+                               [](const AnyPath& path) { return path.progress().rejections; })
+        .def_property_readonly("evaluations",
+                               [](const AnyPath& path) { return path.progress().evaluations; });
+    module.def(
+        "array_path",
+        [](const py::object& field, const PathSettings& settings) -> std::unique_ptr<AnyPath> {
+            return std::make_unique<ArrayPath>(field, settings);
+        },
+        "field"_a, "settings"_a);
+    bind_network_path<float>(module);
+    bind_network_path<double>(module);
+    module.def("kinked_path", kinked_path, "cloud"_a, "data"_a, "network"_a, "settings"_a,
+               "implicit_bytes"_a, "constant"_a, "slope"_a, "knots"_a, "bends"_a,
+               py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
+    module.def("implicit_cost", implicit_cost, "cloud"_a, "data"_a, "network"_a, "bytes"_a);
 }
 
 } // namespace rhoflow

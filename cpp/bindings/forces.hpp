@@ -1,4 +1,4 @@
-// Forces for the steppers, from data or from Python's own formulas.
+// Forces for SGD, from data or from Python's own formulas.
 #pragma once
 
 #include <variant>
@@ -9,9 +9,8 @@
 namespace rhoflow {
 
 struct Formulas {
-    py::function velocity; // (theta, mass, a batch's rows or None) -> like theta
-    py::function predict;  // (theta, mass) -> `predictions` numbers
-    Index predictions, rows;
+    py::function velocity; // (theta, a batch's rows or None) -> like theta
+    Index rows;
 };
 
 using Source = std::variant<const PythonData*, const Formulas*>;
@@ -35,8 +34,10 @@ template <class T> class PythonForces final : public Forces<T> {
                 order_.fill(request.position, batch_, chosen.mutable_data());
                 rows = chosen;
             }
-            const auto velocity =
-                call(formulas_.velocity, cloud_.shape.width * cloud_.shape.rows(), request, rows);
+            const py::array_t<T, py::array::c_style | py::array::forcecast> velocity =
+                formulas_.velocity(unpacked(cloud_, request.theta), rows);
+            require(velocity.size() == cloud_.shape.width * cloud_.shape.rows(),
+                    "a formula gave an array of the wrong size");
             cloud_.pack(velocity.data(), packed_.data());
         }
         cloud_.for_each_block(
@@ -45,24 +46,7 @@ template <class T> class PythonForces final : public Forces<T> {
         return {0, 0, std::abs(double(packed_[0]))};
     }
 
-    Index prediction_count() const override { return formulas_.predictions; }
-    void predict(const Request& request) override {
-        const py::gil_scoped_acquire held;
-        const auto predictions = call(formulas_.predict, formulas_.predictions, request);
-        std::copy_n(predictions.data(), predictions.size(), request.predictions);
-    }
-    bool predicts_while_pulling() const override { return false; }
-
   private:
-    template <class... More>
-    auto call(const py::function& function, Index size, const Request& request,
-              const More&... more) const {
-        const py::array_t<T, py::array::c_style | py::array::forcecast> result =
-            function(unpacked(cloud_, request.theta), masses(cloud_, request.weight), more...);
-        require(result.size() == size, "a formula gave an array of the wrong size");
-        return result;
-    }
-
     const Cloud<T>& cloud_;
     const Formulas& formulas_;
     RowOrder order_;

@@ -1,69 +1,59 @@
-// Runge-Kutta-Chebyshev methods (Sommeijer, Shampine and Verwer, 1998). With s stages they are
-// stable for steps up to 1.93 s^2 (first order) or 0.65 s^2 (second order) over the spectral
-// radius, when the spectrum is real, as a gradient flow's is. One stage of the first order is
-// Euler's method.
+// The Runge-Kutta-Chebyshev method of the second order (Sommeijer, Shampine and Verwer, 1998). With
+// s stages it is stable for steps up to 0.65 s^2 over the spectral radius, when the spectrum is
+// real, as a gradient flow's is.
 //
 // The stages are kept as increments d_j = Y_j - y, which round far less than Y_j would:
 //
 //     d_0 = 0,  d_1 = h b_1 w1 F(y),
 //     d_j = mu_j d_(j-1) + nu_j d_(j-2) + h mu'_j (F(Y_(j-1)) - a_(j-1) F(y)),
 //
-// with mu_j = 2 w0 b_j / b_(j-1), nu_j = -b_j / b_(j-2), mu'_j = 2 w1 b_j / b_(j-1) and
-// a_j = 1 - b_j T_j. The Chebyshev polynomials T_j are taken at w0 = 1 + damping / s^2.
-// First order: b_j = 1 / T_j, w1 = T_s / T_s'. Second order: b_j = T_j'' / T_j'^2, w1 = T_s' /
-// T_s''.
+// with mu_j = 2 w0 b_j / b_(j-1), nu_j = -b_j / b_(j-2), mu'_j = 2 w1 b_j / b_(j-1),
+// a_j = 1 - b_j T_j, b_j = T_j'' / T_j'^2 and w1 = T_s' / T_s''. The Chebyshev polynomials T_j are
+// taken at w0 = 1 + damping / s^2.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
-#include <utility>
 
-#include "simd/kernels.hpp"
+#include "integrate/method.hpp"
 
 namespace rhoflow {
 
-class Chebyshev {
+class ChebyshevStages {
   public:
     // d_j = latest d_(j-1) + older d_(j-2) + h (velocity F(Y_(j-1)) + first_velocity F(y))
-    struct Stage {
+    struct Weights {
         double latest, older, velocity, first_velocity;
     };
 
     // The longest stable step, in units of 1 / (spectral radius), and the inverse of that.
-    static double reach(int order, double stages) {
-        return order == 1 ? 1.7 * stages * stages : (stages * stages - 1) / 1.54;
-    }
-    static Index stages_for(int order, double reach) {
-        const double squared = order == 1 ? reach / 1.7 : 1 + 1.54 * reach;
-        return std::max<Index>(order, Index(std::ceil(std::sqrt(squared))));
+    static double reach(double stages) { return (stages * stages - 1) / squares_per_reach; }
+    static double needed_for(double reach) {
+        return std::max(2.0, std::ceil(std::sqrt(1 + squares_per_reach * reach)));
     }
 
-    // The first order gets more damping than usual, since kinks keep stirring the stiff modes.
-    Chebyshev(int order, Index stages)
-        : order_(order), now_(1 + (order == 1 ? 0.2 : 2.0 / 13) / double(stages * stages)) {
+    explicit ChebyshevStages(Index stages) : now_(1 + damping / double(stages * stages)) {
         Polynomial last = now_;
         for (Index j = 1; j < stages; ++j) last.raise();
-        w1_ = order == 1 ? last.value[0] / last.slope[0] : last.slope[0] / last.bend[0];
-        b_ = order == 1 ? 1 / now_.w : 1 / (4 * now_.w * now_.w);
-        b_before_ = order == 1 ? 1 : b_;
+        w1_ = last.slope[0] / last.bend[0];
+        b_before_ = b_ = 1 / (4 * now_.w * now_.w);
     }
 
     // d_1 / (h F(y))
     double first() const { return b_ * w1_; }
 
     // Stages 2, 3, ... in turn.
-    Stage next() {
+    Weights next() {
         const double a = 1 - b_ * now_.value[0];
         now_.raise();
-        const double b =
-            order_ == 1 ? 1 / now_.value[0] : now_.bend[0] / (now_.slope[0] * now_.slope[0]);
-        const double gain = 2 * w1_ * b / b_;
-        const Stage stage{2 * now_.w * b / b_, -b / b_before_, gain, -gain * a};
+        const double b = now_.bend[0] / (now_.slope[0] * now_.slope[0]), gain = 2 * w1_ * b / b_;
+        const Weights weights{2 * now_.w * b / b_, -b / b_before_, gain, -gain * a};
         b_before_ = std::exchange(b_, b);
-        return stage;
+        return weights;
     }
 
   private:
+    static constexpr double damping = 2.0 / 13, squares_per_reach = 1.54;
+
     // T_j and T_(j-1) at w, with their first two derivatives, from j = 1 on.
     struct Polynomial {
         explicit Polynomial(double w) : w(w), value{w, 1}, slope{1, 0}, bend{0, 0} {}
@@ -77,9 +67,84 @@ class Chebyshev {
         double w, value[2], slope[2], bend[2];
     };
 
-    int order_;
     Polynomial now_;
     double w1_, b_, b_before_;
+};
+
+template <class T> class Chebyshev final : public Method<T> {
+  public:
+    using typename Method<T>::Start;
+
+    // `jumps` says that the steps go over jumps in the field.
+    Chebyshev(Field<T>& field, double accuracy, bool jumps) : field_(field), jumps_(jumps) {
+        // Rounding errors grow as the square of the number of stages.
+        const double headroom = step_tolerance(accuracy) / field.precision;
+        most_stages_ = std::clamp(4 * std::sqrt(headroom), 16.0, 2000.0);
+    }
+
+    int error_power() const override { return 3; }
+    // On a smooth field, the global error goes as the local one to the power 2/3. Over jumps both
+    // go as the step.
+    double step_tolerance(double accuracy) const override {
+        if (jumps_) return tolerance_share_over_jumps * accuracy;
+        return tolerance_share * accuracy * std::sqrt(accuracy);
+    }
+    double longest_stable_step(double radius) const override {
+        return ChebyshevStages::reach(most_stages_) / radius;
+    }
+    double work(double length, double radius) const override {
+        return ChebyshevStages::needed_for(length * radius) * field_.evaluation_work;
+    }
+
+    bool begin(const Start& start, PathStep<T>& step) override {
+        const auto count = Index(ChebyshevStages::needed_for(step.length * start.radius));
+        ChebyshevStages stages(count);
+        Buffer<T>&increment = step.chord, &older_increment = step.error;
+        const T *y = start.y.data(), *first = start.velocity.data(),
+                *velocity = step.end_velocity.data();
+        T* stage = step.end.data();
+        for_each_entry(increment, [=, size = T(step.length * stages.first()), d = increment.data(),
+                                   older = older_increment.data()](Index i) {
+            older[i] = 0;
+            stage[i] = y[i] + (d[i] = size * first[i]);
+        });
+        for (Index j = 2; j <= count; ++j) {
+            field_.evaluate(step.end, step.end_velocity);
+            const ChebyshevStages::Weights weights = stages.next();
+            std::swap(increment, older_increment);
+            for_each_entry(increment, [=, mu = T(weights.latest), nu = T(weights.older),
+                                       gain = T(step.length * weights.velocity),
+                                       first_gain = T(step.length * weights.first_velocity),
+                                       d = increment.data(),
+                                       latest = older_increment.data()](Index i) {
+                d[i] = mu * latest[i] + nu * d[i] + (gain * velocity[i] + first_gain * first[i]);
+                stage[i] = y[i] + d[i];
+            });
+        }
+        return true;
+    }
+
+    // The interpolant is Hermite's cubic. The error is 4/5 of the difference from the trapezoidal
+    // rule.
+    void finish(const Start& start, PathStep<T>& step) override {
+        for_each_entry(step.chord,
+                       [h = T(step.length), chord = step.chord.data(), error = step.error.data(),
+                        before = start.velocity.data(), after = step.end_velocity.data(),
+                        b0 = step.bends[0].data(), b1 = step.bends[1].data(),
+                        b2 = step.bends[2].data()](Index i) {
+                           b0[i] = h * before[i] - chord[i];
+                           b1[i] = chord[i] - h * after[i] - b0[i];
+                           b2[i] = 0;
+                           error[i] = T(-0.4) * b1[i];
+                       });
+    }
+
+  private:
+    static constexpr double tolerance_share = 2, tolerance_share_over_jumps = 0.2; // `make accuracy`
+
+    Field<T>& field_;
+    const bool jumps_;
+    double most_stages_;
 };
 
 } // namespace rhoflow

@@ -1,25 +1,88 @@
-// The right-hand side of dy/dt = F(y), with all that a stepper needs to know about it.
+// The right-hand side of dy/dt = F(y), with all that a path needs to know about it.
 #pragma once
 
-#include "parallel/buffer.hpp"
+#include <limits>
+
+#include "integrate/step.hpp"
 
 namespace rhoflow {
+
+// The linear systems of an implicit step, with J = dF/dy.
+template <class T> class Linearisation {
+  public:
+    virtual ~Linearisation() = default;
+
+    // Prepares to solve with shift I - J at y, where F(y) is `velocity`. Returns false if J has a
+    // mode that grows faster than `shift`, since an implicit step would damp that mode instead.
+    virtual bool factor(const Buffer<T>& y, const Buffer<T>& velocity, double shift) = 0;
+
+    // Replaces the vector by (shift I - J)^-1 times it.
+    virtual void solve(Buffer<T>& vector) = 0;
+
+    // The cost of each of those, in vector operations.
+    virtual double factor_work() const = 0;
+    virtual double solve_work() const = 0;
+};
+
+// For a field that is smooth in each of several regimes. It stays in one during a step.
+template <class T> class Events {
+  public:
+    // An event may be handled late, so long as that moves part p by under tolerance * scales[p].
+    struct Allowance {
+        double tolerance, spectral_radius;
+        const Buffer<double>& scales;
+    };
+
+    virtual ~Events() = default;
+
+    // Notes the regime at the state last evaluated, from which a step is about to be taken.
+    virtual void begin_step(const Buffer<T>& y) = 0;
+    // Goes back to that regime.
+    virtual void undo_step() = 0;
+
+    // Cuts the step from y short where its events demand that, and changes the regime. It updates
+    // the step's end and the velocity there, which were the last to be evaluated.
+    virtual void settle(const Buffer<T>& y, PathStep<T>& step, const Allowance& allowance) = 0;
+};
 
 template <class T> class Field {
   public:
     virtual ~Field() = default;
 
-    virtual void evaluate(const Buffer<T>& y, Buffer<T>& velocity) = 0;
+    void evaluate(const Buffer<T>& y, Buffer<T>& velocity) {
+        ++evaluations;
+        compute_velocity(y, velocity);
+    }
 
     // Moves y back onto the set where the flow lives.
-    virtual void constrain(Buffer<T>& y) const = 0;
+    virtual void constrain(Buffer<T>& y) = 0;
 
-    // A norm in which the Jacobian of F is near to symmetric.
-    virtual double norm(const Buffer<T>& vector) const = 0;
+    // The numbers that the user's tolerance refers to.
+    virtual void predict(const Buffer<T>& y, Buffer<T>& predictions) = 0;
+    // The same, for the state last evaluated.
+    virtual const Buffer<T>& last_predictions(const Buffer<T>& y) = 0;
 
-    // How much an error in y matters, relative to the size of the answer. y is the state last
-    // evaluated, and `error` may be overwritten.
-    virtual double error_norm(const Buffer<T>& y, Buffer<T>& error) = 0;
+    // The entries of y fall into parts, each of which is followed on its own scale. This gives the
+    // sum of squares in each part of a vector.
+    virtual void part_squares(const Buffer<T>& vector, Buffer<double>& squares) const = 0;
+
+    // The sum of a number over the processes that share the state.
+    virtual double over_ranks(double value) const { return value; }
+
+    virtual Linearisation<T>* linearisation() = 0;  // null if there are no implicit steps
+    virtual Events<T>* events() { return nullptr; } // null if there are none
+
+    Index part_count = 0;
+    // These entries are in no part. They are logarithms, so their absolute error is what matters.
+    Range logarithms{0, 0};
+    double prediction_scale = 1;    // the natural size of a prediction
+    bool predictions_grow = false;  // without bound, so that their own size is their scale
+    double evaluation_work = 0;     // in vector operations
+    double precision = std::numeric_limits<T>::epsilon(); // of the arithmetic in F
+    Index evaluations = 0;
+
+  protected:
+    virtual void compute_velocity(const Buffer<T>& y, Buffer<T>& velocity) = 0;
 };
 
 } // namespace rhoflow

@@ -53,7 +53,7 @@ template <class T> class TileReader {
             }
         }
         return {count, stored ? data_.dim : x_stride_, stride_, stored ? stored : x_.data(),
-                y_.data()};
+                y_.data(), rows_[0]};
     }
 
   private:

@@ -54,8 +54,7 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
         const Score score = forces_->pull(
             {.theta = model.theta,
              .activation = activation,
-             .position = step.number * batch,
-             .weight = model.weight},
+             .position = step.number * batch},
             [&](Index block, T* velocity) {
                 simd.drift(model, motion_, block, velocity);
                 simd.descend(model, motion_, step, block, velocity,

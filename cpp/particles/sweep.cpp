@@ -36,10 +36,11 @@ template <class T> void Sweep<T>::prepare(bool two_slopes) {
 }
 
 template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
-    if (workers_.empty()) prepare(request.activation.has_two_slopes());
+    if (workers_.empty()) prepare(request.activation.has_two_slopes() && !request.gates);
     T escaped = 0;
     Model<T> model = cloud_.model(request.theta, request.activation.view(&escaped));
     model.direction = request.direction;
+    model.activation.gates = request.gates;
     if (request.weight) model.weight = request.weight;
     const bool radial = request.activation.is_radial() && job_.pull == Pull::all;
     const auto finished = [&](Index block, T* velocity) {
@@ -92,7 +93,7 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
     const Index* starts = plan_.group_starts.data();
     const Index outputs = model.outputs, jets = job_.jets();
     const auto predict = plan_.bits  ? kernels_.signs.predict
-                         : jets == 1 ? kernels_.stages.predict
+                         : jets == 1 ? value_stages(model).predict
                                      : tangent_.stages.predict;
     const Loss loss = samples_.data.loss;
 
@@ -138,7 +139,7 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
 template <class T>
 void Sweep<T>::pull_back(const Model<T>& model, const Tile<T>& tile, Range blocks, const T* u,
                          Place place, Worker& worker, Exchange& exchange, Sink sink) {
-    const Stages<T>& stages = job_.change == Change::whole ? tangent_.stages : kernels_.stages;
+    const Stages<T>& stages = job_.change == Change::whole ? tangent_.stages : value_stages(model);
     const Index run = std::max<Index>(plan_.sign_run, 1), entries = cloud_.block_entries;
     // Last block first: those are the ones still in the cache.
     for (Index end = blocks.end; end > blocks.begin; end -= run) {

@@ -21,6 +21,7 @@ template <class T> class Sweep {
         T* predictions = nullptr;     // (batch, outputs)
         const T* weight = nullptr;    // in place of the cloud's
         const T* direction = nullptr; // packed, as theta is
+        const Gates* gates = nullptr; // in place of the activation; in every run or in none
     };
 
     Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
@@ -59,6 +60,9 @@ template <class T> class Sweep {
                    Place place, Worker& worker, Exchange& exchange, Sink sink);
     Activity<T> activity(Index block, Worker& worker, Exchange& exchange) const;
     void finish_chunks(Sink sink);
+    const Stages<T>& value_stages(const Model<T>& model) const {
+        return model.activation.gates ? kernels_.gated : kernels_.stages;
+    }
 
     const Kernels<T>& kernels_ = kernels<T>();
     const TangentKernels<T>& tangent_ = in_precision<T>(instruction_set().tangent);

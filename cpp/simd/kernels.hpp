@@ -51,10 +51,21 @@ template <class T> struct Pieces {
 };
 inline constexpr Index least_piece_stride = 32;
 
+// sigma(z) = constant + slope z + sum over k of bends[k] relu(z - knots[k]). Each relu is replaced
+// by z - knots[k] where its gate is open and by 0 where it is shut, on whichever side z lies.
+using GateBits = std::uint16_t; // one for each lane of a block of doubles
+struct Gates {
+    double constant, slope;
+    const double *knots, *bends;
+    Index knot_count, samples;
+    const GateBits* open; // [block][sample][knot]
+};
+
 template <class T> struct Activation {
     Function function;
     Pieces<T> pieces;
-    T precision; // a radial unit's 1 / scale^2
+    T precision;                  // a radial unit's 1 / scale^2
+    const Gates* gates = nullptr; // for the stages of gated.hpp
 };
 
 // Particles lie along the SIMD lanes, `Kernels::block` at a time: theta[block][row][lane], with the
@@ -75,6 +86,7 @@ template <class T> struct Tile {
     Index count, x_stride, stride;
     const T* x;
     const T* y;
+    Index first_row = 0; // of the data
 };
 
 // One block's activations on a tile, [sample][lane].
@@ -177,6 +189,7 @@ template <class T> struct Kernels {
     // The tile kernel; see tile.hpp.
     Stages<T> stages;
     SignStages<T> signs;
+    Stages<T> gated; // in double only
     void (*reduce)(const Tile<T>&, Index outputs, const T* partials, Index groups, T* f);
     void (*residual)(Loss, const Tile<T>&, Index outputs, const T* f, T scale, T* u, Score*,
                      bool with_loss);
@@ -214,6 +227,7 @@ template <class T> struct GramKernels;
 template <class T> struct LangevinKernels;
 struct GridKernels;
 struct NaturalKernels;
+struct FlowKernels;
 
 template <template <class> class Table> struct Precisions {
     Table<float> float32;
@@ -229,6 +243,7 @@ struct InstructionSet {
     const Precisions<LangevinKernels>* langevin;
     const GridKernels* grid;
     const NaturalKernels* natural;
+    const FlowKernels* flow;
     // Words draw * words_per_draw and on of a stream; the same on every instruction set.
     void (*random_words)(std::uint64_t seed, Stream, std::uint64_t draw, std::uint64_t* words);
 };

@@ -23,10 +23,14 @@ RHOFLOW_INLINE void residual_of(Loss loss, Index outputs, Outputs f, Labels y, T
         for (Index c = 0; c < outputs; ++c) u(c) = y(c) * scale;
     } else {
         const Vector<T> top = largest<T>(outputs, f);
-        Vector<T> total = zero<T>();
-        for (Index c = 0; c < outputs; ++c) total += u(c) = decay(top - f(c));
-        const Vector<T> share = T(1) / total;
-        for (Index c = 0; c < outputs; ++c) u(c) = fnma(u(c), share, y(c)) * scale;
+        // The label's 1 - p is the sum of the other classes', which keeps its digits as p nears 1.
+        Vector<T> total = zero<T>(), others = zero<T>();
+        for (Index c = 0; c < outputs; ++c) {
+            total += u(c) = decay(top - f(c));
+            others += select(y(c) == zero<T>(), u(c), zero<T>());
+        }
+        const Vector<T> share = scale / total;
+        for (Index c = 0; c < outputs; ++c) u(c) = select(y(c) == zero<T>(), -u(c), others) * share;
     }
 }
 

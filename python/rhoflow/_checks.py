@@ -45,6 +45,12 @@ def non_negative(name: str, value: object) -> float:
     return number
 
 
+def non_negative_or_infinite(name: str, value: Any) -> float:
+    if hasattr(value, "__float__") and getattr(value, "size", 1) == 1 and value == math.inf:
+        return math.inf
+    return non_negative(name, value)
+
+
 def integer(name: str, value: object, least: int = 1, most: int = 2**62) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise TypeError(f"{name} must be an integer, not {value!r}")

@@ -265,6 +265,14 @@ class Network(Immutable):
     def _native_ranks(self) -> _core.Ranks | None:
         return None
 
+    def _sum_over_ranks(self, values: Floats) -> Floats:
+        """The sums of each process's numbers, for a network that lies across several."""
+        return values
+
+    @property
+    def _whole_width(self) -> int:
+        return self.width
+
     @property
     def _outer(self) -> Floats:
         """a, always as (N, c)."""

@@ -1,5 +1,7 @@
 // The files here are compiled for each instruction set, with RHOFLOW_ISA as its namespace.
 #include "simd/descent.hpp"
+#include "simd/flow_kernels.hpp"
+#include "simd/gated.hpp"
 #include "simd/gram_kernels.hpp"
 #include "simd/grid_kernels.hpp"
 #include "simd/langevin_kernels.hpp"
@@ -19,6 +21,7 @@ constexpr Kernels<T> kernels{
     .pass = pass_rows,
     .stages = {predict<T>, reactivate<T>, pull_back<T>},
     .signs = sign_stages<T>(),
+    .gated = gated_stages<T>(),
     .reduce = reduce<T>,
     .residual = residual<T>,
     .finish_radial = finish_radial<T>,
@@ -39,6 +42,7 @@ extern const Precisions<GramKernels> gram;
 extern const Precisions<LangevinKernels> langevin;
 extern const GridKernels grid;
 extern const NaturalKernels natural;
+extern const FlowKernels flow;
 
 extern constexpr InstructionSet table{RHOFLOW_NAME(RHOFLOW_ISA),
                                       &particles,
@@ -47,6 +51,7 @@ extern constexpr InstructionSet table{RHOFLOW_NAME(RHOFLOW_ISA),
                                       &langevin,
                                       &grid,
                                       &natural,
+                                      &flow,
                                       random_words};
 
 } // namespace rhoflow::RHOFLOW_ISA

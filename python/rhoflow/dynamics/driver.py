@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from ..progress import Progress
-from ..run import DivergenceError, Run
+from ..run import DivergenceError, Run, ToleranceError
 from ..saving.origin import revived
 from .call import Call
 from .records import DEFAULT_RECORDS, Recorder, headline, record_times
-from .stepper import BlowUp, Finished, Stepper
+from .stepper import BlowUp, Finished, OutOfTolerance, Stepper
 
 State = TypeVar("State")
 
@@ -31,7 +31,12 @@ def drive(
 ) -> Run[State]:
     """Run to t, with the call's `observe`, `until`, `keep`, `progress` and by default `record`."""
     given = call.arguments
-    recorder = Recorder(measure, given.get("observe"), start, keep=given.get("keep", False))
+
+    def measure_with_errors(state: State) -> dict[str, Any]:
+        return measure(state) | stepper.errors()
+
+    keep = given.get("keep", False)
+    recorder = Recorder(measure_with_errors, given.get("observe"), start, keep=keep)
     until = given.get("until")
     if until is not None:
         check.function("until", until)
@@ -72,6 +77,9 @@ class _Driver(Generic[State]):
                 )
         except DivergenceError:
             raise
+        except OutOfTolerance as reason:
+            message = f"{reason}. The run so far is in this exception's .run"
+            raise ToleranceError(message, self._result()) from None
         except BaseException as error:  # Ctrl-C too
             error.run = self._result()  # type: ignore[attr-defined]
             error.add_note(f"The run up to t = {self.recorder.time:g} is in this exception's .run")
@@ -150,11 +158,11 @@ class _Driver(Generic[State]):
             with np.errstate(all="ignore"):
                 self.recorder.add(blow_up.time, blow_up.state)
         cause = f" ({blow_up.cause})" if blow_up.cause else ""
-        error = DivergenceError(
+        message = blow_up.message or (
             f"{self.stepper.method} blew up after t = {self.recorder.time:.6g}{cause}. "
-            f"{self.stepper.advice()}",
-            self._result(),
+            f"{self.stepper.advice()}"
         )
+        error = DivergenceError(message, self._result())
         error.add_note("The run so far is in this exception's .run")
         return error
 

@@ -7,10 +7,16 @@ from .. import _checks as check
 from ..network import Network
 from ..schedules import schedule_of
 from .clock import Clock
+from .flows.route import TIME_METHODS
 from .motion import Motion
 
 # By the bytes in a float.
 _LEAST_TOL = {4: (1e-6, " in float32 (float64 allows less)"), 8: (1e-12, " in float64")}
+
+# Besides the integration methods, `method` may name one of the two ways to treat kinks on a data
+# set, or the closed form for a network in which only a moves.
+EVENTS, STEP_OVER, FEATURES = "events", "step_over", "features"
+METHODS = ("auto", *TIME_METHODS, EVENTS, STEP_OVER, FEATURES)
 
 
 class FlowSettings(NamedTuple):
@@ -19,16 +25,18 @@ class FlowSettings(NamedTuple):
     tol: float
     motion: Motion
     clock: Clock
-    birth_death: float = 0.0
+    birth_death: float
+    method: str
 
     @classmethod
     def of(cls, net: Network, options: Mapping[str, Any]) -> "FlowSettings":
         """From the arguments of `gradient_flow`, of which only t and tol must be there."""
         return cls(
             net,
-            check.non_negative("t", options["t"]),
+            check.non_negative_or_infinite("t", options["t"]),
             check.tolerance(options["tol"], *_LEAST_TOL[net.dtype.itemsize]),
             Motion.of(net, options),
             Clock(schedule_of(options.get("schedule"))),
             check.non_negative("birth_death", options.get("birth_death", 0.0)),
+            check.one_of("method", options.get("method", "auto"), METHODS),
         )

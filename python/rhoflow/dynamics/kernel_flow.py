@@ -81,7 +81,7 @@ def kernel_flow(
     like, rows = shape_of(model), dataset_for("kernel_flow", data)
     rows._targets(like)
     ridge, tol = check.non_negative("ridge", ridge), check.tolerance(tol, 1e-12)
-    t = math.inf if _is_infinite(t) else check.non_negative("t", t)
+    t = check.non_negative_or_infinite("t", t)
     clock, times = _clock(t, schedule, rows.loss, ridge), record_times(record, t)
 
     start = KernelPredictor(model, rows, like._rates(rates), ridge, tol)
@@ -105,10 +105,6 @@ def kernel_flow(
             run,
         )
     return run
-
-
-def _is_infinite(t: Any) -> bool:
-    return hasattr(t, "__float__") and getattr(t, "size", 1) == 1 and t == math.inf
 
 
 def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:

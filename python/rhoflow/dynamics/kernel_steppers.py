@@ -1,22 +1,25 @@
 """The kernel limit as a stepper: solved at once where that can be done, or else integrated."""
 
+import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._checks import Floats
+from ..kernels import rest
 from ..kernels.predictor import KernelPredictor
 from ..kernels.routes import route_for
 from ..kernels.solving import Solving
-from ..network import Network
-from ..objectives import Objective
+from ..runtime import one_blas_thread
 from .clock import Clock
-from .flow_settings import FlowSettings
-from .flow_stepper import FlowStepper
-from .motion import Motion
+from .flows.field import CALL_WORK, Field, Solver
+from .flows.refinement import FlowStepper
+from .flows.route import FieldRoute
 from .stepper import Stepper
 
 METHOD = "kernel limit"
+_EXPECTED_PRODUCTS = 1000  # with the kernel, in an integrated flow
 
 
 class SolvedStepper(Stepper[KernelPredictor]):
@@ -48,29 +51,66 @@ class SolvedStepper(Stepper[KernelPredictor]):
         return {"steps": stats["steps"], "evaluations": stats["steps"], **stats}
 
 
-class _Linearised(Objective):
-    """Each training row is a particle, with f − f₀ for its a and nβ for its w.
+class _KernelField(Field):
+    """y holds f − f₀ on the training data, and then nβ. They move at Hu/n and u, less the ridge.
 
-    Then ∂a = Hu/n and ∂w = u, the ridge is a weight decay, and the predictions come for free.
+    With both in the state, a velocity takes one product with H, and the predictions take none.
     """
 
     def __init__(self, start: KernelPredictor) -> None:
-        self.start = start
-        self.product = start._kernel.repeated_product(start._X, start._X, uses=1000)
+        self.predictor, self.shape = start, start.coefficients.shape
+        self.size = start.coefficients.size
+        self.product = start._kernel.repeated_product(start._X, start._X, uses=_EXPECTED_PRODUCTS)
+        self.start, self.parts = np.zeros(2 * self.size), np.repeat([0, 1], self.size)
+        self.moving = np.ones(2 * self.size, bool)
+        self.predictions_grow = start.data.loss == "correlation"
+        self.work = CALL_WORK / 2 + self.size * len(start.data)
 
-    def velocity(self, net: Network) -> Floats:
-        u = self.start._residuals(net.a)[0]
-        return np.hstack([self.start._times(self.product, u) / len(u), u])
+    def velocity(self, y: Floats) -> Floats:
+        u = self.predictor._residuals(self.predictions(y))[0]
+        pushed = self.predictor._times(self.product, u) / len(u)
+        return np.append(pushed, u) - self.predictor.ridge * y
 
-    def features(self, net: Network) -> Floats:
-        return net.a
+    def predictions(self, y: Floats) -> Floats:
+        return y[: self.size].reshape(self.shape)
+
+    def predictor_at(self, y: Floats, reading: float) -> KernelPredictor:
+        return self.predictor._at(reading, y[self.size :] / self.shape[0], y[: self.size])
+
+    @property
+    def factor_work(self) -> float:
+        if self.size > rest.LARGEST:
+            return math.inf
+        return 4 * self.shape[1] * CALL_WORK + 20 * self.size**2 + self.size**3 / 10
+
+    @property
+    def solve_work(self) -> float:
+        return CALL_WORK / 2 + self.size**2
+
+    def solver(self, y: Floats, velocity: Floats, shift: float) -> Solver:
+        """With C the loss's curvature, f − f₀ has the Jacobian −HC/n − ridge, and nβ only follows."""
+        from scipy.linalg import lu_factor, lu_solve
+
+        rows, damping = self.shape[0], shift + self.predictor.ridge
+        curvatures = rest.loss_curvatures(self.predictor, self.predictions(y))
+        with one_blas_thread():
+            transposed = (curvatures @ self._kernel).reshape(self.size, -1) / rows
+            transposed[np.diag_indices(self.size)] += damping
+            factors = lu_factor(transposed.T, overwrite_a=True, check_finite=False)
+
+        def solve(r: Floats) -> Floats:
+            moved = lu_solve(factors, r[: self.size], check_finite=False)
+            pulled = np.einsum("ncd,nd->nc", curvatures, moved.reshape(self.shape))
+            return np.append(moved, (r[self.size :] - pulled.ravel()) / damping)
+
+        return solve
+
+    @cached_property
+    def _kernel(self) -> Floats:
+        return rest.whole_kernel(self.predictor)
 
 
 def integrated(start: KernelPredictor, t: float, clock: Clock) -> FlowStepper[KernelPredictor]:
-    def view(rows: Network, reading: float) -> KernelPredictor:
-        return start._at(reading, rows.w / rows.width, rows.a.copy())
-
-    rows = Network(start._moved, start.coefficients, activation="linear")
-    motion = Motion.of(rows, {"weight_decay": start.ridge})
-    settings = FlowSettings(rows, t, start.tol, motion, clock)
-    return FlowStepper(METHOD, settings, _Linearised(start), view)
+    field = _KernelField(start)
+    route = FieldRoute(lambda _: field, field.predictor_at, start.tol)
+    return FlowStepper(METHOD, [route], clock, t)

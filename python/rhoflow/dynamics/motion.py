@@ -32,5 +32,9 @@ class Motion:
         """The fastest rate at which weight decay shrinks a part."""
         return max(rate * decay for rate, decay in zip(self.rates, self.weight_decay, strict=True))
 
+    @property
+    def moves_inner_layer(self) -> bool:
+        return any(self.rates[1:])
+
     def native(self) -> _core.Motion:
         return _core.Motion(self.rates, self.weight_decay, self.sphere)

@@ -97,8 +97,10 @@ class Recorder(Generic[State]):
         return [self.states[time] for time in self.rows] if self.keep else []
 
     def series(self) -> dict[str, NDArray[Any]]:
+        """A series is NaN in the records of a run that was saved before it was recorded."""
         rows = self.rows.values()
-        return {name: np.array([row[name] for row in rows]) for name in next(iter(rows), ["loss"])}
+        names = next(reversed(rows), ["loss"])
+        return {name: np.array([row.get(name, np.nan) for row in rows]) for name in names}
 
     def _checked(self, name: str, value: Any) -> NDArray[Any]:
         array = check.rectangular(f"what observer {name!r} gives", value).copy()

@@ -6,13 +6,13 @@ import numpy as np
 
 from .._arrays import rms
 from ..network import Network
-from ..objectives import Objective
 from ..quantities import velocity
+from .flows.particle_field import Forces
 from .optimizers import Adam
 from .sgd_settings import SgdSettings
 
 
-def check_resolution(net: Network, objective: Objective, tol: float) -> None:
+def check_resolution(net: Network, objective: Forces, tol: float) -> None:
     """A flow cannot meet a `tol` below what rounding the weights does to the predictions."""
     eps = 2.0**-23 if net.dtype.itemsize == 4 else 2.0**-52
     if eps * net.alpha < 1e-6 * tol * objective.scale:

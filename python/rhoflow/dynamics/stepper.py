@@ -6,10 +6,14 @@ State = TypeVar("State")
 
 
 class BlowUp(Exception):
-    """Raised by a stepper, with its last sound state."""
+    """Raised by a stepper, with its last sound state. `message` replaces the usual one."""
 
-    def __init__(self, time: float, state: Any, cause: str = "") -> None:
-        self.time, self.state, self.cause = time, state, cause
+    def __init__(self, time: float, state: Any, cause: str = "", *, message: str = "") -> None:
+        self.time, self.state, self.cause, self.message = time, state, cause, message
+
+
+class OutOfTolerance(Exception):
+    """Raised by a stepper that cannot give a state within its tolerance. Its text says why."""
 
 
 class Finished(Exception):
@@ -41,6 +45,10 @@ class Stepper(Generic[State]):
     def at(self, t: float) -> State:
         """The state at t, by a side computation if t lies between two committed states."""
         raise NotImplementedError
+
+    def errors(self) -> dict[str, float]:
+        """Series to record about the state that `at` last gave, or before that about the start."""
+        return {}
 
     def state(self) -> dict[str, Any]:
         """What is committed, which with the settings determines the rest of the path."""

@@ -26,13 +26,12 @@ class Rest:
 
     def solve(self) -> Generator[float, None, Path]:
         start, (rows, outputs) = self.start, self.start.coefficients.shape
-        H = start._kernel.matrix(start._X, start._X)
-        H = np.kron(H, np.eye(outputs // start._kernel.coupled)).reshape(rows, outputs, -1)
+        H = whole_kernel(start)
         beta, moved = np.zeros((rows, outputs)), np.zeros((rows, outputs))
         while self.error > start.tol / 100 and self.steps < _MOST_STEPS:
             self.steps += 1
             excess = start._residuals(moved)[0] - start.ridge * rows * beta
-            jacobian = (self._loss_curvatures(moved) @ H).reshape(beta.size, -1)
+            jacobian = (loss_curvatures(start, moved) @ H).reshape(beta.size, -1)
             jacobian[np.diag_indices(beta.size)] += start.ridge * rows
             step = np.linalg.solve(jacobian, excess.ravel()).reshape(beta.shape)
             move = H @ step.ravel()
@@ -51,10 +50,18 @@ class Rest:
         penalty = self.start.ridge / 2 * float((beta * moved).sum())
         return self.start._residuals(moved)[1]["loss"] + penalty
 
-    def _loss_curvatures(self, moved: Floats) -> Floats:
-        """∂²ℓ/∂f² for each row."""
 
-        def column(axis: Floats) -> Floats:
-            return derivative(lambda h: self.start._residuals(moved - h * axis)[0], 1.0)
+def whole_kernel(start: KernelPredictor) -> Floats:
+    """H on the training data, with an entry for every pair of outputs: (n, c, n·c)."""
+    rows, outputs = start.coefficients.shape
+    H = start._kernel.matrix(start._X, start._X)
+    return np.kron(H, np.eye(outputs // start._kernel.coupled)).reshape(rows, outputs, -1)
 
-        return np.stack([column(axis) for axis in np.eye(moved.shape[1])], axis=2)
+
+def loss_curvatures(start: KernelPredictor, moved: Floats) -> Floats:
+    """∂²ℓ/∂f² for each row, (n, c, c), where f = f₀ + moved."""
+
+    def column(axis: Floats) -> Floats:
+        return derivative(lambda h: start._residuals(moved - h * axis)[0], 1.0)
+
+    return np.stack([column(axis) for axis in np.eye(moved.shape[1])], axis=2)

@@ -1,7 +1,6 @@
 """What the quantities and the dynamics need from a network's data."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +12,15 @@ from ..network import Network
 Rows = NDArray[np.intp] | None
 Linear = Callable[[Floats], Floats]
 
+LARGEST_WEIGHT = 1e18  # the formulas' powers may overflow beyond this
+
 
 class Objective:
     """A loss as a function of networks of one kind: one activation, shape and α."""
 
     scale = 1.0  # the natural size of a prediction
     rows = 0  # that a batch can choose from
-    sliding = False  # whether particles slide along jumps in the velocity for most of a run
+    predictions_grow = False  # without bound, as they do under the correlation loss
 
     def score(self, net: Network) -> dict[str, float]:
         """ "loss", and what else a record should hold."""
@@ -60,23 +61,14 @@ class Objective:
         """E[φᵢ φ′ⱼ], (N, M)."""
         raise NotImplementedError
 
-    def source(self, net: Network, blur: float = 0.0) -> _core.Data | _core.Formulas:
-        """What the core's steppers take their velocities from."""
+    def source(self, net: Network) -> _core.Data | _core.Formulas:
+        """What the core's SGD takes its velocities from."""
 
-        def velocity(theta: Floats, mass: Floats, rows: Rows) -> Floats:
-            moved = net._moved_to(theta, mass)
-            return _unless_overflowed(self.step_velocity, moved, theta.shape, rows, blur)
+        def velocity(theta: Floats, rows: Rows) -> Floats:
+            # A step may overflow. The stepper then wants NaN, and no warning.
+            if not np.abs(theta).max() < LARGEST_WEIGHT:
+                return np.full(theta.shape, np.nan)
+            with np.errstate(all="ignore"):
+                return self.step_velocity(net._moved_to(theta), rows, 0.0)
 
-        def features(theta: Floats, mass: Floats) -> Floats:
-            return _unless_overflowed(self.features, net._moved_to(theta, mass), (count,))
-
-        count = self.features(net).size
-        return _core.Formulas(velocity, features, count, self.rows)
-
-
-def _unless_overflowed(formula: Any, net: Network, shape: tuple[int, ...], *more: Any) -> Floats:
-    """A trial step may overflow. The stepper then wants NaN, and no warning."""
-    if not np.abs(net.theta).max() < 1e18:
-        return np.full(shape, np.nan)
-    with np.errstate(all="ignore"):
-        return np.asarray(formula(net, *more))
+        return _core.Formulas(velocity, self.rows)

@@ -17,11 +17,10 @@ from .base import Linear, Objective, Rows
 class NativeObjective(Objective):
     """Ridge or radial units, through the tile kernel. `floor` is what label noise adds to L."""
 
-    sliding = True
-
     def __init__(self, net: Network, data: Dataset, name: str = "data", floor: float = 0.0) -> None:
         self.data, self.native, self.floor = data, data._native(net, name), floor
         self.scale, self.rows = data._target_scale or 1.0, len(data)
+        self.predictions_grow = data.loss == "correlation"
 
     def score(self, net: Network) -> dict[str, float]:
         loss, accuracy = net._apply(lambda sigma: net._cloud.score(sigma, self.native))
@@ -54,7 +53,7 @@ class NativeObjective(Objective):
     def features(self, net: Network) -> Floats:
         return net._predict(np.ascontiguousarray(self.data.X[:: max(1, self.rows // 256)]))
 
-    def source(self, net: Network, blur: float = 0.0) -> _core.Data | _core.Formulas:
+    def source(self, net: Network) -> _core.Data | _core.Formulas:
         return self.native
 
     def label_pull(self, net: Network) -> Floats:
@@ -93,6 +92,9 @@ class UnitObjective(NativeObjective):
         X = self.data.X[chosen]
         u = self.data._residuals(net, net._predict(X), chosen)[0]
         return pull_back(net, X, u, inner="w" in net.trainable)
+
+    def features(self, net: Network) -> Floats:
+        return net._predict(self.data.X)
 
     def velocity_change(self, net: Network, *, whole: bool) -> Linear:
         """Second derivatives, of the loss and of the unit, are differences of first ones."""

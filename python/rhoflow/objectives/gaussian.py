@@ -35,6 +35,7 @@ class GaussianObjective(Objective):
     ) -> None:
         self.data, self.components, self.noise, self.axes = data, components, noise, axes
         self.scale = (math.sqrt(self.label_square) or 1.0) if data.loss == "square" else 1.0
+        self.predictions_grow = data.loss == "correlation"
 
     @cached_property
     def label_square(self) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _checks as check
 from .. import _core
+from .._checks import Floats
 from .._native import MOST_PARTICLES
 from ..activations import Unit
 from ..network import Network
@@ -55,6 +56,13 @@ class Share(Network):
 
     def _native_ranks(self) -> _core.Ranks:
         return _core.Ranks(self.first, self.whole_width, self._ranks.sum)
+
+    def _sum_over_ranks(self, values: Floats) -> Floats:
+        return self._ranks.sum(values)
+
+    @property
+    def _whole_width(self) -> int:
+        return self.whole_width
 
     @cached_property
     def _stand_in(self) -> Network:

@@ -7,7 +7,7 @@ K + M dimensions that have them.
 """
 
 import math
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,8 +15,13 @@ from .. import _checks as check
 from .._checks import Floats
 from ..activations import activation
 from ..dynamics.call import Call
-from ..dynamics.flow import RecordOptions, flow_of
+from ..dynamics.driver import drive
+from ..dynamics.flow import RecordOptions
 from ..dynamics.flow_settings import FlowSettings
+from ..dynamics.flows.field import Field
+from ..dynamics.flows.refinement import FlowStepper
+from ..dynamics.flows.route import TIME_METHODS, FieldRoute
+from ..dynamics.stepper import Stepper
 from ..network import Network
 from ..objectives import Objective, objective_of
 from ..populations import GaussianTeacher
@@ -45,6 +50,7 @@ def saad_solla(
     *,
     eta: float = 0.0,
     tol: float = 1e-5,
+    method: str = "auto",
     **options: Unpack[RecordOptions],
 ) -> Run[Network]:
     """The limit d → ∞ of batch-1 SGD at a fixed η = step·dim, from this network's overlaps.
@@ -55,7 +61,9 @@ def saad_solla(
         data: A teacher of that kind too, on x ~ N(0, I), with the square loss.
         t: The end time, on the usual clock: after t/step samples.
         eta: The step times the dimension. With 0 this is the gradient flow.
-        tol: As for `gradient_flow`, and so are the other options.
+        tol: The root mean square error allowed in a, R and Q.
+        method: "auto", or the kind of step to force. It and the other options are as for
+            `gradient_flow`.
 
     Returns:
         A run of `Overlaps`, which also records "Q" and "R".
@@ -72,12 +80,23 @@ def saad_solla(
         raise ValueError("students and teacher must be ridge units with one output and no bias")
     w = net.w.astype(float)
     start = Overlaps._like(net, w @ np.vstack([teacher.w, w]).T)
-    objective = _Overlaps(data, check.non_negative("eta", eta), net.width)
-    return flow_of("overlap ODEs", call, FlowSettings.of(start, call.arguments), objective)
+    check.one_of("method", method, ("auto", *TIME_METHODS))
+    settings = FlowSettings.of(start, call.arguments)
+    field = _OverlapField(start, data, check.non_negative("eta", eta))
+    route = FieldRoute(lambda _: field, lambda y, _: field.overlaps(y), settings.tol, method)
+    stepper: Stepper[Any] = FlowStepper("overlap ODEs", [route], settings.clock, settings.t)
+    return drive(call, stepper, field.score, start, settings.t)
 
 
-class _Overlaps(Objective):
-    def __init__(self, data: GaussianTeacher, eta: float, students: int) -> None:
+class _OverlapField(Field):
+    """y has a row (a, R, Q) for each student, and each of those three is a part."""
+
+    def __init__(self, start: Overlaps, data: GaussianTeacher, eta: float) -> None:
+        students, self.first = start.width, start
+        self.start = start.theta.ravel()
+        kinds = np.repeat([0, 1, 2], [1, data.teacher.width, students])
+        self.parts = (3 * np.arange(students)[:, None] + kinds).ravel()
+        self.moving = np.tile(start._moving, students)
         self.eta, self.noise, teacher = eta, data.noise, data.teacher
         values, vectors = np.linalg.eigh(teacher.w.astype(float) @ teacher.w.T)
         spanning = values > 1e-12 * values[-1]
@@ -91,32 +110,40 @@ class _Overlaps(Objective):
         self.objective: Objective | None = None
         self.points: Floats | None = None
 
-    def score(self, net: Network) -> dict[str, float]:
-        students = self._students(net)
-        return {**self._exact(students).score(students), "Q": net.Q.copy(), "R": net.R.copy()}  # type: ignore[attr-defined]
+    def overlaps(self, y: Floats) -> Network:
+        return self.first._moved_to(y.reshape(self.first.theta.shape))
 
-    def features(self, net: Network) -> Floats:
-        return net.theta
+    def score(self, state: Overlaps) -> dict[str, Any]:
+        students = self._students(state.theta)
+        return {**self._exact(students).score(students), "Q": state.Q.copy(), "R": state.R.copy()}
 
-    def velocity(self, net: Network) -> Floats:
-        students = self._students(net)
+    def predictions(self, y: Floats) -> Floats:
+        return y
+
+    def velocity(self, y: Floats) -> Floats:
+        students = self._students(y)
         v = self._exact(students).velocity(students)
         turning = v[:, 1:] @ students.w.T
         along_q = turning + turning.T
         if self.eta:
-            along_q += self.eta * np.outer(net.a, net.a) / net.alpha**2 * self._jitter(students)
-        return np.column_stack([v[:, 0], v[:, 1:] @ self.teacher.w.T, along_q])
+            gains = np.outer(students.a, students.a) / students.alpha**2
+            along_q += self.eta * gains * self._jitter(students)
+        rows = np.column_stack([v[:, 0], v[:, 1:] @ self.teacher.w.T, along_q])
+        return np.asarray(rows.ravel() * self.moving)
 
     def _exact(self, students: Network) -> Objective:
         self.objective = self.objective or objective_of(students, self.data)
         return self.objective
 
-    def _students(self, net: Network) -> Network:
-        inside = net.w[:, : -net.width] @ self.from_overlaps
-        values, vectors = np.linalg.eigh(net.w[:, -net.width :] - inside @ inside.T)
+    def _students(self, y: Floats) -> Network:
+        """A network in K + M dimensions that has these overlaps."""
+        net = self.first
+        a, R, Q = np.hsplit(y.reshape(net.theta.shape), [1, -net.width])
+        inside = R @ self.from_overlaps
+        values, vectors = np.linalg.eigh(Q - inside @ inside.T)
         outside = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
         w = np.hstack([inside, outside])
-        return Network(net.a, w, activation=net.activation, alpha=net.alpha, mass=net.mass)
+        return Network(a[:, 0], w, activation=net.activation, alpha=net.alpha, mass=net.mass)
 
     def _jitter(self, students: Network) -> Floats:
         """E[u² σ′(zᵢ) σ′(zⱼ)]"""

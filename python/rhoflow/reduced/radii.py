@@ -23,8 +23,6 @@ from ..dynamics.flow_settings import FlowSettings
 from ..gaussian import hermite
 from ..infinite import Model
 from ..network import Network
-from ..objectives import Objective
-from ..objectives.base import Rows
 from ..populations import TwoGaussians
 from ..run import Run
 from .state import reduce, with_positive_lengths
@@ -71,7 +69,11 @@ def _cosine_moments(dim: float, degree: int) -> Floats:
     return np.append(1.0, np.cumprod((k - 1) / (dim + k - 2)))
 
 
-class _Radii(Objective):
+class _Radii:
+    """The `Forces` on particles (a, r₁, r₂, b)."""
+
+    scale, predictions_grow = 1.0, False
+
     def __init__(self, delta: float, dims: list[float]) -> None:
         # Averaging over a sphere damps high degrees, but hardly so on a line or a circle.
         self.delta, self.most = delta, 1024 if sum(dims) <= 2 and len(dims) == 1 else 96
@@ -105,10 +107,7 @@ class _Radii(Objective):
         residuals = np.concatenate([self._class(net, y)[0] for y in (1, -1)])
         return np.asarray(residuals * math.sqrt(len(residuals) / 2))
 
-    def velocity(self, net: Network) -> Floats:
-        return self.step_velocity(net, None, 0.0)
-
-    def step_velocity(self, net: Network, rows: Rows, blur: float) -> Floats:
+    def step_velocity(self, net: Network, rows: None, blur: float) -> Floats:
         j, k, n = self.first, self.second, self.degrees
         total = np.zeros((net.width, 4))  # a, r₁, r₂, b
         for y in (1, -1):

@@ -12,11 +12,12 @@ from .._checks import Floats
 from ..dynamics.call import Call
 from ..dynamics.flow import FlowOptions, flow_of
 from ..dynamics.flow_settings import FlowSettings
+from ..dynamics.flows.particle_field import Forces
 from ..gaussian import hermite
 from ..gaussian.units import Units
 from ..infinite import Model
 from ..network import Network
-from ..objectives import Objective, corners, link_of
+from ..objectives import corners, link_of
 from ..objectives.gaussian import Component, GaussianObjective
 from ..populations import MultiIndex
 from ..run import Run
@@ -52,7 +53,7 @@ def multi_index(
     check.keywords(options, FlowOptions.__optional_keys__)
     k = check.instance("data", data, MultiIndex).k
     state = reduce(start, data, k, [1 if math.isinf(data.dim) else data.dim - k], width)
-    objective = _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
+    objective: Forces = _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
     settings, view = FlowSettings.of(state, call.arguments), partial(with_positive_lengths, first=k)
     return flow_of("reduced flow", call, settings, objective, view=view)
 
@@ -70,7 +71,11 @@ def _predict(net: Network, units: Floats) -> Floats:
     return np.asarray(net.alpha * np.einsum("i,in->n", net.mass * net.a, units))
 
 
-class _OnCorners(Objective):
+class _OnCorners:
+    """The `Forces` on particles (a, u, s, b), as a sum over the hypercube's corners."""
+
+    predictions_grow = False
+
     def __init__(self, data: MultiIndex) -> None:
         self.z, self.floor = corners(data.k), data.noise**2 / 2
         self.y = data._link(self.z)
@@ -82,7 +87,7 @@ class _OnCorners(Objective):
     def score(self, net: Network) -> dict[str, float]:
         return {"loss": float(np.square(self.y - self.features(net)).mean()) / 2 + self.floor}
 
-    def velocity(self, net: Network) -> Floats:
+    def step_velocity(self, net: Network, rows: None, blur: float) -> Floats:
         h, s = _smoothed(net, self.z)
         u = (self.y - _predict(net, h[0])) / (len(self.y) * net.alpha)
         # E σ′ = h₁/s, and the derivative in s is √2 h₂/s.

@@ -1,0 +1,268 @@
+#include "flow/hessian_parts.hpp"
+
+#include "kinks/kinked_field.hpp"
+#include "parallel/matrix.hpp"
+
+namespace rhoflow {
+
+HessianParts::HessianParts(NetworkField<double>& field, const KinkedField* kinked)
+    : field(field), width(field.cloud.shape.width), outputs(field.cloud.shape.outputs),
+      inputs(field.cloud.shape.inputs()), inner(field.motion.moves_inner_layer()),
+      coordinates(outputs + (inner ? inputs : 0) + (field.birth_death > 0 ? 1 : 0)),
+      kinked_(kinked), sums_per_particle_(outputs + (inner ? (outputs + inputs) * inputs : 0)) {
+    for (Index k = 0; k < coordinates; ++k) {
+        const bool is_mass = field.birth_death > 0 && k == coordinates - 1;
+        const double rate = is_mass ? field.birth_death * field.cloud.alpha
+                                    : field.motion.rate[field.cloud.shape.part_of(k)];
+        if (rate == 0) continue;
+        coordinate_of_.push_back(k), root_rates_.push_back(std::sqrt(rate));
+    }
+    variables = Index(coordinate_of_.size());
+}
+
+double HessianParts::differentiation_work() const {
+    constexpr double activation_work = 60;
+    const double per_panel =
+        activation_work + double(4 * sums_per_particle_ + 3 * outputs * variables * coordinates);
+    return per_panel * double(width * ceil_divide(field.data.rows, field.cloud.block));
+}
+
+Index HessianParts::place(Index particle, Index coordinate) const {
+    if (field.birth_death > 0 && coordinate == coordinates - 1)
+        return field.logarithms.begin + particle;
+    return field.place(particle, coordinate);
+}
+
+void HessianParts::move_to(const Buffer<double>& state, const Buffer<double>& velocity) {
+    const Cloud<double>& cloud = field.cloud;
+    if (theta_.size() == 0) {
+        theta_ = Buffer<double>(width * cloud.shape.rows()), masses_ = Buffer<double>(width);
+        predictions_ = Buffer<double>(field.data.rows * outputs);
+        maps_ = Buffer<double>(size() * coordinates);
+    }
+    state_ = &state, velocity_ = &velocity;
+    unpack_rows(state.data(), width, cloud.shape.rows(), theta_.data());
+    field.predict(state, predictions_);
+    const double* weights = field.weights(state);
+    total_weight_ = sum_of(width, [&](Index i) { return weights[i]; });
+    parallel_for(width, double(variables * coordinates), [&](Range own) {
+        for (Index i = own.begin; i < own.end; ++i) {
+            masses_[i] = weights[i] / cloud.alpha;
+            find_map(i, &maps_[i * variables * coordinates]);
+        }
+    });
+}
+
+void HessianParts::find_map(Index particle, double* map) const {
+    std::fill_n(map, variables * coordinates, 0.0);
+    for (Index v = 0; v < variables; ++v) {
+        // An entry that rests at exactly 0 is held there by a symmetry, stable or not.
+        const Index at = place(particle, coordinate_of_[v]);
+        const bool held = (*state_)[at] == 0 && (*velocity_)[at] == 0;
+        map[v * coordinates + coordinate_of_[v]] = held ? 0 : root_rates_[v];
+    }
+    // The normals are orthonormal, in coordinates that are divided by the roots of the rates.
+    const auto project_out = [&](const double* normal) {
+        for (Index k = outputs; k < outputs + inputs; ++k) {
+            double along = 0;
+            for (int pass = 0; pass < 2; ++pass)
+                for (Index v = 0; v < variables; ++v) {
+                    const Index input = coordinate_of_[v] - outputs;
+                    if (input < 0 || input >= inputs) continue;
+                    if (pass == 0) along += normal[input] * map[v * coordinates + k];
+                    if (pass == 1) map[v * coordinates + k] -= along * normal[input];
+                }
+        }
+    };
+    if (field.motion.radius && field.motion.radius[particle] > 0) {
+        const double* w = &theta_[particle * (outputs + inputs) + outputs];
+        std::vector<double> normal(inputs);
+        for (Index k = 0; k < field.cloud.shape.dim; ++k)
+            normal[k] = w[k] / field.motion.radius[particle];
+        project_out(normal.data());
+    }
+    if (!kinked_) return;
+    const Basis& held = kinked_->contact(particle).basis;
+    for (Index j = 0; j < held.size(); ++j) project_out(held.unit(j));
+}
+
+HessianParts::Worker::Worker(const HessianParts& parts, Index capacity)
+    : parts_(parts), reader_({parts.field.data}, parts.field.cloud.shape, capacity),
+      loss_(parts.field.cloud, parts.field.data, capacity) {
+    const Index lanes = round_up(capacity, parts.field.cloud.block);
+    x_ = Buffer<double>(lanes * parts.inputs, 0);
+    residuals_ = Buffer<double>(lanes * parts.outputs);
+    roots_ = Buffer<double>(lanes * parts.outputs * parts.outputs);
+    mean_unit_ = Buffer<double>(lanes * parts.outputs);
+}
+
+SamplePanels HessianParts::Worker::read(Range samples) {
+    const Index block = parts_.field.cloud.block, outputs = parts_.outputs, inputs = parts_.inputs;
+    const Tile<double> tile = reader_.read(samples.begin, samples.end - samples.begin);
+    const Index panels = ceil_divide(tile.count, block);
+    const auto fill = [&](double* to, Index rows, auto entry) {
+        for (Index panel = 0; panel < panels; ++panel)
+            for (Index lane = 0, s = panel * block; lane < block; ++lane, ++s)
+                to[panel * rows * block + lane] = s < tile.count ? entry(s) : 0;
+    };
+    for (Index k = 0; k < inputs; ++k)
+        fill(&x_[k * block], inputs, [&](Index s) { return tile.x[s * tile.x_stride + k]; });
+    const double* f = &parts_.predictions_[samples.begin * outputs];
+    const bool masses_move = parts_.field.birth_death > 0;
+    loss_.find_residuals(tile, parts_.predictions_.data());
+    for (Index column = 0; column < outputs; ++column) {
+        fill(&residuals_[column * block], outputs,
+             [&](Index s) { return loss_.residual(s, column); });
+        if (masses_move)
+            fill(&mean_unit_[column * block], outputs,
+                 [&](Index s) { return f[s * outputs + column] / parts_.total_weight_; });
+        loss_.find_curvatures(tile, column);
+        for (Index c = 0; c < outputs; ++c)
+            fill(&roots_[(column * outputs + c) * block], outputs * outputs,
+                 [&](Index s) { return c < column ? 0 : loss_.curvature(s, c); });
+    }
+    // Cholesky's factor for each sample. Softmax's curvature is singular, so a pivot may be 0.
+    for (Index panel = 0; panel < panels; ++panel)
+        for (Index lane = 0; lane < block; ++lane) {
+            const auto root = [&](Index column, Index c) -> double& {
+                return roots_[((panel * outputs + column) * outputs + c) * block + lane];
+            };
+            for (Index j = 0; j < outputs; ++j) {
+                const double gain = root(j, j) > 0 ? 1 / std::sqrt(root(j, j)) : 0;
+                for (Index c = j; c < outputs; ++c) root(j, c) *= gain;
+                for (Index later = j + 1; later < outputs; ++later)
+                    for (Index c = later; c < outputs; ++c)
+                        root(later, c) -= root(j, c) * root(j, later);
+            }
+        }
+    return {panels,           outputs,       inputs, x_.data(), residuals_.data(), roots_.data(),
+            masses_move ? mean_unit_.data() : nullptr};
+}
+
+Index HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gradients,
+                                          double* sums) {
+    const HessianParts& parts = parts_;
+    const SamplePanels panels = read(samples);
+    const Index block = gradients.width, outputs = parts.outputs, inputs = parts.inputs;
+    const double work = parts.differentiation_work() * double(samples.end - samples.begin) /
+                        double(parts.field.data.rows);
+    const int threads = nested ? 1 : threads_for(work, parts.width);
+    const Index lanes = x_.size() / inputs;
+    while (Index(scratch_.size()) < threads)
+        scratch_.emplace_back((inputs + 5) * lanes + parts.coordinates * block, 0);
+
+    double escaped = 0; // the state has been evaluated, so no fitted activation is too narrow
+    run_team(threads, work, [&](Team& team) {
+        double *slopes = scratch_[team.rank()].data(), *scratch = slopes + lanes;
+        const Range own = team.share(parts.width);
+        for (Index i = own.begin; i < own.end; ++i) {
+            if (parts.kinked_) parts.kinked_->slopes(i, samples, slopes);
+            double* pull = sums + i * parts.sums_per_particle_;
+            double* mixed = parts.inner ? pull + outputs : nullptr;
+            flow_kernels().unit_derivatives(
+                panels,
+                {parts.field.activation->view(&escaped), &parts.theta_[i * (outputs + inputs)],
+                 parts.kinked_ ? slopes : nullptr, parts.inner, parts.coordinates, parts.variables,
+                 &parts.maps_[i * parts.variables * parts.coordinates]},
+                scratch,
+                {gradients.row(0, i * parts.variables), gradients.rows * block, pull, mixed,
+                 parts.inner ? mixed + outputs * inputs : nullptr});
+        }
+    });
+    return panels.count * outputs * block;
+}
+
+void HessianParts::block(Index particle, const double* sums, double shift, double* out) const {
+    const Shape shape = field.cloud.shape;
+    const double *a = &theta_[particle * shape.rows()], *w = a + outputs;
+    const double *outer_pull = sums + particle * sums_per_particle_, *mixed = outer_pull + outputs;
+    const Index moving_inputs = inner ? inputs : 0;
+    const auto inner_pull = [&](Index k) {
+        double pull = 0;
+        for (Index c = 0; c < outputs; ++c) pull += a[c] * mixed[c * inputs + k];
+        return pull;
+    };
+
+    // Minus the derivative of the force, with the residuals held fixed.
+    std::vector<double> stiffness(coordinates * coordinates), half(variables * coordinates);
+    const auto entry = [&](Index row, Index column) -> double& {
+        return stiffness[row * coordinates + column];
+    };
+    for (Index k = 0; k < moving_inputs; ++k) {
+        for (Index c = 0; c < outputs; ++c)
+            entry(c, outputs + k) = entry(outputs + k, c) = -mixed[c * inputs + k];
+        for (Index l = 0; l <= k; ++l)
+            entry(outputs + k, outputs + l) = entry(outputs + l, outputs + k) =
+                -mixed[(outputs + k) * inputs + l];
+    }
+    for (Index k = 0; k < outputs + moving_inputs; ++k)
+        entry(k, k) += field.motion.decay[shape.part_of(k)];
+    if (field.motion.radius && field.motion.radius[particle] > 0) {
+        // The sphere's own curvature, times the force that presses on it.
+        const double radius = field.motion.radius[particle];
+        double pressure = -field.motion.decay[1];
+        for (Index k = 0; k < shape.dim; ++k) pressure += w[k] * inner_pull(k) / (radius * radius);
+        for (Index k = outputs; k < outputs + shape.dim; ++k) entry(k, k) += pressure;
+    }
+    if (field.birth_death > 0) {
+        for (Index c = 0; c < outputs; ++c) entry(coordinates - 1, c) = -outer_pull[c];
+        for (Index k = 0; k < moving_inputs; ++k)
+            entry(coordinates - 1, outputs + k) = -inner_pull(k);
+    }
+
+    const double* map = &maps_[particle * variables * coordinates];
+    for (Index v = 0; v < variables; ++v)
+        for (Index k = 0; k < coordinates; ++k) {
+            const double gain = map[v * coordinates + k];
+            for (Index l = 0; gain != 0 && l < coordinates; ++l)
+                half[v * coordinates + l] += gain * entry(k, l);
+        }
+    for (Index v = 0; v < variables; ++v)
+        for (Index u = 0; u < variables; ++u)
+            out[v * variables + u] =
+                dot(&half[v * coordinates], map + u * coordinates, coordinates) +
+                (u == v ? shift : 0);
+}
+
+void HessianParts::to_variables(const Buffer<double>& vector, double* to) const {
+    parallel_for(width, double(4 * variables), [&](Range own) {
+        for (Index i = own.begin; i < own.end; ++i)
+            for (Index v = 0; v < variables; ++v)
+                to[i * variables + v] = vector[place(i, coordinate_of_[v])] / root_rates_[v];
+    });
+}
+
+// The flow keeps |w| on the sphere, and the total mass. J has terms across those constraints that B
+// leaves out, which feed back into nothing, and so are added here after the rest is solved.
+void HessianParts::from_variables(const double* from, double shift, Buffer<double>& vector) const {
+    const Buffer<double>&state = *state_, &velocity = *velocity_;
+    const auto mass_mean = [&](auto entry) {
+        const Index first = field.logarithms.begin;
+        return sum_of(width, [&](Index i) { return masses_[i] * entry(first + i); }) *
+               field.cloud.alpha / total_weight_;
+    };
+    const double wanted = field.birth_death > 0 ? mass_mean([&](Index at) { return vector[at]; }) : 0;
+
+    for_each_entry(vector, [to = vector.data()](Index i) { to[i] = 0; });
+    parallel_for(width, double(4 * variables), [&](Range own) {
+        for (Index i = own.begin; i < own.end; ++i) {
+            for (Index v = 0; v < variables; ++v)
+                vector[place(i, coordinate_of_[v])] = from[i * variables + v] * root_rates_[v];
+            if (!field.motion.radius || field.motion.radius[i] == 0) continue;
+            // w . F = 0 everywhere, so w . J x = -F . x.
+            const Index first = field.place(i, outputs), step = field.cloud.block;
+            const Index end = first + field.cloud.shape.dim * step;
+            double turning = 0;
+            for (Index at = first; at < end; at += step) turning += velocity[at] * vector[at];
+            const double gain = turning / (shift * field.motion.radius[i] * field.motion.radius[i]);
+            for (Index at = first; at < end; at += step) vector[at] -= gain * state[at];
+        }
+    });
+    if (field.birth_death == 0) return;
+    // The mean of F over the masses is 0 everywhere, so that of J x is minus that of F x.
+    const double found = mass_mean([&](Index at) { return (shift + velocity[at]) * vector[at]; });
+    for (Index at = field.logarithms.begin; at < field.logarithms.end; ++at)
+        vector[at] += (wanted - found) / shift;
+}
+
+} // namespace rhoflow

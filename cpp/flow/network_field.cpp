@@ -1,0 +1,139 @@
+#include "flow/network_field.hpp"
+
+namespace rhoflow {
+
+namespace {
+
+// In vector operations: the activation and the loss, for each sample and block, and one call.
+constexpr double activation_work = 24, call_work = 4000;
+
+} // namespace
+
+template <class T>
+NetworkField<T>::NetworkField(const Cloud<T>& start, const Data& data,
+                              const NetworkSettings& settings)
+    : cloud(start), data(data), motion(start, settings.motion), birth_death(settings.birth_death),
+      predictions_(data.rows * start.shape.outputs), whole_particles_(settings.whole_particles),
+      pull_(start, {data}, data.rows, motion.moves_inner_layer() ? Pull::all : Pull::outer),
+      predict_(start, {data}, data.rows, Pull::none),
+      weights_(birth_death > 0 ? start.weight.size() : 0, 0) {
+    const Shape shape = start.shape;
+    this->part_count = shape.width * (whole_particles_ ? 1 : 2 + shape.bias);
+    if (birth_death > 0) this->logarithms = {start.theta.size(), start.theta.size() + shape.width};
+    this->prediction_scale = settings.scale;
+    this->predictions_grow = data.loss == Loss::correlation;
+    const auto blocks = double(ceil_divide(start.whole_width(), start.block));
+    this->evaluation_work =
+        (2 * forward_work(shape) + activation_work) * blocks * double(data.rows) + call_work;
+}
+
+template <class T> Buffer<T> NetworkField<T>::start() const {
+    Buffer<T> state(cloud.theta.size() + weights_.size());
+    for_each_entry(state, [to = state.data(), theta = cloud.theta.data(), end = cloud.theta.size()](
+                              Index i) { to[i] = i < end ? theta[i] : T(0); });
+    return state;
+}
+
+template <class T>
+template <class Entry>
+double NetworkField<T>::over_particles(Entry entry) const {
+    return cloud.over_ranks(sum_of(cloud.shape.width, entry));
+}
+
+template <class T> const T* NetworkField<T>::weights(const Buffer<T>& state) {
+    if (birth_death == 0) return cloud.weight.data();
+    const T *first = cloud.weight.data(), *growth = state.data() + cloud.theta.size();
+    // A particle without mass never gains any, however large its logarithm grows.
+    const double now = over_particles(
+        [&](Index i) { return weights_[i] = first[i] > 0 ? first[i] * std::exp(growth[i]) : 0; });
+    const double total = over_particles([&](Index i) { return first[i]; });
+    for_each_entry(weights_,
+                   [share = T(total / now), to = weights_.data()](Index i) { to[i] *= share; });
+    return weights_.data();
+}
+
+template <class T>
+Sweep<T>::Request NetworkField<T>::request(const Buffer<T>& state, Buffer<T>& predictions) {
+    return {.theta = state.data(),
+            .activation = *activation,
+            .predictions = predictions.data(),
+            .weight = weights(state),
+            .gates = gates_};
+}
+
+template <class T> void NetworkField<T>::predict(const Buffer<T>& state, Buffer<T>& predictions) {
+    predict_.run(request(state, predictions));
+}
+
+template <class T>
+void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& velocity) {
+    const Model<T> model = cloud.model(state.data());
+    const auto drift = kernels<T>().drift;
+    const Index width = cloud.block;
+    T* mass_rates = velocity.data() + cloud.theta.size();
+    pull_.run(request(state, predictions_), [&](Index block, T* __restrict packed) {
+        // A mass grows at the rate -gamma (Psi - mean Psi), with Psi = -alpha a . v_a.
+        for (Index lane = 0; birth_death > 0 && lane < width; ++lane) {
+            double product = 0;
+            for (Index at = lane; at < model.outputs * width; at += width)
+                product += state[block * cloud.block_entries + at] * packed[at];
+            mass_rates[block * width + lane] = T(birth_death * cloud.alpha * product);
+        }
+        drift(model, motion, block, packed);
+        T* __restrict out = &velocity[block * cloud.block_entries];
+        for (Index row = 0; row < model.rows; ++row) {
+            const T rate = motion.rate[cloud.shape.part_of(row)];
+            for (Index at = row * width; at < (row + 1) * width; ++at) out[at] = rate * packed[at];
+        }
+    });
+    if (birth_death > 0) center_mass_rates(mass_rates);
+}
+
+template <class T> void NetworkField<T>::center_mass_rates(T* rates) const {
+    const double mean = over_particles([&](Index i) { return double(weights_[i]) * rates[i]; }) /
+                        over_particles([&](Index i) { return weights_[i]; });
+    for_each_entry(weights_, [=](Index i) { rates[i] -= T(mean); });
+}
+
+template <class T> void NetworkField<T>::keep_on_sphere(Buffer<T>& state) const {
+    if (!motion.radius) return;
+    const Model<T> model = cloud.model(state.data());
+    cloud.for_each_block([&](Index block) { kernels<T>().constrain(model, motion, block); });
+}
+
+// The kernels want the spare lanes of the last block to repeat the last particle.
+template <class T> void NetworkField<T>::fill_spare_lanes(Buffer<T>& state) const {
+    const Index last = cloud.shape.width - 1, spare = cloud.weight.size() - cloud.shape.width;
+    const auto repeat = [&](Index at) { std::fill_n(state.data() + at + 1, spare, state[at]); };
+    for (Index row = 0; row < cloud.shape.rows(); ++row) repeat(place(last, row));
+    if (birth_death > 0) repeat(cloud.theta.size() + last);
+}
+
+template <class T> void NetworkField<T>::constrain(Buffer<T>& state) {
+    fill_spare_lanes(state);
+    keep_on_sphere(state);
+}
+
+// The parts lie as [a, w or b][particle]. Masses stay out: a massless particle is followed as well.
+template <class T>
+void NetworkField<T>::part_squares(const Buffer<T>& vector, Buffer<double>& squares) const {
+    const Shape shape = cloud.shape;
+    cloud.for_each_block([&](Index block) {
+        const Index first = block * cloud.block, used = std::min(cloud.block, shape.width - first);
+        for (Index row = 0, last_part = -1; row < shape.rows(); ++row) {
+            const Index part = whole_particles_ ? 0 : shape.part_of(row);
+            const T* __restrict from = &vector[block * cloud.block_entries + row * cloud.block];
+            double* __restrict to = &squares[part * shape.width + first];
+            if (std::exchange(last_part, part) != part) {
+                for (Index i = 0; i < used; ++i) to[i] = double(from[i]) * from[i];
+            } else {
+                for (Index i = 0; i < used; ++i) to[i] += double(from[i]) * from[i];
+            }
+        }
+    });
+}
+
+template class NetworkField<float>;
+template class NetworkField<double>;
+
+} // namespace rhoflow

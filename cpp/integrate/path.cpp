@@ -1,0 +1,234 @@
+#include "integrate/path.hpp"
+
+#include "integrate/chebyshev.hpp"
+#include "integrate/dormand_prince.hpp"
+#include "integrate/probes.hpp"
+#include "integrate/rosenbrock.hpp"
+
+namespace rhoflow {
+
+namespace {
+
+constexpr double radius_margin = 1.2; // power iteration comes from below
+constexpr Index evaluations_per_radius = 60;
+constexpr double unstable_excess = 30; // a step this far off may have been unstable
+constexpr double resting_excess = 1e-4; // and one this easy may have been at rest
+constexpr Index steps_per_noise = 12;  // unless rounding matters, when every step measures it
+
+// Measuring a step's error takes about this many evaluations, and its events this many more.
+constexpr double error_overhead = 0.75, events_overhead = 3;
+// After events cut a step, the next is no longer than this many times what was kept, or than half.
+constexpr double most_overshoot = 2;
+// Events get this share of the accuracy: an error there can put a unit on the wrong side of a kink.
+constexpr double events_share = 0.05;
+
+// A flow is at rest once its velocity has stayed within rounding over steps as long as this share
+// of the time, or else over so many steps that an unstable mode would have grown out of rounding.
+constexpr double resting_step_share = 0.25;
+constexpr Index least_quiet_steps = 2, most_quiet_steps = 40;
+
+// A state that has grown by this factor, with steps too short to move the time, is blowing up.
+constexpr double explosive_growth = 1e9;
+
+} // namespace
+
+template <class T>
+Path<T>::Path(Field<T>& field, const Buffer<T>& start, const PathSettings& settings)
+    : field_(field), settings_(settings), measure_(field, start, settings.depth),
+      start_length_(measure_.parts_length(start)), step_(start.size()), velocity_(start.size()) {
+    if (settings.methods[0])
+        methods_[0] = std::make_unique<DormandPrince<T>>(field, settings.stability_share);
+    if (settings.methods[1])
+        methods_[1] = std::make_unique<Chebyshev<T>>(field, settings.accuracy, settings.jumps);
+    if (settings.methods[2]) methods_[2] = std::make_unique<Rosenbrock<T>>(field);
+    while (!methods_.at(before.progress.policy.current)) ++before.progress.policy.current;
+
+    before.y.assign(start);
+    before.direction = Buffer<T>(start.size(), 0);
+    now_.y = Buffer<T>(start.size());
+    if (sizeof(T) == 4)
+        before.remainder = Buffer<T>(start.size(), 0), now_.remainder = Buffer<T>(start.size());
+}
+
+template <class T> void Path<T>::step() {
+    Events<T>* events = field_.events();
+    if (has_step_) {
+        before.progress = now_.progress;
+        std::swap(before.y, now_.y), std::swap(before.remainder, now_.remainder);
+        if (has_radius_) std::swap(before.direction, now_.direction);
+        std::swap(velocity_, step_.end_velocity);
+        has_step_ = false;
+    } else {
+        if (events && has_begun_) events->undo_step();
+        field_.evaluate(before.y, velocity_);
+    }
+    if (events) events->begin_step(before.y);
+    has_begun_ = true, has_noise_ = has_radius_ = false;
+
+    Progress& progress = now_.progress = before.progress;
+    evaluations_offset_ = progress.evaluations - field_.evaluations;
+    const double overhead =
+        (error_overhead + (events ? events_overhead : 0)) * field_.evaluation_work;
+    for (bool accepted = false; !accepted;) {
+        if (!has_radius_ && progress.evaluations >= progress.radius_due) estimate_radius();
+        if (!has_noise_ && progress.all_steps() >= progress.noise_due) measure_rounding();
+        const Method<T>& method = *methods_[progress.policy.current];
+        if (progress.controller.proposal == 0) progress.controller.proposal = first_length(method);
+        const double length =
+            std::min({progress.controller.proposal, method.longest_stable_step(progress.radius),
+                      double(std::numeric_limits<T>::max()) / 8});
+        if (!std::isfinite(progress.radius) || has_vanished(length)) {
+            status_ = Status::broke_down;
+            return;
+        }
+
+        const auto trial = progress.controller.rejected
+                               ? std::nullopt
+                               : progress.policy.trial(methods_, length, progress.radius, overhead);
+        if (trial) {
+            StepController fresh;
+            accepted = attempt(trial->method, trial->length, fresh);
+            progress.policy.note_trial(trial->method, accepted && step_.kept_share > 0.5);
+            if (progress.policy.current == trial->method) progress.controller = fresh;
+        } else {
+            accepted = attempt(progress.policy.current, length, progress.controller);
+        }
+        if (accepted) {
+            const int used = trial ? trial->method : progress.policy.current;
+            ++progress.steps[used];
+            progress.policy.note_step(methods_[used]->work(step_.length, progress.radius) + overhead,
+                                      step_.kept_share);
+        }
+    }
+    progress.time += step_.length * step_.kept_share;
+    progress.evaluations = field_.evaluations + evaluations_offset_;
+    std::swap(now_.y, step_.end);
+    status_ = judge(step_.length * step_.kept_share);
+    has_step_ = true;
+}
+
+template <class T> bool Path<T>::attempt(int which, double length, StepController& controller) {
+    Progress& progress = now_.progress;
+    Method<T>& method = *methods_[which];
+    const typename Method<T>::Start start{before.y, velocity_, progress.radius};
+    const double tolerance =
+        std::max(method.step_tolerance(settings_.accuracy), field_.precision / 16);
+    step_.length = length, step_.kept_share = step_.corrected_from = 1;
+
+    double excess = NAN;
+    if (method.begin(start, step_)) {
+        arrive();
+        method.finish(start, step_);
+        if (has_noise_) rounding_.assign(noise_), method.respond(length, rounding_);
+        measure_.set_scales(before.y, step_.end, tolerance);
+        excess = measure_.measure(step_.end, step_.error, has_noise_ ? &rounding_ : nullptr) /
+                 tolerance;
+        if (measure_.rounding_mattered() || excess < resting_excess) progress.noise_due = 0;
+    }
+    const auto& rules =
+        settings_.jumps ? StepController::over_jumps : StepController::for_smooth_fields;
+    const bool rejected_before = controller.rejected;
+    if (!controller.accepts(rules, length, excess, method.error_power())) {
+        ++progress.rejections;
+        if (which != progress.policy.current) return false;
+        if (rejected_before) progress.noise_due = 0;
+        if (!(excess < unstable_excess)) progress.radius_due = 0;
+        return false;
+    }
+    if (Events<T>* events = field_.events()) {
+        events->settle(before.y, step_,
+                       {events_share * settings_.accuracy, progress.radius, measure_.scales()});
+        if (step_.kept_share < 1)
+            controller.proposal = std::min(
+                controller.proposal, length * std::max(most_overshoot * step_.kept_share, 0.5));
+    }
+    return true;
+}
+
+template <class T> void Path<T>::arrive() {
+    const T *from = before.y.data(), *chord = step_.chord.data();
+    T* to = step_.end.data();
+    if (now_.remainder.size() == 0) {
+        for_each_entry(before.y, [=](Index i) { to[i] = from[i] + chord[i]; });
+    } else {
+        for_each_entry(before.y, [=, owed = before.remainder.data(),
+                                  dropped = now_.remainder.data()](Index i) {
+            const T whole = chord[i] + owed[i];
+            to[i] = from[i] + whole;
+            dropped[i] = whole - (to[i] - from[i]);
+        });
+    }
+    field_.constrain(step_.end);
+    field_.evaluate(step_.end, step_.end_velocity);
+}
+
+template <class T> void Path<T>::estimate_radius() {
+    Progress& progress = now_.progress;
+    // The state may decay to nothing, or begin there.
+    const double size = std::max(measure_.parts_length(before.y), 1e-6 * start_length_);
+    now_.direction.assign(before.direction);
+    progress.radius =
+        radius_margin * spectral_radius(field_, measure_, before.y, velocity_, size > 0 ? size : 1,
+                                        progress.radius / radius_margin, now_.direction, step_.end);
+    progress.radius_due = field_.evaluations + evaluations_offset_ + evaluations_per_radius;
+    has_radius_ = true;
+}
+
+// Draws the noise for this step's error to be judged by, and sees whether the flow is at rest.
+template <class T> void Path<T>::measure_rounding() {
+    Progress& progress = now_.progress;
+    if (noise_.size() == 0) noise_ = Buffer<T>(before.y.size());
+    const auto draw = [&](int sample) -> const Buffer<T>& {
+        draw_rounding_noise(field_, before.y, velocity_, 8 * progress.all_steps() + sample + 1,
+                            noise_, step_.end);
+        return noise_;
+    };
+    const bool quiet = measure_.is_at_rest(before.y, velocity_, progress.radius, draw);
+    progress.quiet_steps = quiet ? progress.quiet_steps + 1 : 0;
+    progress.noise_due = quiet ? 0 : progress.all_steps() + steps_per_noise;
+    has_noise_ = true;
+}
+
+// The time in which the state would change by its own size, times the share that one step can take.
+template <class T> double Path<T>::first_length(const Method<T>& method) {
+    const double tolerance = method.step_tolerance(settings_.accuracy);
+    field_.evaluate(before.y, step_.error);
+    measure_.set_scales(before.y, before.y, tolerance);
+    const double rate =
+        std::max(measure_.measure(before.y, step_.error, nullptr), now_.progress.radius);
+    return std::pow(tolerance, 1.0 / method.error_power()) / (rate == 0 ? 1 : rate);
+}
+
+// Whether steps are rejected even though they no longer change the state.
+template <class T> bool Path<T>::has_vanished(double length) {
+    if (!(length > std::numeric_limits<T>::min())) return true;
+    if (!now_.progress.controller.rejected) return false;
+    return length * now_.progress.radius < field_.precision &&
+           length * measure_.parts_length(velocity_) <
+               field_.precision * measure_.parts_length(before.y);
+}
+
+template <class T> Status Path<T>::judge(double taken) {
+    const Progress& progress = now_.progress;
+    const double size = measure_.parts_length(now_.y);
+    const bool stands_still = taken < std::numeric_limits<double>::epsilon() * progress.time;
+    if (size > blow_up_limit<T> ||
+        (stands_still && size > explosive_growth * std::max(start_length_, 1.0)))
+        return Status::broke_down;
+    const bool long_step = taken >= resting_step_share * progress.time;
+    if (progress.quiet_steps >= (long_step ? least_quiet_steps : most_quiet_steps))
+        return Status::at_rest;
+    return Status::moving;
+}
+
+template <class T> void Path<T>::interpolate(double time, Buffer<T>& out) const {
+    if (!has_step_) return out.assign(before.y);
+    if (time >= now_.progress.time) return out.assign(now_.y);
+    const double share = (time - before.progress.time) / step_.length;
+    step_.interpolate(before.y, std::clamp(share, 0.0, step_.kept_share), out);
+}
+
+template class Path<float>;
+template class Path<double>;
+
+} // namespace rhoflow

@@ -1,0 +1,67 @@
+// What a path learns about its field by evaluating it near the state: stiffness, and rounding.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "integrate/error_measure.hpp"
+
+namespace rhoflow {
+
+// A fixed pseudo-random number between -1 and 1, for each entry and draw.
+inline double hashed(Index entry, Index draw) {
+    std::uint64_t bits = (std::uint64_t(entry + 1) + (std::uint64_t(draw) << 40)) * 0x9E3779B97F4A7C15;
+    bits = (bits ^ (bits >> 31)) * 0xD1B54A32D192ED03;
+    return double(std::int64_t(bits)) * 0x1p-63;
+}
+
+// The Jacobian's spectral radius, by power iteration on differences of the field. It starts from
+// `direction` and `estimate`, as the last call left them, so one or two evaluations often do.
+template <class T>
+double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T>& y,
+                       const Buffer<T>& velocity, double typical_length, double estimate,
+                       Buffer<T>& direction, Buffer<T>& scratch) {
+    constexpr int most_iterations = 20;
+    constexpr double agreement = 0.02;
+    constexpr double fresh_share = 0.03; // keeps some of every mode in the direction
+    const double distance = std::sqrt(field.precision) * typical_length;
+
+    for_each_entry(y, [&](Index i) { scratch[i] = velocity[i] != 0 ? T(hashed(i, 0)) : 0; });
+    const double old = measure.length(direction), fresh = measure.length(scratch);
+    if (fresh == 0) return 0;
+    for_each_entry(y, [kept = T(old > 0 ? 1 / old : 0), added = T(fresh_share / fresh),
+                       v = direction.data(),
+                       more = scratch.data()](Index i) { v[i] = kept * v[i] + added * more[i]; });
+
+    double length = measure.length(direction);
+    for (int iteration = 0; iteration < most_iterations; ++iteration) {
+        // An entry that rests at exactly 0 may sit on a kink, which the flow never leaves.
+        for_each_entry(y, [gain = T(distance / length), probe = scratch.data(), at = y.data(),
+                           f = velocity.data(), v = direction.data()](Index i) {
+            probe[i] = at[i] == 0 && f[i] == 0 ? 0 : at[i] + gain * v[i];
+        });
+        field.evaluate(scratch, direction);
+        for_each_entry(y, [v = direction.data(), f = velocity.data()](Index i) { v[i] -= f[i]; });
+        length = measure.length(direction);
+        const double before = std::exchange(estimate, length / distance);
+        if (!(length > 0) || std::abs(estimate - before) <= agreement * estimate) break;
+    }
+    return estimate;
+}
+
+// Writes how the velocity changes when each entry of y moves by a few units in its last place.
+template <class T>
+void draw_rounding_noise(Field<T>& field, const Buffer<T>& y, const Buffer<T>& velocity, Index draw,
+                         Buffer<T>& noise, Buffer<T>& scratch) {
+    constexpr double most_units = 4;
+    const auto [first, end] = field.logarithms;
+    for_each_entry(y, [&, unit = most_units * field.precision](Index i) {
+        const bool is_logarithm = first <= i && i < end;
+        const double size = is_logarithm ? std::max<double>(std::abs(y[i]), 1) : y[i];
+        scratch[i] = T(y[i] + size * unit * hashed(i, draw));
+    });
+    field.evaluate(scratch, noise);
+    for_each_entry(y, [v = noise.data(), f = velocity.data()](Index i) { v[i] -= f[i]; });
+}
+
+} // namespace rhoflow

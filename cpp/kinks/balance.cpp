@@ -1,0 +1,122 @@
+#include "kinks/balance.hpp"
+
+#include <algorithm>
+
+namespace rhoflow {
+
+void Balance::solve(const double* force) {
+    force_ = force;
+    double forces = length_of(force, dim_);
+    for (const Touch& touch : touches) forces += std::abs(touch.jump);
+    tolerance_ = rounding * forces;
+    follow_own_direction();
+    if (!held.empty() && touches.size() > held.size()) look_for_escapes();
+}
+
+// Each round lengthens the velocity, so the rounds end.
+void Balance::follow_own_direction() {
+    for (std::size_t round = 0; round <= touches.size() + 8; ++round) {
+        minimise();
+        bool changed = false;
+        for (std::size_t h = 0; h < touches.size(); ++h) {
+            if (attracts(touches[h])) continue;
+            const double speed = dot(normal(h), velocity.data(), dim_);
+            if (std::abs(speed) > 2 * tolerance_ && (speed > 0) != touches[h].open)
+                touches[h].open = speed > 0, changed = true;
+        }
+        if (!changed) return;
+    }
+    minimise();
+}
+
+// The active-set method of Stark and Parker, over the kinks that attract.
+void Balance::minimise() {
+    held.clear(), basis_.clear(dim_);
+    for (std::size_t h = 0; h < touches.size(); ++h) {
+        Touch& touch = touches[h];
+        touch.held = touch.held && attracts(touch) && basis_.add(normal(h));
+        touch.force = touch.held ? touch.jump / 2 : touch.open ? touch.jump : 0;
+        if (touch.held) held.push_back(h), touch.open = false;
+    }
+    for (std::size_t round = 0;; ++round) {
+        while (!move_held_forces()) {}
+        if (round > 4 * touches.size()) return; // only rounding could make it cycle
+        // The kink toward whose other side the particle moves fastest joins the held ones.
+        Index entering = -1;
+        double fastest = 2 * tolerance_;
+        for (std::size_t h = 0; h < touches.size(); ++h) {
+            if (touches[h].held || !attracts(touches[h])) continue;
+            const double speed = dot(normal(h), velocity.data(), dim_) * (touches[h].open ? -1 : 1);
+            if (speed > fastest) fastest = speed, entering = h;
+        }
+        if (entering < 0 || !basis_.add(normal(entering))) return;
+        touches[entering].held = true, touches[entering].open = false;
+        held.push_back(entering);
+    }
+}
+
+// Moves the held kinks' forces toward those that stop all motion across them. Returns false if one
+// meets a bound on the way, and so is let go.
+bool Balance::move_held_forces() {
+    velocity.assign(force_, force_ + dim_);
+    for (std::size_t h = 0; h < touches.size(); ++h)
+        if (touches[h].open) add_multiple(touches[h].jump, normal(h), dim_, velocity.data());
+    wanted_.resize(held.size());
+    basis_.cancel(velocity.data(), wanted_.data());
+
+    Index blocked = -1;
+    double share = 1;
+    for (std::size_t j = 0; j < held.size(); ++j) {
+        const Touch& touch = touches[held[j]];
+        const bool opens = wanted_[j] < touch.jump + tolerance_;
+        if (!opens && wanted_[j] < -tolerance_) continue;
+        const double room = std::abs((opens ? touch.jump : 0) - touch.force);
+        const double needed = std::abs(wanted_[j] - touch.force);
+        const double reached = room < needed ? room / needed : 1;
+        if (blocked < 0 || reached < share) blocked = j, share = reached;
+    }
+    for (std::size_t j = 0; j < held.size(); ++j)
+        touches[held[j]].force += share * (wanted_[j] - touches[held[j]].force);
+    if (blocked < 0) return true;
+
+    Touch& freed = touches[held[blocked]];
+    freed.held = false, freed.open = wanted_[blocked] < freed.jump + tolerance_;
+    freed.force = freed.open ? freed.jump : 0;
+    held.erase(held.begin() + blocked);
+    basis_.clear(dim_);
+    for (const Index h : held) basis_.add(normal(h));
+    return false;
+}
+
+// A repelling kink whose normal lies in the span of the held ones is touched for as long as they
+// are: an equal row's is, and at w = 0 every kink is. Euler's method chatters across it, and so
+// finds any way out that either of its sides offers. Trying all sides of all would take exponential
+// time, so this tries the sides that lie along and against the strongest few normals.
+void Balance::look_for_escapes() {
+    constexpr std::size_t most_directions = 8;
+    std::vector<Index> pinned;
+    std::vector<double> rest(dim_);
+    for (std::size_t h = 0; h < touches.size(); ++h) {
+        if (!(touches[h].jump > 4 * tolerance_)) continue;
+        std::copy_n(normal(h), dim_, rest.data());
+        basis_.project_out(rest.data());
+        if (length_of(rest.data(), dim_) <= Basis::least_independence) pinned.push_back(h);
+    }
+    if (pinned.empty()) return;
+    std::ranges::stable_sort(pinned, std::greater{}, [&](Index h) { return touches[h].jump; });
+
+    std::vector<Touch> best = touches;
+    double fastest = length_of(velocity.data(), dim_);
+    for (std::size_t tried = 0; tried < std::min(pinned.size(), most_directions); ++tried)
+        for (const double side : {1.0, -1.0}) {
+            for (const Index h : pinned)
+                touches[h].open = side * dot(normal(h), normal(pinned[tried]), dim_) > 0;
+            follow_own_direction();
+            const double speed = length_of(velocity.data(), dim_);
+            if (speed > fastest + 100 * tolerance_) fastest = speed, best = touches;
+        }
+    touches = best;
+    minimise();
+}
+
+} // namespace rhoflow

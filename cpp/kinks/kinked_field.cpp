@@ -1,0 +1,151 @@
+#include "kinks/kinked_field.hpp"
+
+namespace rhoflow {
+
+KinkedField::KinkedField(const Cloud<double>& start, const Data& data,
+                         const NetworkSettings& settings, Hinges given)
+    : NetworkField(start, data, settings), hinges(std::move(given)), inputs(start.shape.inputs()),
+      knot_count(Index(hinges.knots.size())), kink_count(data.rows * knot_count),
+      inner_rows{start.shape.outputs, start.shape.rows()}, reader_({data}, start.shape, data.rows),
+      samples(reader_.read(0, data.rows)),
+      regime_{std::vector<GateBits>(start.blocks * kink_count),
+              std::vector<std::vector<Index>>(start.shape.width)},
+      gate_table_{hinges.constant, hinges.slope, hinges.knots.data(), hinges.bends.data(),
+                  knot_count,      data.rows,    regime_.gates.data()},
+      contacts_(start.shape.width), loss_(start, data, data.rows) {
+    gates_ = &gate_table_;
+    for (Index s = 0; s < data.rows; ++s) x_lengths.push_back(length_of(x(s), inputs));
+    for (Index row = inner_rows.begin; row < inner_rows.end; ++row)
+        root_rates.push_back(std::sqrt(motion.rate[start.shape.part_of(row)]));
+    freedoms = inputs - std::ranges::count(root_rates, 0.0) - (motion.radius ? 1 : 0);
+    parallel_for(start.blocks, double(kink_count * inputs * start.block), [&](Range own) {
+        std::vector<double> w(inputs);
+        const Index end = std::min(own.end * start.block, start.shape.width);
+        for (Index i = own.begin * start.block; i < end; ++i) {
+            read(start.theta, i, inner_rows, w.data());
+            reset(i, w.data());
+        }
+    });
+}
+
+void KinkedField::set_open(Index particle, Index kink, bool open) {
+    GateBits& bits = regime_.gates[particle / cloud.block * kink_count + kink];
+    const auto own = GateBits(1u << particle % cloud.block);
+    bits = open ? bits | own : bits & ~own;
+}
+
+void KinkedField::reset(Index particle, const double* w) {
+    for (Index kink = 0; kink < kink_count; ++kink) set_open(particle, kink, gap(kink, w) > 0);
+    hold(particle, {}, w);
+}
+
+void KinkedField::hold(Index particle, const std::vector<Index>& kinks, const double* w) {
+    regime_.held[particle] = kinks;
+    find_contact(particle, w);
+}
+
+void KinkedField::set_regime(const Regime& regime) {
+    std::ranges::copy(regime.gates, regime_.gates.begin());
+    std::vector<double> w(inputs);
+    for (Index i = 0; i < cloud.shape.width; ++i) {
+        read(cloud.theta, i, inner_rows, w.data()); // on the sphere, each use finds it again
+        hold(i, regime.held[i], w.data());
+    }
+}
+
+void KinkedField::make_tangent(const double* w, double* vector) const {
+    if (!motion.radius) return;
+    const Index dim = cloud.shape.dim;
+    const double square = dot(w, w, dim);
+    if (square == 0) return void(std::fill_n(vector, dim, 0.0));
+    add_multiple(-dot(w, vector, dim) / square, w, dim, vector);
+}
+
+double KinkedField::normal(Index sample, const double* w, double* unit) const {
+    for (Index k = 0; k < inputs; ++k) unit[k] = root_rates[k] * x(sample)[k];
+    const double whole = length_of(unit, inputs);
+    make_tangent(w, unit);
+    const double length = motion.radius ? length_of(unit, inputs) : whole;
+    if (!(length > Basis::least_independence * whole)) return 0;
+    for (Index k = 0; k < inputs; ++k) unit[k] /= length;
+    return length;
+}
+
+// On the sphere the normals turn with w, and may become dependent. The last ones then do nothing.
+void KinkedField::find_contact(Index particle, const double* w) {
+    Contact& contact = contacts_[particle];
+    contact.basis.clear(inputs), contact.lengths.clear();
+    contact.forces.resize(inputs); // as scratch
+    for (const Index kink : regime_.held[particle]) {
+        const double length = normal(sample_of(kink), w, contact.forces.data());
+        if (length == 0 || !contact.basis.add(contact.forces.data())) break;
+        contact.lengths.push_back(length);
+    }
+    contact.forces.assign(contact.lengths.size(), 0);
+}
+
+// Calls body(particle, scratch for the inner weights, more scratch).
+template <class Body> void KinkedField::for_each_sliding(Body body) {
+    parallel_for(cloud.shape.width, double(20 * inputs), [&](Range own) {
+        thread_local std::vector<double> w, scratch;
+        w.resize(inputs);
+        for (Index i = own.begin; i < own.end; ++i)
+            if (!regime_.held[i].empty()) body(i, w.data(), scratch);
+    });
+}
+
+void KinkedField::compute_velocity(const Buffer<double>& state, Buffer<double>& velocity) {
+    NetworkField::compute_velocity(state, velocity);
+    for_each_sliding([&](Index i, double* vector, std::vector<double>&) {
+        if (motion.radius) read(state, i, inner_rows, vector), find_contact(i, vector);
+        Contact& contact = contacts_[i];
+        double* v = &velocity[place(i, inner_rows.begin)];
+        for (Index k = 0; k < inputs; ++k)
+            vector[k] = root_rates[k] > 0 ? v[k * cloud.block] / root_rates[k] : 0;
+        contact.basis.cancel(vector, contact.forces.data());
+        const bool pinned = contact.basis.size() == freedoms;
+        for (Index k = 0; k < inputs; ++k)
+            v[k * cloud.block] = pinned ? 0 : root_rates[k] * vector[k];
+    });
+}
+
+void KinkedField::put_on_held_kinks(Index particle, double* w, std::vector<double>& scratch) const {
+    const Contact& contact = contacts_[particle];
+    scratch.assign(inputs + contact.basis.size(), 0);
+    double *move = scratch.data(), *distances = move + inputs;
+    for (Index j = 0; j < contact.basis.size(); ++j)
+        distances[j] = -gap(regime_.held[particle][j], w) / contact.lengths[j];
+    contact.basis.add_with_products(distances, move);
+    for (Index k = 0; k < inputs; ++k) w[k] += root_rates[k] * move[k];
+}
+
+// Steps keep a particle on its kinks but for rounding, which would come to matter if it shrank.
+void KinkedField::constrain(Buffer<double>& state) {
+    for_each_sliding([&](Index i, double* w, std::vector<double>& scratch) {
+        read(state, i, inner_rows, w);
+        if (motion.radius) find_contact(i, w);
+        put_on_held_kinks(i, w, scratch);
+        write(w, i, inner_rows, state);
+    });
+    NetworkField::constrain(state);
+}
+
+void KinkedField::find_residuals() { loss_.find_residuals(samples, predictions_.data()); }
+
+double KinkedField::pull(const double* a, Index kink) const {
+    double along_a = 0;
+    for (Index c = 0; c < cloud.shape.outputs; ++c)
+        along_a += a[c] * loss_.residual(sample_of(kink), c);
+    return hinges.bends[knot_of(kink)] * along_a;
+}
+
+void KinkedField::slopes(Index particle, Range rows, double* out) const {
+    const GateBits* bits = &regime_.gates[particle / cloud.block * kink_count];
+    const Index lane = particle % cloud.block;
+    std::fill_n(out, rows.end - rows.begin, hinges.slope);
+    for (Index k = 0; k < knot_count; ++k)
+        for (Index s = rows.begin; s < rows.end; ++s)
+            out[s - rows.begin] += hinges.bends[k] * double(bits[s * knot_count + k] >> lane & 1);
+}
+
+} // namespace rhoflow

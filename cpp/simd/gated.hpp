@@ -1,0 +1,83 @@
+// The tile kernel's stages for a piecewise linear activation whose pieces are chosen by `Gates`, and
+// not by where z lies. The velocity is then smooth in theta, even across a kink.
+#pragma once
+
+#include "simd/tile.hpp"
+
+namespace rhoflow::RHOFLOW_ISA {
+
+// The lanes of one vector of a block whose bits are set.
+RHOFLOW_INLINE xsimd::batch_bool<double> lanes_of(GateBits bits, int half) {
+    constexpr unsigned all = (1u << lanes<double>) - 1;
+    return xsimd::batch_bool<double>::from_mask((bits >> (half * lanes<double>)) & all);
+}
+
+// The activation for one block on one tile.
+struct Gated {
+    Gated(const Gates& gates, const Tile<double>& tile, Index block)
+        : gates(gates),
+          open(gates.open + (block * gates.samples + tile.first_row) * gates.knot_count) {}
+
+    Gates gates;
+    const GateBits* open;
+};
+
+RHOFLOW_INLINE Both<Vector<double>> activate(const Gated& sigma, Both<Vector<double>> z,
+                                             Activity<double> kept, Index at) {
+    using V = Vector<double>;
+    const Gates& gates = sigma.gates;
+    const GateBits* open = sigma.open + std::size_t(at) / block_size<double> * gates.knot_count;
+    Both<V> values, slopes;
+    RHOFLOW_UNROLL
+    for (int half = 0; half < halves; ++half)
+        slopes[half] = V(gates.slope), values[half] = fma(slopes[half], z[half], V(gates.constant));
+    for (Index k = 0; k < gates.knot_count; ++k) {
+        RHOFLOW_UNROLL
+        for (int half = 0; half < halves; ++half) {
+            const V bend = select(lanes_of(open[k], half), V(gates.bends[k]), zero<double>());
+            slopes[half] += bend;
+            values[half] = fma(bend, z[half] - gates.knots[k], values[half]);
+        }
+    }
+    RHOFLOW_UNROLL
+    for (int half = 0; half < halves; ++half, at += lanes<double>)
+        store(kept.values + at, values[half]), store(kept.slopes + at, slopes[half]);
+    return values;
+}
+
+inline void predict_gated(const Model<double>& model, const Tile<double>& tile, Range blocks,
+                          Activity<double> first, Index activity_step, double* scratch,
+                          double* partial) {
+    sum_blocks(model.outputs, tile, blocks, first, activity_step, scratch, partial,
+               [&](Index block, const Activity<double> kept) {
+                   const Gated sigma(*model.activation.gates, tile, block);
+                   activate_and_add(sigma, model, tile, block, kept, scratch);
+               });
+}
+
+inline void reactivate_gated(const Model<double>& model, const Tile<double>& tile, Index block,
+                             const Activity<double> kept) {
+    preactivate(model, tile, block, kept.values);
+    const Gated sigma(*model.activation.gates, tile, block);
+    for (Index at = 0; at < tile.count * block_size<double>; at += block_size<double>)
+        activate(sigma, load_row(kept.values + at), kept, at);
+}
+
+// The plain pull-back, told to read the slopes that were kept, as it does for any piecewise function.
+inline void pull_back_gated(const Model<double>& model, const Tile<double>& tile, Index block,
+                            const Activity<double> kept, const double* u, bool inner,
+                            bool accumulate, double* delta, double* velocity) {
+    Model<double> piecewise = model;
+    piecewise.activation.function = Function::piecewise;
+    pull_back(piecewise, tile, block, kept, u, inner, accumulate, delta, velocity);
+}
+
+template <class T> constexpr Stages<T> gated_stages() {
+    if constexpr (is_single<T>) {
+        return {};
+    } else {
+        return {predict_gated, reactivate_gated, pull_back_gated};
+    }
+}
+
+} // namespace rhoflow::RHOFLOW_ISA

@@ -1,0 +1,212 @@
+"""The routes for a network's flow, in the order in which they are tried."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from ... import _core
+from ..._arrays import rms
+from ..._checks import Floats
+from ..._native import sized
+from ...network import Network
+from ...objectives.finite import NativeObjective, UnitObjective
+from ..flow_settings import EVENTS, STEP_OVER, FlowSettings
+from .particle_field import Forces, ParticleField, moves_as_a_whole, network_at
+from .route import TIME_METHODS, FieldRoute, Route
+
+View: TypeAlias = Callable[[Network], Network]
+
+IMPLICIT_BYTES = 2.0**30  # for the matrices of one path's implicit steps
+MOST_KINKS = 2**28  # over all particles; a saved run holds a byte for each
+
+# A float32 network is integrated in float32 if it has this many pairs of a particle and a sample
+# (or, on a population, of two particles). Below that, float64 costs no more.
+_PAIRS_FOR_FLOAT32 = 2**15
+# It goes over to float64, which has implicit steps, after the work of this many of them.
+_IMPLICIT_STEPS_OF_PATIENCE = 200
+
+# One kink moves the predictions by about 1/(N n) of their size. Stepping over kinks is tried first
+# where `tol` is this many times that, and the pairs are enough for events to cost more.
+_KINKS_WITHIN_TOL, _PAIRS_FOR_STEPPING_OVER = 10.0, 2**15
+# Following the events costs about this many evaluations, at the least.
+_STEPPING_OVER_PATIENCE = 5000.0
+_STEPPING_OVER_REFINEMENT = 5.0  # its cost goes as 1/accuracy, so its levels lie closer
+
+_BLUR_SHARE = 0.3  # of the accuracy; see `Objective.step_velocity`
+
+
+class _DataRoute(Route[Network]):
+    """On a data set, in the core. `net` is the start in the precision of the work."""
+
+    def __init__(
+        self, net: Network, objective: NativeObjective, settings: FlowSettings, view: View
+    ) -> None:
+        super().__init__(settings.tol, settings.method)
+        self.net, self.objective, self.view, self.given = net, objective, view, settings.net
+        self.scale, self.predictions_grow = objective.scale, objective.predictions_grow
+        self.precision = float(np.finfo(net.dtype).eps)
+        self.network = _core.NetworkSettings(
+            settings.motion.native(),
+            settings.birth_death,
+            objective.scale,
+            moves_as_a_whole(net, settings.motion),
+        )
+
+    def new_path(self, level: int) -> _core.Path:
+        settings, data = self._path_settings(level), self.objective.native
+        begin: Callable[..., _core.Path] = sized("network_path", self.net.dtype.itemsize)
+        return begin(self.net._cloud, data, self.network, settings, IMPLICIT_BYTES)
+
+    def advance(self, path: _core.Path, reading: float, seconds: float) -> None:
+        def step_with(activation: _core.Activation32 | _core.Activation64) -> None:
+            path.use(activation)
+            path.advance(reading, seconds, self.patience)
+
+        self.net._apply(step_with)
+
+    def predictions(self, y: Floats) -> Floats:
+        return network_at(self.net, y)._predict(self.objective.data.X)
+
+    def state(self, y: Floats, reading: float) -> Network:
+        return self.view(network_at(self.given, y))
+
+    def size(self, y: Floats) -> float:
+        return rms(y[: self.net.theta.size])
+
+    def rounding_error(self, y: Floats, predictions: Floats) -> float:
+        return _rounding_error(self, y, predictions, self.given)
+
+    @cached_property
+    def implicit_cost(self) -> float:
+        """Of one step, in evaluations of the velocity; inf if there are no implicit steps."""
+        if self.net._native_ranks() is not None:
+            return math.inf
+        cloud = self.net._in_float64()._cloud
+        return _core.implicit_cost(cloud, self.objective.native, self.network, IMPLICIT_BYTES)
+
+    @property
+    def can_be_implicit(self) -> bool:
+        return math.isfinite(self.implicit_cost)
+
+
+class _EventsRoute(_DataRoute):
+    def new_path(self, level: int) -> _core.Path:
+        hinges = self.net.activation._hinges()
+        assert hinges is not None
+        settings, data = self._path_settings(level), self.objective.native
+        return _core.kinked_path(
+            self.net._cloud, data, self.network, settings, IMPLICIT_BYTES, *hinges
+        )
+
+    def name(self, path: _core.Path) -> str:
+        return self.forced or EVENTS
+
+
+class _SteppingOverRoute(_DataRoute):
+    """Over jumps no method is better than the first order, so the cheapest stable one serves."""
+
+    refinement = _STEPPING_OVER_REFINEMENT
+    jumps = True
+
+    def __init__(
+        self, net: Network, objective: NativeObjective, settings: FlowSettings, view: View
+    ) -> None:
+        super().__init__(net, objective, settings, view)
+        self.methods = [name == "stabilised" for name in TIME_METHODS]
+
+    def name(self, path: _core.Path) -> str:
+        return self.forced or STEP_OVER
+
+    @property
+    def can_be_implicit(self) -> bool:
+        return False
+
+
+class _FormulaRoute(FieldRoute[Network]):
+    """Under forces that Python works out. `net` is the start in the precision of the work."""
+
+    def __init__(self, net: Network, forces: Forces, settings: FlowSettings, view: View) -> None:
+        # The blur is a length in w: small beside w, and beside what would move the predictions.
+        gain = net.alpha * float(np.abs(net.a).max()) / forces.scale
+        length = min(float(np.abs(net.w).max()), 1 / max(gain, 1.0))
+        has_tip = net.activation.kinked and settings.motion.moves_inner_layer
+
+        def field_for(accuracy: float) -> ParticleField:
+            blur = _BLUR_SHARE * accuracy * length if has_tip else 0.0
+            return ParticleField(net, forces, settings.motion, settings.birth_death, blur)
+
+        def state(y: Floats, reading: float) -> Network:
+            return view(network_at(settings.net, y))
+
+        super().__init__(field_for, state, settings.tol, settings.method)
+        self.given = settings.net
+
+    def rounding_error(self, y: Floats, predictions: Floats) -> float:
+        return _rounding_error(self, y, predictions, self.given)
+
+
+def _rounding_error(route: Route[Network], y: Floats, predictions: Floats, given: Network) -> float:
+    """What it does to the predictions to round a state to the precision of the user's network."""
+    if route.precision >= np.finfo(given.dtype).eps:
+        return 0.0
+    with np.errstate(over="ignore"):
+        rounded = y.astype(given.dtype).astype(y.dtype)
+    return route.distance(predictions, route.predictions(rounded))
+
+
+def network_routes(forces: Forces, settings: FlowSettings, view: View) -> list[Route[Network]]:
+    """Each route is given up for the next when it runs out of patience or of levels."""
+    net, method = settings.net, settings.method
+    if not isinstance(forces, NativeObjective) or isinstance(forces, UnitObjective):
+        _refuse_kink_methods(method, "this flow's velocity has no jumps")
+        precisions = _precisions(settings, net.width**2)
+        return [_FormulaRoute(each, forces, settings, view) for each in precisions]
+
+    pairs = net._whole_width * forces.rows
+    if not (net.activation.kinked and settings.motion.moves_inner_layer):
+        _refuse_kink_methods(method, "this flow crosses no kinks")
+        routes = [_DataRoute(each, forces, settings, view) for each in _precisions(settings, pairs)]
+        for route in routes[:-1]:
+            route.patience = _IMPLICIT_STEPS_OF_PATIENCE * routes[-1].implicit_cost
+        return list(routes)
+
+    obstacle = _why_no_events(net, pairs)
+    if obstacle and method in (EVENTS, "explicit", "implicit"):
+        raise ValueError(f"method={method!r} must follow the kinks, but {obstacle}")
+    stepping_over = [
+        _SteppingOverRoute(each, forces, settings, view) for each in _precisions(settings, pairs)
+    ]
+    if obstacle or method == STEP_OVER:
+        return list(stepping_over)
+    events = _EventsRoute(net._in_float64(), forces, settings, view)
+    if method != "auto" or pairs < max(_PAIRS_FOR_STEPPING_OVER, _KINKS_WITHIN_TOL / settings.tol):
+        return [events]
+    stepping_over[0].patience = _STEPPING_OVER_PATIENCE
+    return [stepping_over[0], events]
+
+
+def _precisions(settings: FlowSettings, pairs: int) -> list[Network]:
+    """The start, in each precision that is worth trying."""
+    net = settings.net
+    if net.dtype == np.float32 and pairs >= _PAIRS_FOR_FLOAT32 and settings.method != "implicit":
+        return [net, net._in_float64()]
+    return [net._in_float64()]
+
+
+def _why_no_events(net: Network, pairs: int) -> str | None:
+    hinges = net.activation._hinges()
+    if hinges is None:
+        return "only those of relu, leaky_relu and a PiecewiseLinear are known"
+    if net._native_ranks() is not None:
+        return "that is not done across ranks"
+    if pairs * len(hinges[2]) > MOST_KINKS:
+        return f"there are {pairs * len(hinges[2]):,}, and at most {MOST_KINKS:,} can be followed"
+    return None
+
+
+def _refuse_kink_methods(method: str, reason: str) -> None:
+    if method in (EVENTS, STEP_OVER):
+        raise ValueError(f"method={method!r} is for kinks on a data set, and {reason}")

@@ -1,0 +1,110 @@
+"""Particles under forces that Python works out: populations, reduced equations, a user's units."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from ..._checks import Floats
+from ...network import Network
+from ..motion import Motion
+from .field import CALL_WORK, Field
+
+_PAIR_WORK = 10.0  # for each pair of particles, in the units of `Field.work`
+
+
+class Forces(Protocol):
+    """What a flow needs of a loss. `objectives.Objective` documents each member."""
+
+    scale: float
+    predictions_grow: bool
+
+    def score(self, net: Network) -> dict[str, float]: ...
+    def step_velocity(self, net: Network, rows: None, blur: float) -> Floats: ...
+    def features(self, net: Network) -> Floats: ...
+
+
+def network_at(start: Network, y: Floats) -> Network:
+    """The network for a flat state: theta by rows, and then any logarithms of the masses' growth."""
+    theta, growth = y[: start.theta.size].reshape(start.theta.shape), y[start.theta.size :]
+    theta = theta.astype(start.dtype, copy=False)
+    if len(growth) == 0:
+        return start._moved_to(theta)
+    mass = start.mass * np.exp(np.where(start.mass > 0, growth, 0), dtype=float)
+    total, now = start._sum_over_ranks(np.array([start.mass.sum(), mass.sum()]))
+    return start._moved_to(theta, mass * (total / now))
+
+
+def moves_as_a_whole(net: Network, motion: Motion) -> bool:
+    """Whether a particle is one part of the state, and not one for each of a, w and b.
+
+    A kink's force does not shrink with w, so there a small w grows by addition, and needs no scale
+    of its own. On the sphere it cannot grow.
+    """
+    return net.activation.kinked and motion.moves_inner_layer and not motion.sphere
+
+
+class ParticleField(Field):
+    """dθ/dt = rate·(v − λθ), on the sphere or off it, and d log m/dt = −γ(Ψ − mean Ψ).
+
+    The velocity is worked out in the precision of `net`. See `Objective.step_velocity` for `blur`.
+    """
+
+    def __init__(
+        self, net: Network, forces: Forces, motion: Motion, birth_death: float, blur: float
+    ) -> None:
+        self.net, self.forces, self.birth_death, self.blur = net, forces, birth_death, blur
+        self.rates, self.decay = net._by_column(motion.rates), net._by_column(motion.weight_decay)
+        self.is_constrained = motion.sphere and motion.rates[1] > 0
+        self.radii = np.linalg.norm(net.w.astype(float), axis=1, keepdims=True)
+        self.scale, self.predictions_grow = forces.scale, forces.predictions_grow
+        self.precision = float(np.finfo(net.dtype).eps)
+        self.work = CALL_WORK + _PAIR_WORK * net.width**2
+
+        masses = net.width if birth_death > 0 else 0
+        self.start = np.append(net.theta, np.zeros(masses))
+        self.moving = np.append(np.tile(self.rates > 0, net.width), np.ones(masses, bool))
+        kinds = net._by_column((0, 0, 0) if moves_as_a_whole(net, motion) else (0, 1, 2))
+        self.parts = (kinds.astype(np.intp) * net.width + np.arange(net.width)[:, None]).ravel()
+
+    def velocity(self, y: Floats) -> Floats:
+        net, theta = network_at(self.net, y), self._theta(y)
+        force = self.forces.step_velocity(net, None, self.blur)
+        drift = force - self.decay * theta
+        if self.is_constrained:
+            w, along = theta[:, net._columns["w"]], drift[:, net._columns["w"]]
+            along -= w * _ratio((w * along).sum(axis=1), (w * w).sum(axis=1))[:, None]
+        drift *= self.rates
+        if self.birth_death == 0:
+            return drift.ravel()
+        a = net._columns["a"]
+        fitness = net.alpha * (theta[:, a] * force[:, a]).sum(axis=1)  # −Ψ
+        return np.append(drift, self.birth_death * (fitness - np.average(fitness, 0, net.mass)))
+
+    def predictions(self, y: Floats) -> Floats:
+        return self.forces.features(network_at(self.net, y))
+
+    def constrained(self, y: Floats) -> Floats:
+        if not self.is_constrained:
+            return y
+        moved = y.copy()
+        w = self._theta(moved)[:, self.net._columns["w"]]
+        w *= _ratio(self.radii, np.linalg.norm(w, axis=1, keepdims=True))
+        return moved
+
+    def smooth_distances(self, y: Floats) -> Floats:
+        """The force is a polynomial in a, and depends on w and b only through their sum z."""
+        theta, outer = self._theta(y), self.net._columns["a"]
+        distances = np.empty_like(theta)
+        distances[:] = np.linalg.norm(theta[:, outer.stop :], axis=1, keepdims=True)
+        distances[:, outer] = np.linalg.norm(theta, axis=1, keepdims=True)
+        distances[distances == 0] = distances.max() or 1.0
+        return np.append(distances, np.ones(len(y) - theta.size))
+
+    def _theta(self, y: Floats) -> Floats:
+        return y[: math.prod(self.net.theta.shape)].reshape(self.net.theta.shape)
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    """0 where the bottom is, as for a particle whose sphere is a point."""
+    return np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom != 0)

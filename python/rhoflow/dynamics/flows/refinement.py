@@ -1,0 +1,229 @@
+"""Keeps a flow within its tolerance, by comparing paths of different accuracy.
+
+The state at a time comes from the first level whose predictions there agree with those of the level
+before it. That depends on the time alone, so records and the end time never change it. A level is
+integrated only as far as some record has needed it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ... import _core
+from ..._checks import Floats
+from ..clock import Clock
+from ..stepper import BlowUp, OutOfTolerance, Stepper
+from .route import TIME_METHODS, Route
+
+State = TypeVar("State")
+
+# A level's error is taken for its distance from the level before, over this. That is a bound so
+# long as the level before is at least three times as far off; it is usually over ten times.
+_DISTANCE_PER_ERROR = 2.0
+# Two levels can agree by chance. So a level's error is also taken to be no less than the error of
+# the level before, over this many times the refinement.
+_MOST_LUCK = 8.0
+
+_LAST_READING = 1e305  # a flow that still moves by then is taken never to rest
+# A velocity within rounding may still hide a drift that goes as log t. The drift over the last step
+# is taken to go on for this many e-folds of time, at most.
+_MOST_DRIFT_FOLDS = 40.0
+_LEAST_GROWTH = 1e-3  # of the weights in an e-fold, for them to count as growing for ever
+
+
+class _Estimate(NamedTuple):
+    """A path's flat state at the reading that is wanted, and its error in the units of tol."""
+
+    route: int
+    level: int
+    y: Floats
+    error: float
+
+
+class FlowStepper(Stepper[State]):
+    """Follows a flow on the user's clock, by the first of these routes that can keep `tol`.
+
+    `why_endless` says of a state why the flow from there has no point of rest, if it can tell.
+    """
+
+    def __init__(
+        self,
+        method: str,
+        routes: Sequence[Route[State]],
+        clock: Clock,
+        t: float,
+        why_endless: Callable[[State], str | None] = lambda _: None,
+    ) -> None:
+        self.method, self.routes, self.clock, self.why_endless = method, routes, clock, why_endless
+        self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
+        self.end, self.tol = self.reading(t), routes[0].tol
+        self.paths: dict[tuple[int, int], _core.Path] = {}  # by route and level
+        self.working = (0, 0)  # the path that stepped last
+        self.answer: _Estimate | None = None
+        self.error = 0.0  # of the state that was last given
+        self.seen: tuple[float, dict[tuple[int, int], tuple[Floats, Floats, float]]] = (0.0, {})
+        self._check_implicit_steps()
+
+    def advance(self, t: float, budget: float) -> bool:
+        reading, best = self.reading(t), None
+        for number, route in enumerate(self.routes):
+            coarser, error, breakdowns = None, math.inf, 0
+            for level in range(route.levels):
+                path = self._path(number, level)
+                if not self._has_ended(route, path, reading):
+                    self.working = number, level
+                    route.advance(path, min(reading, _LAST_READING), budget)
+                    self._check_for_rest(route, path, reading)
+                    if not self._has_ended(route, path, reading):
+                        return False
+                if path.broke_down:
+                    coarser, breakdowns = None, breakdowns + 1
+                    if breakdowns < 2:
+                        continue
+                    if route is self.routes[-1]:
+                        raise self._blow_up(route, path, t)
+                if not (path.at_rest or path.covers(min(reading, _LAST_READING))):
+                    break
+                y, predictions, own_error = self._look(number, level, reading)
+                if coarser is not None:
+                    distance = route.distance(predictions, coarser) / _DISTANCE_PER_ERROR
+                    lucky = error / (_MOST_LUCK * route.refinement) if error < math.inf else 0.0
+                    error = max(distance, lucky)
+                    estimate = _Estimate(number, level, y, error + own_error)
+                    if estimate.error <= self.tol:
+                        self.answer = estimate
+                        return True
+                    if best is None or estimate.error < best.error:
+                        best = estimate
+                    if own_error > max(self.tol, error):  # no refinement reduces that
+                        break
+                coarser = predictions
+        raise OutOfTolerance(self._why_out_of_reach(t, best))
+
+    def at(self, t: float) -> State:
+        assert self.answer is not None
+        self.error = self.answer.error
+        return self.routes[self.answer.route].state(self.answer.y, self.reading(t))
+
+    def errors(self) -> dict[str, float]:
+        return {"prediction_error": self.error}
+
+    def state(self) -> dict[str, Any]:
+        paths = self.paths.items()
+        return {"paths": [{"route": r, "level": k} | path.state() for (r, k), path in paths]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """A state without "paths" has no estimate of its error, so the paths start afresh."""
+        for saved in state.get("paths", []):
+            number, level = saved["route"], saved["level"]
+            if not (0 <= number < len(self.routes) and 0 <= level < self.routes[number].levels):
+                raise ValueError("the saved state does not fit this run")
+            self._path(number, level).restore(saved)
+
+    def progress(self) -> float:
+        if self.end == 0 or self.working not in self.paths:
+            return 1.0
+        return min(self.paths[self.working].time / self.end, 1.0)
+
+    def stats(self) -> dict[str, Any]:
+        """Evaluations are of all paths. The rest is of the path that gave the last state."""
+        number, level = self.answer[:2] if self.answer else (0, 0)
+        path = self._path(number, level)
+        return {
+            "steps": sum(path.steps),
+            "evaluations": sum(each.evaluations for each in self.paths.values()),
+            "rejections": path.rejections,
+            "route": self.routes[number].name(path),
+            "refinements": max(level - 1, 0),
+            **{f"{name}_steps": n for name, n in zip(TIME_METHODS, path.steps, strict=True)},
+        }
+
+    def advice(self) -> str:
+        return "The flow itself grows without bound; weight_decay or sphere=True may hold it."
+
+    def _check_implicit_steps(self) -> None:
+        route = self.routes[-1]
+        if math.isinf(self.end) and route.forced not in (None, "implicit"):
+            raise ValueError(f"t=inf needs implicit steps, not method={route.forced!r}")
+        if (math.isinf(self.end) or route.forced == "implicit") and not route.can_be_implicit:
+            raise ValueError(
+                "t=inf and method='implicit' need implicit steps, which this flow cannot take: it "
+                "is too large, lies across ranks, steps over kinks or has nothing that moves. "
+                "Give a finite t, and method='auto'"
+            )
+
+    def _path(self, number: int, level: int) -> _core.Path:
+        if (number, level) not in self.paths:
+            self.paths[number, level] = self.routes[number].new_path(level)
+        return self.paths[number, level]
+
+    @staticmethod
+    def _has_ended(route: Route[State], path: _core.Path, reading: float) -> bool:
+        """Whether the path has no more to do for this reading."""
+        if path.covers(min(reading, _LAST_READING)) or path.at_rest or path.broke_down:
+            return True
+        return path.evaluations >= route.patience
+
+    def _look(self, number: int, level: int, reading: float) -> tuple[Floats, Floats, float]:
+        """A path's flat state, its predictions, and the error that comparing paths cannot show."""
+        if self.seen[0] != reading:
+            self.seen = reading, {}
+        found = self.seen[1]
+        if (number, level) not in found:
+            route, path = self.routes[number], self.paths[number, level]
+            y = path.at(reading)
+            predictions = route.predictions(y)
+            error = route.rounding_error(y, predictions) if level > 0 else 0.0
+            if reading > path.time:
+                error += self._drift(route, path, y, predictions, reading)
+            found[number, level] = y, predictions, error
+        return found[number, level]
+
+    def _drift(
+        self, route: Route[State], path: _core.Path, y: Floats, predictions: Floats, reading: float
+    ) -> float:
+        """How far the predictions may still move after the path's end."""
+        earlier = path.at(path.step_start)
+        folds = math.log(path.time / path.step_start)
+        if folds == 0:
+            return 0.0
+        if math.isinf(reading):
+            self._check_growth(route, path, y, earlier, folds)
+        drift = route.distance(predictions, route.predictions(earlier)) / folds
+        return drift * min(math.log(reading / path.time), _MOST_DRIFT_FOLDS)
+
+    def _check_growth(
+        self, route: Route[State], path: _core.Path, y: Floats, earlier: Floats, folds: float
+    ) -> None:
+        size, before = route.size(y), route.size(earlier)
+        if size > before * (1 + _LEAST_GROWTH * folds) or not path.at_rest:
+            raise self._endless(
+                f"its weights have the size {size:.3g} at t = {path.time:.3g}, and go on growing"
+            )
+
+    def _check_for_rest(self, route: Route[State], path: _core.Path, reading: float) -> None:
+        if math.isinf(reading) and not path.broke_down:
+            reason = self.why_endless(route.state(path.at(reading), path.time))
+            if reason:
+                raise self._endless(reason)
+
+    def _endless(self, reason: str) -> BlowUp:
+        message = f"{self.method} has no point of rest: {reason}. Give weight_decay, or a finite t."
+        return BlowUp(0.0, None, message=message)
+
+    def _blow_up(self, route: Route[State], path: _core.Path, t: float) -> BlowUp:
+        self.error = math.inf
+        with np.errstate(all="ignore"):
+            state = route.state(path.at(path.time), path.time)
+        return BlowUp(self.clock.time_of(path.time, t), state)
+
+    def _why_out_of_reach(self, t: float, best: _Estimate | None) -> str:
+        reached = f"to {best.error:.1e}" if best else "to nothing"
+        return (
+            f"at t = {t:.6g} the predictions of the {self.method} are good {reached}, not to "
+            f"tol={self.tol:g}, even at the finest steps. Rounding sets that limit, in the weights "
+            "or through an instability of the flow. Raise tol, or record at other times"
+        )

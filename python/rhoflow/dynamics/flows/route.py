@@ -1,0 +1,133 @@
+"""A route: one way to integrate a flow, as a ladder of ever more accurate paths."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ... import _core
+from ..._arrays import rms
+from ..._checks import Floats
+from .field import Field
+
+State = TypeVar("State")
+
+# The integration methods, in the core's order, from the least stable to the most.
+TIME_METHODS = ("explicit", "stabilised", "implicit")
+
+# The explicit method's share of its interval of stability. It falls from level to level, so that
+# two paths differ even where stability, and not accuracy, sets their steps.
+_FIRST_STABILITY_SHARE, _STABILITY_FACTOR, _LEAST_STABILITY_SHARE = 0.95, 0.8, 0.3
+# A part that shrinks is followed on its own scale through 3 + 2·level² decades, up to this many.
+_MOST_DECADES = 120
+# The last level aims for this multiple of the arithmetic's precision, or more.
+_FINEST_ACCURACY = 2.0
+
+
+class Route(ABC, Generic[State]):
+    """Level 0 aims for the error `tol`, and each later level for `refinement` times less.
+
+    Attributes:
+        methods: Which of `TIME_METHODS` its paths may use.
+        jumps: Whether their steps go over jumps in the velocity.
+        patience: The evaluations after which a path is given up for the next route.
+        precision: The relative rounding error of its arithmetic.
+        scale, predictions_grow: As for a `Field`.
+    """
+
+    refinement = 16.0
+    jumps = False
+    patience = math.inf
+    precision = float(np.finfo(float).eps)
+    scale: float
+    predictions_grow: bool
+
+    def __init__(self, tol: float, method: str) -> None:
+        self.tol, self.forced = tol, method if method in TIME_METHODS else None
+        self.methods = [self.forced in (None, name) for name in TIME_METHODS]
+
+    @abstractmethod
+    def new_path(self, level: int) -> _core.Path:
+        """The path of this level, at time 0."""
+
+    @abstractmethod
+    def predictions(self, y: Floats) -> Floats:
+        """The numbers whose error the tolerance bounds, for a path's flat state."""
+
+    @abstractmethod
+    def state(self, y: Floats, reading: float) -> State:
+        """What the user sees of a path's flat state, at this reading of the flow's clock."""
+
+    @property
+    @abstractmethod
+    def can_be_implicit(self) -> bool:
+        """Whether the linear systems of implicit steps can be solved, and fit in memory."""
+
+    def advance(self, path: _core.Path, reading: float, seconds: float) -> None:
+        """Step toward the reading, for about this long."""
+        path.advance(reading, seconds, self.patience)
+
+    def rounding_error(self, y: Floats, predictions: Floats) -> float:
+        """What `state` adds to the error, in the units of tol, by rounding y."""
+        return 0.0
+
+    @abstractmethod
+    def size(self, y: Floats) -> float:
+        """The root mean square of a flat state, without any logarithms of masses."""
+
+    def name(self, path: _core.Path) -> str:
+        """The `method` that would force what this path did: the most stable one that it used."""
+        used = [name for name, steps in zip(TIME_METHODS, path.steps, strict=True) if steps > 0]
+        return self.forced or (used or TIME_METHODS[:1])[-1]
+
+    @property
+    def levels(self) -> int:
+        headroom = self.tol / (_FINEST_ACCURACY * self.precision)
+        return 1 + math.floor(math.log(headroom, self.refinement))
+
+    def accuracy(self, level: int) -> float:
+        return self.tol / self.refinement**level
+
+    def distance(self, predictions: Floats, others: Floats) -> float:
+        """In the units of tol."""
+        scale = max(self.scale, rms(predictions)) if self.predictions_grow else self.scale
+        return rms(np.subtract(predictions, others, dtype=float)) / scale
+
+    def _path_settings(self, level: int) -> _core.PathSettings:
+        depth = 10.0 ** -min(3 + 2 * level**2, _MOST_DECADES)
+        share = max(_FIRST_STABILITY_SHARE * _STABILITY_FACTOR**level, _LEAST_STABILITY_SHARE)
+        return _core.PathSettings(self.accuracy(level), depth, share, self.methods, self.jumps)
+
+
+class FieldRoute(Route[State]):
+    """Integrates a `Field`, which `field_for` gives for each accuracy that is aimed for."""
+
+    def __init__(
+        self,
+        field_for: Callable[[float], Field],
+        view: Callable[[Floats, float], State],
+        tol: float,
+        method: str = "auto",
+    ) -> None:
+        super().__init__(tol, method)
+        self.field_for, self.field, self.view = field_for, field_for(tol), view
+        self.scale, self.predictions_grow = self.field.scale, self.field.predictions_grow
+        self.precision = self.field.precision
+
+    def new_path(self, level: int) -> _core.Path:
+        return _core.array_path(self.field_for(self.accuracy(level)), self._path_settings(level))
+
+    def predictions(self, y: Floats) -> Floats:
+        return self.field.trial_predictions(y)
+
+    def state(self, y: Floats, reading: float) -> State:
+        return self.view(y, reading)
+
+    def size(self, y: Floats) -> float:
+        return rms(y[: len(self.field.parts)])
+
+    @property
+    def can_be_implicit(self) -> bool:
+        return math.isfinite(self.field.factor_work)
