@@ -31,6 +31,7 @@ template <class T> class Events {
     struct Allowance {
         double tolerance, spectral_radius;
         const Buffer<double>& scales;
+        bool may_cut; // whether the step's interpolant is good enough to go on from
     };
 
     virtual ~Events() = default;
@@ -41,8 +42,9 @@ template <class T> class Events {
     virtual void undo_step() = 0;
 
     // Cuts the step from y short where its events demand that, and changes the regime. It updates
-    // the step's end and the velocity there, which were the last to be evaluated.
-    virtual void settle(const Buffer<T>& y, PathStep<T>& step, const Allowance& allowance) = 0;
+    // the step's end and the velocity there, which were the last to be evaluated. If it must cut
+    // and may not, it only sets step.kept_share, and returns false.
+    virtual bool settle(const Buffer<T>& y, PathStep<T>& step, const Allowance& allowance) = 0;
 };
 
 template <class T> class Field {

@@ -21,6 +21,8 @@ template <class T> class Method {
     virtual double step_tolerance(double accuracy) const = 0;
 
     virtual double longest_stable_step(double radius) const = 0;
+    // Whether a step damps the stiff modes fully, however long it is.
+    virtual bool ends_on_slow_manifold() const { return false; }
     // The cost of a step, in vector operations.
     virtual double work(double length, double radius) const = 0;
 

@@ -21,6 +21,10 @@ constexpr double error_overhead = 0.75, events_overhead = 3;
 constexpr double most_overshoot = 2;
 // Events get this share of the accuracy: an error there can put a unit on the wrong side of a kink.
 constexpr double events_share = 0.05;
+// A step is taken again, and not cut, if its stiffness is above the first of these, and times the
+// accuracy above the second; see `settle`.
+constexpr double least_retaken_stiffness = 10, tolerable_force = 1e-4;
+constexpr int most_retakes = 8;
 
 // A flow is at rest once its velocity has stayed within rounding over steps as long as this share
 // of the time, or else over so many steps that an unstable mode would have grown out of rounding.
@@ -88,7 +92,7 @@ template <class T> void Path<T>::step() {
         if (trial) {
             StepController fresh;
             accepted = attempt(trial->method, trial->length, fresh);
-            progress.policy.note_trial(trial->method, accepted && step_.kept_share > 0.5);
+            progress.policy.note_trial(trial->method, accepted && taken() > trial->length / 2);
             if (progress.policy.current == trial->method) progress.controller = fresh;
         } else {
             accepted = attempt(progress.policy.current, length, progress.controller);
@@ -97,37 +101,41 @@ template <class T> void Path<T>::step() {
             const int used = trial ? trial->method : progress.policy.current;
             ++progress.steps[used];
             progress.policy.note_step(methods_[used]->work(step_.length, progress.radius) + overhead,
-                                      step_.kept_share);
+                                      taken() / (trial ? trial->length : length));
         }
     }
-    progress.time += step_.length * step_.kept_share;
+    progress.time += taken();
     progress.evaluations = field_.evaluations + evaluations_offset_;
     std::swap(now_.y, step_.end);
-    status_ = judge(step_.length * step_.kept_share);
+    status_ = judge();
     has_step_ = true;
+}
+
+// Returns the step's error over its tolerance, or NaN if it could not be taken.
+template <class T> double Path<T>::take(Method<T>& method, double length) {
+    Progress& progress = now_.progress;
+    const typename Method<T>::Start start{before.y, velocity_, progress.radius};
+    const double tolerance =
+        std::max(method.step_tolerance(settings_.accuracy), field_.precision / 16);
+    step_.length = length, step_.kept_share = step_.corrected_from = 1;
+    if (!method.begin(start, step_)) return NAN;
+    arrive();
+    method.finish(start, step_);
+    if (has_noise_) rounding_.assign(noise_), method.respond(length, rounding_);
+    measure_.set_scales(before.y, step_.end, tolerance);
+    const double excess =
+        measure_.measure(step_.end, step_.error, has_noise_ ? &rounding_ : nullptr) / tolerance;
+    if (measure_.rounding_mattered() || excess < resting_excess) progress.noise_due = 0;
+    return excess;
 }
 
 template <class T> bool Path<T>::attempt(int which, double length, StepController& controller) {
     Progress& progress = now_.progress;
     Method<T>& method = *methods_[which];
-    const typename Method<T>::Start start{before.y, velocity_, progress.radius};
-    const double tolerance =
-        std::max(method.step_tolerance(settings_.accuracy), field_.precision / 16);
-    step_.length = length, step_.kept_share = step_.corrected_from = 1;
-
-    double excess = NAN;
-    if (method.begin(start, step_)) {
-        arrive();
-        method.finish(start, step_);
-        if (has_noise_) rounding_.assign(noise_), method.respond(length, rounding_);
-        measure_.set_scales(before.y, step_.end, tolerance);
-        excess = measure_.measure(step_.end, step_.error, has_noise_ ? &rounding_ : nullptr) /
-                 tolerance;
-        if (measure_.rounding_mattered() || excess < resting_excess) progress.noise_due = 0;
-    }
     const auto& rules =
         settings_.jumps ? StepController::over_jumps : StepController::for_smooth_fields;
     const bool rejected_before = controller.rejected;
+    const double excess = take(method, length);
     if (!controller.accepts(rules, length, excess, method.error_power())) {
         ++progress.rejections;
         if (which != progress.policy.current) return false;
@@ -135,14 +143,34 @@ template <class T> bool Path<T>::attempt(int which, double length, StepControlle
         if (!(excess < unstable_excess)) progress.radius_due = 0;
         return false;
     }
-    if (Events<T>* events = field_.events()) {
-        events->settle(before.y, step_,
-                       {events_share * settings_.accuracy, progress.radius, measure_.scales()});
-        if (step_.kept_share < 1)
-            controller.proposal = std::min(
-                controller.proposal, length * std::max(most_overshoot * step_.kept_share, 0.5));
+    if (!field_.events()) return true;
+    if (!settle(method)) {
+        ++progress.rejections;
+        controller.proposal = step_.length * StepController::most_shrinking;
+        return false;
     }
+    const double share = taken() / length;
+    if (share < 1)
+        controller.proposal =
+            std::min(controller.proposal, length * std::max(most_overshoot * share, 0.5));
     return true;
+}
+
+// Within a very stiff step the interpolant is off the slow manifold, by a distance that is within
+// tolerance but gives forces far above the true ones. Those would set off events of their own, so
+// such a step is taken again up to its first event. Returns false if that fails.
+template <class T> bool Path<T>::settle(Method<T>& method) {
+    const double radius = now_.progress.radius;
+    const double stiffest = std::max(least_retaken_stiffness, tolerable_force / settings_.accuracy);
+    for (int retakes = 0;; ++retakes) {
+        const bool may_cut = !method.ends_on_slow_manifold() || step_.length * radius < stiffest ||
+                             retakes == most_retakes;
+        if (field_.events()->settle(
+                before.y, step_,
+                {events_share * settings_.accuracy, radius, measure_.scales(), may_cut}))
+            return true;
+        if (!(take(method, taken()) <= 1)) return false;
+    }
 }
 
 template <class T> void Path<T>::arrive() {
@@ -208,14 +236,14 @@ template <class T> bool Path<T>::has_vanished(double length) {
                field_.precision * measure_.parts_length(before.y);
 }
 
-template <class T> Status Path<T>::judge(double taken) {
+template <class T> Status Path<T>::judge() {
     const Progress& progress = now_.progress;
     const double size = measure_.parts_length(now_.y);
-    const bool stands_still = taken < std::numeric_limits<double>::epsilon() * progress.time;
+    const bool stands_still = taken() < std::numeric_limits<double>::epsilon() * progress.time;
     if (size > blow_up_limit<T> ||
         (stands_still && size > explosive_growth * std::max(start_length_, 1.0)))
         return Status::broke_down;
-    const bool long_step = taken >= resting_step_share * progress.time;
+    const bool long_step = taken() >= resting_step_share * progress.time;
     if (progress.quiet_steps >= (long_step ? least_quiet_steps : most_quiet_steps))
         return Status::at_rest;
     return Status::moving;

@@ -71,12 +71,15 @@ template <class T> class Path {
 
   private:
     bool attempt(int method, double length, StepController& controller);
+    double take(Method<T>& method, double length);
+    bool settle(Method<T>& method);
     void arrive();
     void estimate_radius();
     void measure_rounding();
     double first_length(const Method<T>& method);
     bool has_vanished(double length);
-    Status judge(double taken);
+    Status judge();
+    double taken() const { return step_.length * step_.kept_share; }
 
     Field<T>& field_;
     const PathSettings settings_;

@@ -21,6 +21,7 @@ template <class T> class Rosenbrock final : public Method<T> {
     int error_power() const override { return 5; }
     double step_tolerance(double accuracy) const override { return tolerance_share * accuracy; }
     double longest_stable_step(double) const override { return INFINITY; }
+    bool ends_on_slow_manifold() const override { return true; }
     double work(double, double) const override {
         return systems_.factor_work() + stages * (field_.evaluation_work + systems_.solve_work());
     }

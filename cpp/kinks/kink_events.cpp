@@ -6,8 +6,10 @@ namespace rhoflow {
 
 namespace {
 
-// A particle is on a kink within this share of the tolerance, or else within rounding.
-constexpr double blur_share = 1e-3, least_blur = 1e-13;
+// A particle is on a kink within this share of its size, which allows for the steps' rounding.
+constexpr double blur = 2e-13;
+// The replay holds the forces fixed, which they are for this many of the flow's shortest times.
+constexpr double longest_replay = 0.5;
 // The replay of a release removes the leading term of its error, which allows this much more.
 constexpr double release_leniency = 4;
 // A particle that shrinks below this is set to 0, before its squares underflow.
@@ -55,7 +57,7 @@ template <class Body>
 void KinkEvents::for_each_particle(const Context& context, double work, Body body) {
     const Cloud<double>& cloud = field_.cloud;
     parallel_for(cloud.blocks, work / double(cloud.blocks), [&](Range own) {
-        Track track(field_, context.y, context.step, context.blur);
+        Track track(field_, context.y, context.step, blur);
         Replay replay(field_, has_dead_region_);
         const Index end = std::min(own.end * cloud.block, cloud.shape.width);
         for (Index i = own.begin * cloud.block; i < end; ++i) body(i, track, replay);
@@ -68,25 +70,33 @@ double KinkEvents::earliest(double Outlook::* time) const {
     return first;
 }
 
-void KinkEvents::settle(const Buffer<double>& y, PathStep<double>& step, const Allowance& allowance) {
-    const Context context{y, step, allowance,
-                          std::max(blur_share * allowance.tolerance, least_blur)};
+bool KinkEvents::settle(const Buffer<double>& y, PathStep<double>& step, const Allowance& allowance) {
+    const Context context{y, step, allowance};
     const Cloud<double>& cloud = field_.cloud;
     field_.find_residuals();
     parallel_for(cloud.blocks, field_.evaluation_work / double(cloud.blocks), [&](Range own) {
-        Track track(field_, y, step, context.blur);
+        Track track(field_, y, step, blur);
         for (Index block = own.begin; block < own.end; ++block)
             find_crossings(context, block, track);
     });
-    do {
+    for (bool releases_known = false;; releases_known = true) {
         const double deadline = earliest(&Outlook::deadline);
-        if (deadline < step.kept_share) cut(context, deadline);
+        if (deadline < step.kept_share && !allowance.may_cut) {
+            step.kept_share = deadline;
+            return false;
+        }
+        if (deadline < step.kept_share) {
+            cut(context, deadline);
+        } else if (releases_known) {
+            break;
+        }
         for_each_particle(context, 100.0 * double(cloud.shape.width),
                           [&](Index i, Track& track, Replay& replay) {
                               find_release(context, i, track, replay);
                           });
-    } while (earliest(&Outlook::deadline) < step.kept_share);
+    }
     correct(context);
+    return true;
 }
 
 void KinkEvents::cut(const Context& context, double share) {
@@ -119,7 +129,7 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
             margins[lane] += (stray / 4 + moved) * (stray / 4 + moved), sizes[lane] += size * size;
         }
     for (Index lane = 0; lane < lanes; ++lane) {
-        margins[lane] = std::sqrt(margins[lane]) + 4 * context.blur * std::sqrt(sizes[lane]);
+        margins[lane] = std::sqrt(margins[lane]) + 4 * blur * std::sqrt(sizes[lane]);
         if (margins[lane] == 0 && lane < used && !field_.regime().held[block * lanes + lane].empty())
             margins[lane] = least_size; // it is pinned at w = 0
     }
@@ -194,8 +204,10 @@ void KinkEvents::judge_crossings(const Context& context, Track& track,
                             fastest_root * field_.x_lengths[field_.sample_of(crossing.kink)];
         // Even without a jump, the sample's own prediction has gone on along the wrong piece.
         const double drift = jump / distance + relative_speed / double(field_.samples.count);
-        const double harmless = context.allowance.tolerance / (drift * double(crossings.size()));
-        double delay = std::max(harmless, std::sqrt(harmless / rate)) / length;
+        const double allowed = context.allowance.tolerance / double(crossings.size());
+        double delay = std::min(std::sqrt(allowed / (drift * rate)),
+                                std::max(longest_replay / rate, blur / drift)) /
+                       length;
         // The replay's straight legs cannot follow a particle that turns back.
         for (int halvings = 0; halvings < 30; ++halvings, delay /= 2)
             if (crossing.clearance.slope(std::min(crossing.time + delay, 1.0)) <= 0) break;
@@ -214,9 +226,12 @@ void KinkEvents::find_release(const Context& context, Index particle, Track& tra
         track.load(particle);
         const double missed = speed * std::ranges::max(field_.root_rates) * (now - since) *
                               context.step.length / 2;
-        const double allowed =
-            release_leniency * context.allowance.tolerance * natural_distance(context, track);
-        outlook.release = std::min(outlook.release, (since + now) / 2);
+        const double longest =
+            longest_replay / (context.allowance.spectral_radius * context.step.length);
+        const double replayed = std::min((now - since) / 2, longest);
+        const double allowed = (replayed < longest ? release_leniency : 1) *
+                               context.allowance.tolerance * natural_distance(context, track);
+        outlook.release = std::min(outlook.release, now - replayed);
         if (missed <= allowed) return;
         const double deadline = since + (now - since) * 0.7 * std::sqrt(allowed / missed);
         outlook.deadline = std::min(outlook.deadline, deadline);

@@ -16,7 +16,7 @@ class KinkEvents final : public Events<double> {
 
     void begin_step(const Buffer<double>& y) override;
     void undo_step() override { field_.set_regime(regime_before); }
-    void settle(const Buffer<double>& y, PathStep<double>& step, const Allowance& allowance) override;
+    bool settle(const Buffer<double>& y, PathStep<double>& step, const Allowance& allowance) override;
 
     Regime regime_before; // the step
 
@@ -33,7 +33,6 @@ class KinkEvents final : public Events<double> {
         const Buffer<double>& y;
         PathStep<double>& step;
         const Allowance& allowance;
-        double blur;
     };
 
     void find_crossings(const Context& context, Index block, Track& track);
