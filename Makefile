@@ -11,7 +11,7 @@ SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_resuming.py \
 	-k "not (large_samples or stated_error or for_a_link or ctrl_c)"
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
-.PHONY: demo test sanitize lint format docs dist bench survey estimators limits peak timings clean
+.PHONY: demo test sanitize lint format docs dist accuracy bench survey estimators limits peak timings clean
 
 demo: $(VENV)/.rhoflow
 	$(BIN)/rhoflow compare penguins --out out
@@ -28,6 +28,10 @@ sanitize: $(VENV)/.rhoflow $(VENV)/.test
 	PYTHONPATH=$(VENV)/sanitized ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/python -m pytest -q -n 2 --dist worksteal --capture=sys $(SANITIZED)
+
+# The flows' true errors on 1,200 drawn problems. For instance: make accuracy ARGS="--kind kinked"
+accuracy: $(VENV)/.rhoflow
+	PYTHONPATH=tests OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m accuracy $(ARGS)
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build
