@@ -10,7 +10,7 @@ import numpy as np
 
 from .references import Reference
 
-# A change to any other module of this package may change a problem or its reference.
+# A change to any other module of this package, tests apart, may change a problem or its reference.
 _NO_BEARING = {"__init__", "__main__", "cache", "report", "sweep", "trial"}
 
 
@@ -19,7 +19,7 @@ def fingerprint(package=Path(__file__).parent):
     """A hash of the modules' code. Comments, docstrings and layout do not count."""
     digest = hashlib.sha256(np.__version__.encode())  # NumPy may change its random streams
     for file in sorted(package.glob("*.py")):
-        if file.stem not in _NO_BEARING:
+        if file.stem not in _NO_BEARING and not file.stem.startswith("test_"):
             tree = ast.parse(file.read_text("utf-8"))
             for node in ast.walk(tree):
                 if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):

@@ -18,6 +18,8 @@ _OVERSHOOT = 1e-13
 _COLLAPSE = 100
 # A share of a jump this close to 0 or 1 is exactly that, if the unit is then dead.
 _WHOLE_SHARE = 1e-9
+# Unit normals with a singular value below this are linearly dependent.
+_DEPENDENT = 1e-9
 
 
 class Contacts:
@@ -148,7 +150,7 @@ class Contacts:
         heights = np.abs(self.walls.heights(weights))
         near = np.flatnonzero(heights <= 10 * _OVERSHOOT * self.walls.magnitudes(weights))
         normals = self._tangent(weights, np.union1d(touching, near))[:, self.root_rates > 0]
-        if np.linalg.matrix_rank(normals, tol=_WHOLE_SHARE) < len(normals):
+        if np.linalg.matrix_rank(normals, tol=_DEPENDENT) < len(normals):
             raise OutOfReach("dependent walls")
 
     def _has_collapsed(self, a, weights, unit):

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .losses import rms
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -58,7 +60,7 @@ class Problem:
 
     def error(self, found, exact):
         """The error of one record's predictions, in the units of `tol`."""
-        return np.sqrt(np.mean(np.square(found - exact))) / self.objective.scale(exact)
+        return rms(found - exact) / self.objective.scale(exact)
 
     def __str__(self):
         words = [self.kind, self.activation.name, self.objective.loss]
