@@ -21,6 +21,7 @@ class ArrayField final : public Field<double>, private Linearisation<double> {
         logarithms = {parts_.size(), size_};
         prediction_scale = host.attr("scale").cast<double>();
         predictions_grow = host.attr("predictions_grow").cast<bool>();
+        finest_length = host.attr("finest_length").cast<double>();
         evaluation_work = host.attr("work").cast<double>();
         precision = host.attr("precision").cast<double>();
     }

@@ -42,6 +42,10 @@ void HessianParts::move_to(const Buffer<double>& state, const Buffer<double>& ve
     }
     state_ = &state, velocity_ = &velocity;
     unpack_rows(state.data(), width, cloud.shape.rows(), theta_.data());
+    if (kinked_ && field.motion.radius) { // the held kinks' normals and forces must be this state's
+        Buffer<double> unused(state.size());
+        field.evaluate(state, unused);
+    }
     field.predict(state, predictions_);
     const double* weights = field.weights(state);
     total_weight_ = sum_of(width, [&](Index i) { return weights[i]; });
@@ -200,8 +204,9 @@ void HessianParts::block(Index particle, const double* sums, double shift, doubl
     if (field.motion.radius && field.motion.radius[particle] > 0) {
         // The sphere's own curvature, times the force that presses on it.
         const double radius = field.motion.radius[particle];
-        double pressure = -field.motion.decay[1];
-        for (Index k = 0; k < shape.dim; ++k) pressure += w[k] * inner_pull(k) / (radius * radius);
+        double outward = kinked_ ? kinked_->held_force_along_w(particle, w) : 0;
+        for (Index k = 0; k < shape.dim; ++k) outward += w[k] * inner_pull(k);
+        const double pressure = outward / (radius * radius) - field.motion.decay[1];
         for (Index k = outputs; k < outputs + shape.dim; ++k) entry(k, k) += pressure;
     }
     if (field.birth_death > 0) {
@@ -232,10 +237,25 @@ void HessianParts::to_variables(const Buffer<double>& vector, double* to) const 
     });
 }
 
+// w . F = 0 everywhere, so w . J x = -F . x.
+void HessianParts::add_radial_term(Index particle, double shift, Buffer<double>& x) const {
+    const Index dim = field.cloud.shape.dim;
+    const double *w = &theta_[particle * (outputs + inputs) + outputs],
+                 radius = field.motion.radius[particle];
+    double turning = 0;
+    for (Index k = outputs; k < outputs + dim; ++k)
+        turning += (*velocity_)[field.place(particle, k)] * x[field.place(particle, k)];
+    thread_local std::vector<double> move, scratch;
+    move.assign(inputs, 0);
+    add_multiple(-turning / (shift * radius * radius), w, dim, move.data());
+    if (kinked_) kinked_->keep_along_held_kinks(particle, move.data(), scratch);
+    for (Index k = 0; k < inputs; ++k) x[field.place(particle, outputs + k)] += move[k];
+}
+
 // The flow keeps |w| on the sphere, and the total mass. J has terms across those constraints that B
 // leaves out, which feed back into nothing, and so are added here after the rest is solved.
 void HessianParts::from_variables(const double* from, double shift, Buffer<double>& vector) const {
-    const Buffer<double>&state = *state_, &velocity = *velocity_;
+    const Buffer<double>& velocity = *velocity_;
     const auto mass_mean = [&](auto entry) {
         const Index first = field.logarithms.begin;
         return sum_of(width, [&](Index i) { return masses_[i] * entry(first + i); }) *
@@ -248,14 +268,7 @@ void HessianParts::from_variables(const double* from, double shift, Buffer<doubl
         for (Index i = own.begin; i < own.end; ++i) {
             for (Index v = 0; v < variables; ++v)
                 vector[place(i, coordinate_of_[v])] = from[i * variables + v] * root_rates_[v];
-            if (!field.motion.radius || field.motion.radius[i] == 0) continue;
-            // w . F = 0 everywhere, so w . J x = -F . x.
-            const Index first = field.place(i, outputs), step = field.cloud.block;
-            const Index end = first + field.cloud.shape.dim * step;
-            double turning = 0;
-            for (Index at = first; at < end; at += step) turning += velocity[at] * vector[at];
-            const double gain = turning / (shift * field.motion.radius[i] * field.motion.radius[i]);
-            for (Index at = first; at < end; at += step) vector[at] -= gain * state[at];
+            if (field.motion.radius && field.motion.radius[i] > 0) add_radial_term(i, shift, vector);
         }
     });
     if (field.birth_death == 0) return;

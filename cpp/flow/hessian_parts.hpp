@@ -64,6 +64,7 @@ class HessianParts {
 
   private:
     void find_map(Index particle, double* map) const;
+    void add_radial_term(Index particle, double shift, Buffer<double>& x) const;
     Index place(Index particle, Index coordinate) const;
 
     const KinkedField* kinked_;

@@ -22,6 +22,9 @@ NetworkField<T>::NetworkField(const Cloud<T>& start, const Data& data,
     if (birth_death > 0) this->logarithms = {start.theta.size(), start.theta.size() + shape.width};
     this->prediction_scale = settings.scale;
     this->predictions_grow = data.loss == Loss::correlation;
+    for (Index i = 0; motion.radius && !start.ranks && i < shape.width; ++i)
+        if (motion.radius[i] > 0)
+            this->finest_length = std::min<double>(this->finest_length, motion.radius[i]);
     const auto blocks = double(ceil_divide(start.whole_width(), start.block));
     this->evaluation_work =
         (2 * forward_work(shape) + activation_work) * blocks * double(data.rows) + call_work;

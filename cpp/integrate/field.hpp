@@ -1,6 +1,7 @@
 // The right-hand side of dy/dt = F(y), with all that a path needs to know about it.
 #pragma once
 
+#include <cmath>
 #include <limits>
 
 #include "integrate/step.hpp"
@@ -79,6 +80,7 @@ template <class T> class Field {
     Range logarithms{0, 0};
     double prediction_scale = 1;    // the natural size of a prediction
     bool predictions_grow = false;  // without bound, so that their own size is their scale
+    double finest_length = INFINITY; // over which F may bend, if that is far below the size of y
     double evaluation_work = 0;     // in vector operations
     double precision = std::numeric_limits<T>::epsilon(); // of the arithmetic in F
     Index evaluations = 0;

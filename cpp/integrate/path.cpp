@@ -125,6 +125,7 @@ template <class T> double Path<T>::take(Method<T>& method, double length) {
     measure_.set_scales(before.y, step_.end, tolerance);
     const double excess =
         measure_.measure(step_.end, step_.error, has_noise_ ? &rounding_ : nullptr) / tolerance;
+    static const bool dbg = getenv("DBG"); if (dbg) fprintf(stderr, "  take t=%.9g pow=%d imp=%d h=%.3e exc=%.3e rad=%.2e noise=%d\n", progress.time, method.error_power(), method.ends_on_slow_manifold(), length, excess, progress.radius, has_noise_); //DBG
     if (measure_.rounding_mattered() || excess < resting_excess) progress.noise_due = 0;
     return excess;
 }

@@ -24,7 +24,10 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
     constexpr int most_iterations = 20;
     constexpr double agreement = 0.02;
     constexpr double fresh_share = 0.03; // keeps some of every mode in the direction
-    const double distance = std::sqrt(field.precision) * typical_length;
+    // The difference must be well above rounding, and well within the range where F is linear.
+    const double longest = std::sqrt(field.precision) * typical_length;
+    const double shortest = std::min(1000 * field.precision * typical_length, longest);
+    const double distance = std::clamp(field.finest_length / 100, shortest, longest);
 
     for_each_entry(y, [&](Index i) { scratch[i] = velocity[i] != 0 ? T(hashed(i, 0)) : 0; });
     const double old = measure.length(direction), fresh = measure.length(scratch);
@@ -40,6 +43,7 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
                            f = velocity.data(), v = direction.data()](Index i) {
             probe[i] = at[i] == 0 && f[i] == 0 ? 0 : at[i] + gain * v[i];
         });
+        field.constrain(scratch);
         field.evaluate(scratch, direction);
         for_each_entry(y, [v = direction.data(), f = velocity.data()](Index i) { v[i] -= f[i]; });
         length = measure.length(direction);

@@ -109,24 +109,49 @@ void KinkedField::compute_velocity(const Buffer<double>& state, Buffer<double>& 
     });
 }
 
-void KinkedField::put_on_held_kinks(Index particle, double* w, std::vector<double>& scratch) const {
+template <class Excess>
+void KinkedField::remove_excess(Index particle, double* vector, std::vector<double>& scratch,
+                                Excess excess) const {
     const Contact& contact = contacts_[particle];
     scratch.assign(inputs + contact.basis.size(), 0);
     double *move = scratch.data(), *distances = move + inputs;
     for (Index j = 0; j < contact.basis.size(); ++j)
-        distances[j] = -gap(regime_.held[particle][j], w) / contact.lengths[j];
+        distances[j] = -excess(regime_.held[particle][j]) / contact.lengths[j];
     contact.basis.add_with_products(distances, move);
-    for (Index k = 0; k < inputs; ++k) w[k] += root_rates[k] * move[k];
+    for (Index k = 0; k < inputs; ++k) vector[k] += root_rates[k] * move[k];
+}
+
+void KinkedField::put_on_held_kinks(Index particle, double* w, std::vector<double>& scratch) const {
+    remove_excess(particle, w, scratch, [&](Index kink) { return gap(kink, w); });
+}
+
+void KinkedField::keep_along_held_kinks(Index particle, double* move,
+                                        std::vector<double>& scratch) const {
+    remove_excess(particle, move, scratch,
+                  [&](Index kink) { return dot(x(sample_of(kink)), move, inputs); });
+}
+
+double KinkedField::held_force_along_w(Index particle, const double* w) const {
+    const Contact& contact = contacts_[particle];
+    double total = 0;
+    for (Index j = 0; j < contact.basis.size(); ++j)
+        total += contact.forces[j] / contact.lengths[j] *
+                 dot(x(sample_of(regime_.held[particle][j])), w, cloud.shape.dim);
+    return total;
 }
 
 // Steps keep a particle on its kinks but for rounding, which would come to matter if it shrank.
+// Moves onto the kinks are along the sphere, so each round squares the distance from both.
 void KinkedField::constrain(Buffer<double>& state) {
-    for_each_sliding([&](Index i, double* w, std::vector<double>& scratch) {
-        read(state, i, inner_rows, w);
-        if (motion.radius) find_contact(i, w);
-        put_on_held_kinks(i, w, scratch);
-        write(w, i, inner_rows, state);
-    });
+    for (int rounds = motion.radius ? 2 : 1; rounds > 0; --rounds) {
+        keep_on_sphere(state);
+        for_each_sliding([&](Index i, double* w, std::vector<double>& scratch) {
+            read(state, i, inner_rows, w);
+            if (motion.radius) find_contact(i, w);
+            put_on_held_kinks(i, w, scratch);
+            write(w, i, inner_rows, state);
+        });
+    }
     NetworkField::constrain(state);
 }
 

@@ -72,6 +72,10 @@ class KinkedField final : public NetworkField<double> {
     void make_tangent(const double* w, double* vector) const;
     // Moves the inner weights by the least that puts them on the particle's held kinks.
     void put_on_held_kinks(Index particle, double* w, std::vector<double>& scratch) const;
+    // Changes a move of the inner weights by the least that makes it run along them.
+    void keep_along_held_kinks(Index particle, double* move, std::vector<double>& scratch) const;
+    // w . (the held kinks' force on w), at the state last evaluated.
+    double held_force_along_w(Index particle, const double* w) const;
 
     // Finds the residuals at the state last evaluated.
     void find_residuals();
@@ -96,6 +100,9 @@ class KinkedField final : public NetworkField<double> {
   private:
     void compute_velocity(const Buffer<double>& state, Buffer<double>& velocity) override;
     void find_contact(Index particle, const double* w);
+    template <class Excess>
+    void remove_excess(Index particle, double* vector, std::vector<double>& scratch,
+                       Excess excess) const;
     template <class Body> void for_each_sliding(Body body);
 
     Regime regime_;

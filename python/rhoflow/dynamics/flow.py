@@ -74,9 +74,9 @@ def gradient_flow(
 ) -> Run[Network]:
     """Follow dθ/dt = ξ(t)(v − λθ) up to time t, within `tol` at every record.
 
-    `run["prediction_error"]` estimates the true error at each record, and `run.stats["route"]` names
-    the method that was chosen. With kinks on a data set, the flow is the limit of gradient descent
-    as its step goes to zero, in which a unit may slide along a kink.
+    `run["prediction_error"]` estimates the true error at each record, and `run.stats["route"]`
+    names the method that was chosen. With kinks on a data set, the flow is the limit of gradient
+    descent as its step goes to zero, in which a unit may slide along a kink.
 
     Args:
         net: The start.
@@ -132,7 +132,7 @@ def flow_of(
     view: View = lambda state: state,
     why_endless: Callable[[Network], str | None] = lambda _: None,
 ) -> Run[Network]:
-    """The flow of particles under any forces. `view` turns a state into what the user sees of it."""
+    """The flow of particles under any forces. `view` turns a state into what the user sees."""
     if settings.method == FEATURES:
         raise ValueError(
             f"method={FEATURES!r} needs a data set with the square loss, a network in which only a "
@@ -154,7 +154,7 @@ def _has_closed_form(data: Dataset, settings: FlowSettings) -> bool:
 
 
 def _why_endless(net: Network, data: Data, motion: Motion) -> str | None:
-    """Below log(2)/n every row is classified rightly for good, and a larger a always does better."""
+    """Below a loss of log(2)/n every row is right for good, and a larger a always does better."""
     if not (isinstance(data, Dataset) and data.loss in ("logistic", "softmax")):
         return None
     if motion.rates[0] == 0 or motion.weight_decay[0] > 0:

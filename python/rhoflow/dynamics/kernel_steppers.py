@@ -88,7 +88,7 @@ class _KernelField(Field):
         return CALL_WORK / 2 + self.size**2
 
     def solver(self, y: Floats, velocity: Floats, shift: float) -> Solver:
-        """With C the loss's curvature, f − f₀ has the Jacobian −HC/n − ridge, and nβ only follows."""
+        """With C the loss's curvature, f − f₀ has the Jacobian −HC/n − ridge, and nβ follows."""
         from scipy.linalg import lu_factor, lu_solve
 
         rows, damping = self.shape[0], shift + self.predictor.ridge

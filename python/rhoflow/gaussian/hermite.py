@@ -27,12 +27,26 @@ def hermite_coefficients(function: ActivationLike, degree: int, *, scale: float 
 
 
 def least_spread(sigma: Activation, blur: float = 0.0) -> float:
-    """Derivatives are hₖ/s. Raising s to this costs 1e-10, and keeps their rounding under that."""
+    """Derivatives are hₖ/s. Raising s to this keeps their rounding under 1e-10; see `widened`."""
     return max(blur, 1e-100) if sigma._hinges() else 1e-5
 
 
 def coefficients(sigma: Activation, m: Floats, s: Floats, degree: int) -> Floats:
     return _coefficients(sigma, m, s, degree, _band(sigma, *_bounds(m, s)))
+
+
+def widened(sigma: Activation, m: Floats, s: Floats, lengths: Floats, degree: int) -> Floats:
+    """The coefficients to use for units whose spread has been raised from `lengths` to s.
+
+    Raising it adds noise of variance v = s² − length² to the unit's input, and so vσ″/2 to σ. At a
+    small start that can be more than the unit's whole value, so it is taken out again. What is left
+    is of the order v². A kink's spread is raised on purpose, or by next to nothing.
+    """
+    if sigma._hinges() or not (s > lengths).any():
+        return coefficients(sigma, m, s, degree)
+    h, k = coefficients(sigma, m, s, degree + 2), np.arange(1, degree + 2)
+    share = 1 - np.square(lengths / s)
+    return np.asarray(h[:, :-2] - share[:, None] / 2 * np.sqrt(k * (k + 1)) * h[:, 2:])
 
 
 def _coefficients(sigma: Activation, m: Floats, s: Floats, degree: int, band: float) -> Floats:

@@ -24,6 +24,7 @@ class Polar(NamedTuple):
     m: Floats
     s: Floats
     e: Floats
+    lengths: Floats  # of w; s is larger where that is tiny
 
     @classmethod
     def of(cls, units: Units) -> "Polar":
@@ -32,7 +33,7 @@ class Polar(NamedTuple):
         # A unit at w = 0 exactly is not blurred, and keeps the slope on the left of its kink.
         least, blurred = (hermite.least_spread(units.sigma, blur) for blur in (0, units.blur))
         s = np.maximum(lengths, np.where(lengths > 0, blurred, least))
-        return cls(units.b.astype(float), s[:, 0], w / s)
+        return cls(units.b.astype(float), s[:, 0], w / s, lengths[:, 0])
 
 
 def pull_by_moments(
@@ -43,8 +44,8 @@ def pull_by_moments(
     `moments(e, h, output)` gives the Mₖ and Σ hₖ∇Mₖ. The rest is Stein's lemma:
     s ∂hₖ/∂m = √(k+1) hₖ₊₁, and s ∂hₖ/∂s = k hₖ + √((k+1)(k+2)) hₖ₊₂.
     """
-    m, s, e = Polar.of(targets)
-    h = hermite.coefficients(targets.sigma, m, s, degree + 2)
+    m, s, e, lengths = Polar.of(targets)
+    h = hermite.widened(targets.sigma, m, s, lengths, degree + 2)
     k = np.arange(1, degree + 2)
     value, along_w, along_b = np.empty(targets.weights.shape), np.zeros_like(e), np.zeros_like(m)
     for output, a in enumerate(targets.weights.T):
@@ -103,5 +104,5 @@ def _degree(left: Units, right: Units, worst: float) -> int:
 
 
 def _expand(units: Units, degree: int) -> tuple[Floats, Floats]:
-    m, s, e = Polar.of(units)
-    return e, hermite.coefficients(units.sigma, m, s, degree)
+    m, s, e, lengths = Polar.of(units)
+    return e, hermite.widened(units.sigma, m, s, lengths, degree)

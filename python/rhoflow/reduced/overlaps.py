@@ -3,10 +3,12 @@
     dR/dt = V Bᵀ,    dQ/dt = V Wᵀ + W Vᵀ + η aᵢaⱼ E[u² σ′(zᵢ) σ′(zⱼ)] / α²,    η = step·dim,
 
 where V is the population's velocity. Only the overlaps matter, so V is worked out on vectors in
-K + M dimensions that have them.
+K + M dimensions that have them. With η = 0 those vectors themselves follow the gradient flow, and
+are integrated in place of the overlaps, which would square the small differences between students.
 """
 
 import math
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -16,7 +18,7 @@ from .._checks import Floats
 from ..activations import activation
 from ..dynamics.call import Call
 from ..dynamics.driver import drive
-from ..dynamics.flow import RecordOptions
+from ..dynamics.flow import RecordOptions, flow_of
 from ..dynamics.flow_settings import FlowSettings
 from ..dynamics.flows.field import Field
 from ..dynamics.flows.refinement import FlowStepper
@@ -26,8 +28,10 @@ from ..network import Network
 from ..objectives import Objective, objective_of
 from ..populations import GaussianTeacher
 from ..run import Run
+from ..runtime import one_blas_thread
 from .state import Reduced
 
+_NAME = "overlap ODEs"
 _POINTS = 2**14
 
 
@@ -78,14 +82,45 @@ def saad_solla(
         n.b is not None or (n.outputs or 1) != 1 or not n.activation.ridge for n in (net, teacher)
     ):
         raise ValueError("students and teacher must be ridge units with one output and no bias")
-    w = net.w.astype(float)
-    start = Overlaps._like(net, w @ np.vstack([teacher.w, w]).T)
     check.one_of("method", method, ("auto", *TIME_METHODS))
-    settings = FlowSettings.of(start, call.arguments)
-    field = _OverlapField(start, data, check.non_negative("eta", eta))
+    if check.non_negative("eta", eta) == 0:
+        return _flow_in_span(call, net, data)
+    start = _overlaps_of(net._in_float64(), teacher)
+    settings, field = FlowSettings.of(start, call.arguments), _OverlapField(start, data, eta)
     route = FieldRoute(lambda _: field, lambda y, _: field.overlaps(y), settings.tol, method)
-    stepper: Stepper[Any] = FlowStepper("overlap ODEs", [route], settings.clock, settings.t)
+    stepper: Stepper[Any] = FlowStepper(_NAME, [route], settings.clock, settings.t)
     return drive(call, stepper, field.score, start, settings.t)
+
+
+def _overlaps_of(students: Network, teacher: Network) -> Overlaps:
+    return Overlaps._like(students, students.w @ np.vstack([teacher.w, students.w]).T)
+
+
+def _flow_in_span(call: Call, net: Network, data: GaussianTeacher) -> Run[Network]:
+    both = np.vstack([data.teacher.w, net.w], dtype=float)
+    with one_blas_thread():
+        coordinates = np.linalg.qr(both.T, mode="r").T
+    # The signs make the coordinates the same on any machine, which a saved state relies on.
+    coordinates *= np.where(coordinates.diagonal() < 0, -1, 1)
+    teacher = data.teacher.replace(w=coordinates[: data.teacher.width])
+    students = net._in_float64().replace(w=coordinates[data.teacher.width :])
+    forces, view = _InSpan(students, teacher), partial(_overlaps_of, teacher=teacher)
+    score: Any = _OverlapField(view(students), data, 0.0).score
+    return flow_of(_NAME, call, FlowSettings.of(students, call.arguments), forces, score, view)
+
+
+class _InSpan:
+    """The `Forces` of the population on real students, whose error is judged in their overlaps."""
+
+    scale, predictions_grow = 1.0, False
+
+    def __init__(self, students: Network, teacher: Network) -> None:
+        objective = objective_of(students, GaussianTeacher(teacher))
+        self.teacher = teacher
+        self.score, self.step_velocity = objective.score, objective.step_velocity
+
+    def features(self, net: Network) -> Floats:
+        return np.column_stack([net.a, net.w @ np.vstack([self.teacher.w, net.w]).T])
 
 
 class _OverlapField(Field):
@@ -124,10 +159,8 @@ class _OverlapField(Field):
         students = self._students(y)
         v = self._exact(students).velocity(students)
         turning = v[:, 1:] @ students.w.T
-        along_q = turning + turning.T
-        if self.eta:
-            gains = np.outer(students.a, students.a) / students.alpha**2
-            along_q += self.eta * gains * self._jitter(students)
+        gains = self.eta * np.outer(students.a, students.a) / students.alpha**2
+        along_q = turning + turning.T + gains * self._jitter(students)
         rows = np.column_stack([v[:, 0], v[:, 1:] @ self.teacher.w.T, along_q])
         return np.asarray(rows.ravel() * self.moving)
 

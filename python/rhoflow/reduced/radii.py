@@ -130,9 +130,10 @@ class _Radii:
         """The residual's features; and for each particle h, s and the powers of p and q."""
         inside = (1 + y * self.delta) * net.w[:, 0].astype(float)
         outside = net.w[:, 1].astype(float) if net.dim == 2 else np.zeros(net.width)
-        s = np.maximum(np.hypot(inside, outside), hermite.least_spread(net.activation, blur))
+        lengths = np.hypot(inside, outside)
+        s = np.maximum(lengths, hermite.least_spread(net.activation, blur))
         m, degree = np.zeros(net.width) if net.b is None else net.b, int(self.degrees.max()) + 2
-        h = hermite.coefficients(net.activation, m, s, degree)
+        h = hermite.widened(net.activation, m, s, lengths, degree)
         p, q = (np.vander(part / s, degree, increasing=True) for part in (inside, outside))
         units = h[:, self.degrees] * p[:, self.first] * q[:, self.second]
         residual = -net.alpha * self.weights * np.einsum("i,it->t", net.mass * net.a, units)

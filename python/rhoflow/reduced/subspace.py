@@ -62,8 +62,8 @@ def _smoothed(net: Network, z: Floats) -> tuple[Floats, Floats]:
     """h₀, h₁, h₂ of σ(u·z + b + sG), as (3, particles, points); and s, with its sign."""
     m = np.einsum("ik,nk->in", net.w[:, :-1], z) + (0 if net.b is None else net.b[:, None])
     s = np.maximum(np.abs(net.w[:, -1]), hermite.least_spread(net.activation)).astype(float)
-    means, spreads = m.ravel(), s.repeat(len(z))
-    h = hermite.coefficients(net.activation, means, spreads, 2)
+    lengths = np.abs(net.w[:, -1]).repeat(len(z))
+    h = hermite.widened(net.activation, m.ravel(), s.repeat(len(z)), lengths, 2)
     return h.T.reshape(3, *m.shape), s
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._checks import Floats
+from ...objectives import NoExactRoute
 from ...objectives.base import LARGEST_WEIGHT
 from ...runtime import one_blas_thread
 
@@ -34,8 +35,10 @@ class Field(ABC):
         scale: The natural size of a prediction.
         predictions_grow: Whether they grow without bound, so that their own size is their scale.
         is_constrained: Whether `constrained` does anything.
+        finest_length: A distance over which F may bend, if that is far below the size of y.
         precision: The relative rounding error of the arithmetic in `velocity`.
         work: The cost of `velocity`.
+        refusal: Why a formula could not be worked out, at the last trial where it could not.
     """
 
     start: Floats
@@ -44,8 +47,10 @@ class Field(ABC):
     scale = 1.0
     predictions_grow = False
     is_constrained = False
+    finest_length = math.inf
     precision = float(np.finfo(float).eps)
     work = CALL_WORK
+    refusal: NoExactRoute | None = None
 
     @abstractmethod
     def velocity(self, y: Floats) -> Floats:
@@ -98,17 +103,26 @@ class Field(ABC):
         return solve
 
     def smooth_distances(self, y: Floats) -> Floats:
-        """For each entry, a distance over which F is close to linear: by default its part's size."""
+        """For each entry, a distance over which F is near to linear: by default its part's size."""
         sizes = np.sqrt(np.bincount(self.parts, np.square(y[: len(self.parts)])))
         sizes[sizes == 0] = sizes.max() or 1.0
         return np.append(sizes[self.parts], np.ones(len(y) - len(self.parts)))
 
     def trial_velocity(self, y: Floats) -> Floats:
-        """A trial step may overflow. The integrator then wants NaN, and no warning."""
-        return _unless_overflowed(self.velocity, y, len(self.parts), len(y))
+        return self._tried(self.velocity, y, len(y))
 
     def trial_predictions(self, y: Floats) -> Floats:
-        return _unless_overflowed(self.predictions, y, len(self.parts), self._prediction_count)
+        return self._tried(self.predictions, y, self._prediction_count)
+
+    def _tried(self, formula: Callable[[Floats], Floats], y: Floats, size: int) -> Floats:
+        """A trial step may land anywhere. Where the formula fails, NaNs make the step shorter."""
+        if np.abs(y[: len(self.parts)]).max() < LARGEST_WEIGHT and np.isfinite(y).all():
+            try:
+                with np.errstate(all="ignore"):
+                    return formula(y)
+            except NoExactRoute as refusal:
+                self.refusal = refusal
+        return np.full(size, np.nan)
 
     @cached_property
     def _prediction_count(self) -> int:
@@ -125,13 +139,3 @@ class Field(ABC):
             after = partial(velocity_after, entry)
             columns.append((after(steps[entry]) - after(-steps[entry])) / (2 * steps[entry]))
         return np.column_stack(columns)
-
-
-def _unless_overflowed(
-    formula: Callable[[Floats], Floats], y: Floats, bounded: int, size: int
-) -> Floats:
-    """The formula's result, or NaNs if y is not finite or its first `bounded` entries are huge."""
-    if not (np.abs(y[:bounded]).max() < LARGEST_WEIGHT and np.isfinite(y[bounded:]).all()):
-        return np.full(size, np.nan)
-    with np.errstate(all="ignore"):
-        return formula(y)

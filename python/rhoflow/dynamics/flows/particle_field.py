@@ -11,6 +11,7 @@ from ..motion import Motion
 from .field import CALL_WORK, Field
 
 _PAIR_WORK = 10.0  # for each pair of particles, in the units of `Field.work`
+_MOST_GROWTH = 300.0  # in e-folds; a trial step or a massless particle may ask for more
 
 
 class Forces(Protocol):
@@ -25,12 +26,12 @@ class Forces(Protocol):
 
 
 def network_at(start: Network, y: Floats) -> Network:
-    """The network for a flat state: theta by rows, and then any logarithms of the masses' growth."""
+    """The network for a flat state: theta by rows, and then any logs of the masses' growth."""
     theta, growth = y[: start.theta.size].reshape(start.theta.shape), y[start.theta.size :]
     theta = theta.astype(start.dtype, copy=False)
     if len(growth) == 0:
         return start._moved_to(theta)
-    mass = start.mass * np.exp(np.where(start.mass > 0, growth, 0), dtype=float)
+    mass = start.mass * np.exp(np.clip(growth, -_MOST_GROWTH, _MOST_GROWTH), dtype=float)
     total, now = start._sum_over_ranks(np.array([start.mass.sum(), mass.sum()]))
     return start._moved_to(theta, mass * (total / now))
 
@@ -59,6 +60,8 @@ class ParticleField(Field):
         self.radii = np.linalg.norm(net.w.astype(float), axis=1, keepdims=True)
         self.scale, self.predictions_grow = forces.scale, forces.predictions_grow
         self.precision = float(np.finfo(net.dtype).eps)
+        lengths = np.append(self.radii if self.is_constrained else [], blur)
+        self.finest_length = float(lengths[lengths > 0].min(initial=math.inf))
         self.work = CALL_WORK + _PAIR_WORK * net.width**2
 
         masses = net.width if birth_death > 0 else 0

@@ -84,7 +84,7 @@ class FlowStepper(Stepper[State]):
                     if breakdowns < 2:
                         continue
                     if route is self.routes[-1]:
-                        raise self._blow_up(route, path, t)
+                        raise route.refusal() or self._blow_up(route, path, t)
                 if not (path.at_rest or path.covers(min(reading, _LAST_READING))):
                     break
                 y, predictions, own_error = self._look(number, level, reading)

@@ -69,6 +69,10 @@ class Route(ABC, Generic[State]):
         """Step toward the reading, for about this long."""
         path.advance(reading, seconds, self.patience)
 
+    def refusal(self) -> Exception | None:
+        """The error to raise if the paths broke down where the field has no formula."""
+        return None
+
     def rounding_error(self, y: Floats, predictions: Floats) -> float:
         """What `state` adds to the error, in the units of tol, by rounding y."""
         return 0.0
@@ -114,10 +118,14 @@ class FieldRoute(Route[State]):
         super().__init__(tol, method)
         self.field_for, self.field, self.view = field_for, field_for(tol), view
         self.scale, self.predictions_grow = self.field.scale, self.field.predictions_grow
-        self.precision = self.field.precision
+        self.precision, self.last_field = self.field.precision, self.field
 
     def new_path(self, level: int) -> _core.Path:
-        return _core.array_path(self.field_for(self.accuracy(level)), self._path_settings(level))
+        self.last_field = self.field_for(self.accuracy(level))
+        return _core.array_path(self.last_field, self._path_settings(level))
+
+    def refusal(self) -> Exception | None:
+        return self.last_field.refusal
 
     def predictions(self, y: Floats) -> Floats:
         return self.field.trial_predictions(y)
