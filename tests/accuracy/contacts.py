@@ -20,6 +20,8 @@ _COLLAPSE = 100
 _WHOLE_SHARE = 1e-9
 # Unit normals with a singular value below this are linearly dependent.
 _DEPENDENT = 1e-9
+# The forces on a unit are passing through 0 if they are this small a share of their usual size.
+_REVERSAL = 1e-7
 
 
 class Contacts:
@@ -37,19 +39,21 @@ class Contacts:
         self.samples, self.activation = equations.problem.objective, equations.problem.activation
         self.walls = Walls(self.samples.inputs, self.activation)
         self.root_rates = np.sqrt(equations.inner_rates)
-        inner = equations.unpack(start)[1]
+        a, inner, _ = equations.unpack(start)
         self.above = self.walls.heights(inner) > 0
         self.sliding = np.zeros_like(self.above)
         self.collapsed = np.zeros(len(inner), bool)
         self.dead = np.array([self._is_dead(sides) for sides in self.above])
-        self.largest = np.linalg.norm(inner, axis=1)
+        self.largest_a = np.linalg.norm(a, axis=1)
+        self.largest_inner = np.linalg.norm(inner, axis=1)
         # For each unit, the matrix from its free force to the walls' reactions, (W, d).
         self.reactions = np.zeros((len(inner), *self.walls.normals.shape))
         self._fix_pieces()
 
     def note_sizes(self, state):
-        sizes = np.linalg.norm(self.equations.unpack(state)[1], axis=1)
-        self.largest = np.maximum(self.largest, sizes)
+        a, inner, _ = self.equations.unpack(state)
+        self.largest_a = np.maximum(self.largest_a, np.linalg.norm(a, axis=1))
+        self.largest_inner = np.maximum(self.largest_inner, np.linalg.norm(inner, axis=1))
 
     def margins(self, state):
         """An (N, W) array whose entry turns negative when that unit has an event at that wall."""
@@ -75,7 +79,10 @@ class Contacts:
         if self.collapsed[unit]:
             # Whether Euler's method finds the way out depends on where its chatter has left it.
             raise OutOfReach("not unique at w = 0")
-        a, inner, _ = self.equations.unpack(state)
+        a, inner, mass = self.equations.unpack(state)
+        if self.sliding[unit, wall] and self._is_reversing(a, inner, mass, unit):
+            # Both sides now lead away from the wall, and the phase of Euler's chatter picks one.
+            raise OutOfReach("not unique at a = 0")
         if self._has_collapsed(a[unit], inner[unit], unit):
             inner[unit], self.equations.mobility[unit] = 0, 0
             self.collapsed[unit], self.sliding[unit] = True, False
@@ -127,11 +134,15 @@ class Contacts:
     def _fix_pieces(self):
         self.equations.activation = self.activation.on_pieces(self.walls.pieces(self.above))
 
+    def _predictions_and_residuals(self, a, inner, mass):
+        weights = self.equations.problem.alpha * mass * a
+        f = self.samples.predictions(self.equations.activation, a, inner, weights)
+        return f, self.samples.residuals(f)
+
     def _demand(self, a, inner, mass):
         """aᵢ·uₛ/(nα), (N, n), and for each unit the size below which its forces are noise."""
         alpha = self.equations.problem.alpha
-        f = self.samples.predictions(self.equations.activation, a, inner, alpha * mass * a)
-        u = self.samples.residuals(f)
+        f, u = self._predictions_and_residuals(a, inner, mass)
         size = np.abs(u).sum()
         if self.samples.loss == "square":  # y − f cancels, and keeps the error of f
             size += self.samples.scale(f)
@@ -157,8 +168,15 @@ class Contacts:
         """A unit whose a decays along with its w only tends to the origin, and never arrives."""
         if not self.walls.meet_at_origin or self.equations.on_sphere or not self.root_rates.all():
             return False
-        size = min(self.largest[unit], np.linalg.norm(a))
+        size = min(self.largest_inner[unit], np.linalg.norm(a))
         return np.linalg.norm(weights) < _COLLAPSE * self.rtol * size
+
+    def _is_reversing(self, a, inner, mass, unit):
+        """Whether aᵢ·u changes its sign on all rows at once, as it does where a single aᵢ is 0."""
+        u = self._predictions_and_residuals(a, inner, mass)[1]
+        # A unit that decays as a whole has a small a too, but not one that is small beside its w.
+        size = min(self.largest_a[unit], np.linalg.norm(np.append(a[unit], inner[unit])))
+        return np.linalg.norm(u @ a[unit]) < _REVERSAL * size * np.linalg.norm(u)
 
     def _is_dead(self, above):
         """With slope 0 on every row only decay moves a unit, and an even decay keeps its signs."""

@@ -116,6 +116,19 @@ def test_a_unit_rests_at_the_origin_only_while_no_direction_leads_out():
     assert found.times[-1] == pytest.approx(5.5)  # w₁ + w₂ falls from 1.9 at the rate 1/3
 
 
+def test_a_sliding_unit_whose_output_weight_changes_sign_has_no_unique_future():
+    """The unit slides on w₁ = 0 until the third row drives a through 0. The kink then repels."""
+    X, y, times = [[1, 0], [-1, 0], [0, 1]], [-1, -1, -1], np.arange(0, 3, 0.1)
+    question = posed(RELU, X, y, [0.5], [[0.01, 1]], times, loss="correlation")
+    found = reference(question)
+    assert found.shortened == "not unique at a = 0"
+    assert found.times[-1] == pytest.approx(1.6)  # a = 0 where tanh(t/3) = ½
+    net, data = trial.network(question), trial.data_of(question)
+    ends = [rf.sgd(net, data, 3, step=3 / n, batch=None, record=2).final for n in range(3000, 3020)]
+    assert {np.sign(end.w[0, 0]) for end in ends} == {-1, 1}
+    assert min(abs(end.w[0, 0]) for end in ends) > 0.05
+
+
 def test_a_flow_that_blows_up_is_shortened():
     """dw/dt = 3w², so w = 1 / (1 − 3t)."""
     cube, times = polynomial_of("cubic", [0, 0, 0, 1]), np.arange(25) * 0.04
@@ -155,7 +168,9 @@ def test_eulers_method_tends_to_the_reference(seed):
         run = rf.sgd(net, data, t, step=t / steps, batch=None, record=2, **trial.motion(question))
         return question.error(trial.predictions(question, run.final), truth.predictions[-1])
 
-    assert any(error(steps) < 2e-5 for steps in (200_000, 2_000_000))
+    # Where the error is not yet small, ten times the steps must give about a tenth of it.
+    coarse = error(200_000)
+    assert coarse < 2e-5 or error(2_000_000) < coarse / 8
 
 
 @pytest.mark.parametrize("activation", [BUILT_IN["erf"], SQUARE, RELU], ids=lambda each: each.name)
