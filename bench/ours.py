@@ -14,6 +14,7 @@ from .cases import (
     Descent,
     Fit,
     Flow,
+    FlowToAnError,
     FokkerPlanck,
     Kernel,
     KernelFlow,
@@ -21,6 +22,9 @@ from .cases import (
     Pairs,
     Sources,
 )
+
+# The tolerances to try, as multiples of the error to be met. A true error can be far below tol.
+_TOL_LADDER = (100, 30, 10, 3, 1, 0.3)
 
 
 def descent(case: Descent, dtype: str) -> Callable[[], Array]:
@@ -40,6 +44,17 @@ def flow(case: Flow, dtype: str, tol: float) -> Callable[[], Array]:
     net = rf.Network(theta[:, :3], theta[:, 3:5], theta[:, 5], activation="tanh")
     data = rf.Dataset(X, y, loss="softmax")
     return lambda: rf.gradient_flow(net, data, case.t, tol=tol, record=2).predict(X)
+
+
+def network_and_data(case: FlowToAnError) -> tuple[rf.Network, rf.Dataset]:
+    a, w, X, y = case.arrays("float64")
+    return rf.Network(a, w, activation=case.activation), rf.Dataset(X, y)
+
+
+def flow_to_an_error(case: FlowToAnError, tol: float) -> Callable[[], Array]:
+    net, data = network_and_data(case)
+    run = partial(rf.gradient_flow, net, data, case.t, weight_decay=case.weight_decay)
+    return lambda: run(tol=tol, record=2).predict(data.X)
 
 
 def pairs(case: Pairs, dtype: str) -> Callable[[], Array]:
@@ -108,6 +123,8 @@ def adaptive(case: Adaptive, dtype: str) -> Callable[[], Array]:
 def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
     if isinstance(case, Flow):
         return [flow(case, dtype, tol) for tol in (1e-3, 3e-4, 1e-4)]
+    if isinstance(case, FlowToAnError):
+        return [flow_to_an_error(case, factor * case.error) for factor in _TOL_LADDER]
     sides = {
         Sources: sources,
         Fit: fit,

@@ -21,6 +21,7 @@ from .cases import (
     Descent,
     Fit,
     Flow,
+    FlowToAnError,
     FokkerPlanck,
     KernelFlow,
     Langevin,
@@ -31,7 +32,9 @@ from .cases import (
 from .peers.ode_solvers import solve_in_scipy
 from .side import Side
 
-_ONLY_FLOAT64 = (KernelFlow, FokkerPlanck, Sources, Fit, Adaptive)
+_ONLY_FLOAT64 = (KernelFlow, FokkerPlanck, Sources, Fit, Adaptive, FlowToAnError)
+# An answer that rhoflow's own flow gives is this many times more accurate than the sides must be.
+_ANSWER_MARGIN = 30
 
 
 def reference(case: Case, dtype: str) -> tuple[Array, float]:
@@ -43,6 +46,8 @@ def reference(case: Case, dtype: str) -> tuple[Array, float]:
         return ours.pairs(case, "float64")(), 1e-9 if dtype == "float64" else 1e-5
     if isinstance(case, Flow):
         return solve_in_scipy(case, "float64", 1e-9)(), case.error
+    if isinstance(case, FlowToAnError):  # the peers check this answer, since they must reach it
+        return ours.flow_to_an_error(case, case.error / _ANSWER_MARGIN)(), case.error
     if isinstance(case, (FokkerPlanck, Sources, Fit)):  # these judge an answer themselves
         return np.empty(0), case.error
     if isinstance(case, Langevin):  # the mean square, to within its noise

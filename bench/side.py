@@ -3,12 +3,13 @@
 import importlib
 import multiprocessing
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
-from .cases import Array, Case, Kernel
+from .cases import Array, Case, FlowToAnError, Kernel
 
 _VARIANTS = {
     "rhoflow": ("ours", "variants"),
@@ -34,7 +35,12 @@ _VARIANTS = {
     "numpy adaptive": ("peers.optimisers", "adaptive_variants"),
     "scipy": ("peers.ode_solvers", "scipy_variants"),
     "diffrax": ("peers.ode_solvers", "diffrax_variants"),
+    "lsoda": ("peers.stiff_solvers", "lsoda_variants"),
+    "bdf": ("peers.stiff_solvers", "bdf_variants"),
+    "euler": ("peers.euler", "variants"),
 }
+# A rung of a ladder that takes this many seconds is timed only once, as noise is slight beside it.
+_LONG = 5.0
 
 
 def _timed(work: Any) -> float:
@@ -43,12 +49,31 @@ def _timed(work: Any) -> float:
     return time.perf_counter() - started
 
 
+def _climb(
+    pipe: Connection, ladder: list[Callable[[], Array]], case: FlowToAnError, answer: Array
+) -> None:
+    """Stop at the first setting that gets the answer, then time it on request."""
+    for work in ladder:
+        started = time.perf_counter()
+        predictions = work()
+        seconds = time.perf_counter() - started
+        distance = case.distance(predictions, answer)
+        if distance <= case.error:
+            break
+    pipe.send(distance)
+    while pipe.recv():
+        pipe.send(seconds if seconds > _LONG else _timed(work))
+
+
 def _serve(
     pipe: Connection, name: str, case: Case, dtype: str, answer: Array, error: float
 ) -> None:
     """Choose the fastest variant that gets the answer, then time it on request."""
     module, function = _VARIANTS[name]
     variants = getattr(importlib.import_module(f"bench.{module}"), function)(case, dtype)
+    if isinstance(case, FlowToAnError):
+        _climb(pipe, variants, case, answer)
+        return
     distance = getattr(case, "error_of", lambda found: np.abs(found - answer).max())
     errors = [float(distance(work())) for work in variants]  # this also compiles
     right = [work for work, found in zip(variants, errors, strict=True) if found <= error]

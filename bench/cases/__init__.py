@@ -3,6 +3,8 @@
 import numpy as np
 
 from .diffusion import FokkerPlanck, Langevin
+from .flows import FlowToAnError as FlowToAnError
+from .flows import KinkedFlow, StiffFlow
 from .kernels import Curvature, Kernel, KernelFlow
 from .natural import Adaptive, Fit, Sources
 from .training import Array as Array
@@ -16,6 +18,8 @@ Case = (
     | FokkerPlanck
     | Descent
     | Flow
+    | StiffFlow
+    | KinkedFlow
     | Pairs
     | Kernel
     | Curvature
@@ -48,6 +52,17 @@ TARGETS: list[Case] = [
     Fit(16, 2000, 20, 4, target=5),
     Fit(16, 2000, 20, 8, 3, target=5),
     Adaptive(25, 19, target=3),
+    # Between t = 10⁸ and 10⁹ these predictions still move by more than the error allowed.
+    StiffFlow(8, 500, 4, noise=0.1, weight_decay=1e-9, target=4),
+    StiffFlow(20, 500, 4, teachers=20, target=4),
+    StiffFlow(100, 500, 4, teachers=40),
+    StiffFlow(400, 500, 4, noise=3e-4),
+    KinkedFlow(6, 8, 2, target=20),
+    KinkedFlow(50, 30, 3, target=20),
+    KinkedFlow(100, 100, 4, target=20),
+    KinkedFlow(5000, 20, 5, error=1e-3, target=1),
+    KinkedFlow(20_000, 50, 10, error=1e-3, target=1),
+    KinkedFlow(1000, 1000, 10, error=1e-3, target=1),
 ]
 
 ODD_SHAPES: list[Case] = [
@@ -91,6 +106,14 @@ ODD_SHAPES: list[Case] = [
     KernelFlow(300, 5, 100),
     KernelFlow(3001, 20, 1000),
     KernelFlow(3001, 20, np.inf, 1e-6),
+    Flow(90, 700, target=2),
+    Flow(3002, 50, target=2),
+    StiffFlow(7, 301, 3, noise=0.05, weight_decay=1e-8),
+    StiffFlow(31, 777, 3, teachers=50),
+    KinkedFlow(13, 41, 5),
+    KinkedFlow(301, 11, 7),
+    KinkedFlow(37, 5001, 6, error=1e-3, target=1),
+    KinkedFlow(1501, 333, 17, error=1e-3, target=1),
 ]
 
 

@@ -72,7 +72,7 @@ class Flow:
     width: int = 1024
     t: float = 3000.0
     error: float = 1e-3
-    target: float = 20.0
+    target: float = 3.0
     steps = 1
     flops = 0.0
     peers = ("scipy", "diffrax")
