@@ -50,8 +50,9 @@ template <class T> const T* NetworkField<T>::weights(const Buffer<T>& state) {
     const double now = over_particles(
         [&](Index i) { return weights_[i] = first[i] > 0 ? first[i] * std::exp(growth[i]) : 0; });
     const double total = over_particles([&](Index i) { return first[i]; });
-    for_each_entry(weights_,
-                   [share = T(total / now), to = weights_.data()](Index i) { to[i] *= share; });
+    for_each_entry(weights_, [=, share = T(total / now), to = weights_.data()](Index i) {
+        to[i] = first[i] > 0 ? share * to[i] : 0;
+    });
     return weights_.data();
 }
 

@@ -85,11 +85,13 @@ void Replay::find_nearby(double reach) {
 void Replay::gather_touches(Index trigger) {
     const Index particle = track_->particle;
     const std::vector<Index>& held = field_.regime().held[particle];
+    const Contact& contact = field_.contact(particle);
     const double least_speed = Balance::rounding * length_of(force_.data(), inputs_);
     balance_.clear(inputs_);
     for (const Index kink : nearby_) {
         const Index sample = field_.sample_of(kink);
-        const bool is_held = std::ranges::find(held, kink) != held.end();
+        const auto place = std::size_t(std::ranges::find(held, kink) - held.begin());
+        const bool is_held = place < held.size();
         const double limit = touching_slacks * slack_ * field_.x_lengths[sample];
         if (!is_held && kink != trigger && std::abs(field_.gap(kink, w.data())) > limit) continue;
         const double length = field_.normal(sample, w.data(), unit_.data());
@@ -97,9 +99,11 @@ void Replay::gather_touches(Index trigger) {
         const double jump = field_.pull(track_->a.data(), kink) * length;
         const bool was_open = field_.is_open(particle, kink);
         if (was_open) add_multiple(-jump, unit_.data(), inputs_, force_.data());
-        // The first guess is that the particle goes on as it came.
+        // The first guess is that the particle goes on as it came. If a kink that held it now repels
+        // it, both sides are solutions, and it takes the one where Euler's method spends more time.
         const double speed = dot(unit_.data(), velocity_.data(), inputs_);
-        const bool open = !is_held && std::abs(speed) > least_speed ? speed > 0 : was_open;
+        bool open = std::abs(speed) > least_speed ? speed > 0 : was_open;
+        if (is_held) open = jump > 0 && place < contact.forces.size() && contact.forces[place] > jump / 2;
         balance_.add({kink, jump, open, is_held}, unit_.data());
     }
 }
