@@ -62,7 +62,8 @@ Sweep<T>::Request NetworkField<T>::request(const Buffer<T>& state, Buffer<T>& pr
             .activation = *activation,
             .predictions = predictions.data(),
             .weight = weights(state),
-            .gates = gates_};
+            .gates = gates_,
+            .exact_slopes = std::is_same_v<T, double>};
 }
 
 template <class T> void NetworkField<T>::predict(const Buffer<T>& state, Buffer<T>& predictions) {
@@ -74,6 +75,9 @@ void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& veloci
     const Model<T> model = cloud.model(state.data());
     const auto drift = kernels<T>().drift;
     const Index width = cloud.block;
+    // A large radial force leaves its rounding in the radial direction, which a long step would
+    // multiply. Projecting a second time removes that.
+    const Motion<T> projection{{}, {}, motion.radius};
     T* mass_rates = velocity.data() + cloud.theta.size();
     pull_.run(request(state, predictions_), [&](Index block, T* __restrict packed) {
         // A mass grows at the rate -gamma (Psi - mean Psi), with Psi = -alpha a . v_a.
@@ -84,6 +88,7 @@ void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& veloci
             mass_rates[block * width + lane] = T(birth_death * cloud.alpha * product);
         }
         drift(model, motion, block, packed);
+        if (motion.radius) drift(model, projection, block, packed);
         T* __restrict out = &velocity[block * cloud.block_entries];
         for (Index row = 0; row < model.rows; ++row) {
             const T rate = motion.rate[cloud.shape.part_of(row)];

@@ -28,7 +28,8 @@ struct MethodPolicy {
     static constexpr double worthwhile_cost = 0.75;
     // A trial waits for this multiple of its own work, which doubles each time that it fails.
     static constexpr double least_wait = 2, most_wait = 32;
-    // Below this product of step and spectral radius, unlimited stability has nothing to offer.
+    // Below this product of step and spectral radius, unlimited stability seldom has anything to
+    // offer, so its trial waits the longest.
     static constexpr double least_stiffness = 0.5;
 
     // The method in use is about to try a step of this length. `overhead` is the work that each
@@ -43,14 +44,14 @@ struct MethodPolicy {
             if (other == current || !methods[other]) continue;
             const Method<T>& method = *methods[other];
             const double longest = method.longest_stable_step(radius);
-            if (std::isinf(longest) && progress * radius < least_stiffness) continue;
+            const bool unlikely = std::isinf(longest) && progress * radius < least_stiffness;
             // Work is concave in the length, so this iteration rises to where the rates are equal.
             double needed = 0, work = 0;
             for (double before = -1; needed > 1.01 * before && needed <= longest;) {
                 work = method.work(needed, radius) + overhead;
                 before = std::exchange(needed, work / work_rate);
             }
-            if (needed <= longest && credit[other] >= wait[other] * work)
+            if (needed <= longest && credit[other] >= (unlikely ? most_wait : wait[other]) * work)
                 return Trial{other, needed};
         }
         return std::nullopt;

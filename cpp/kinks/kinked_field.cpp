@@ -2,6 +2,14 @@
 
 namespace rhoflow {
 
+namespace {
+
+// Shares of a particle's squared force that may be left once its kinks have cancelled the rest.
+// Below the first, what is left is rounding. Below the second, rounding has tilted it off the kinks.
+constexpr double rounding_share = 1e-30, cancelled_share = 1e-4;
+
+} // namespace
+
 KinkedField::KinkedField(const Cloud<double>& start, const Data& data,
                          const NetworkSettings& settings, Hinges given)
     : NetworkField(start, data, settings), hinges(std::move(given)), inputs(start.shape.inputs()),
@@ -102,8 +110,11 @@ void KinkedField::compute_velocity(const Buffer<double>& state, Buffer<double>& 
         double* v = &velocity[place(i, inner_rows.begin)];
         for (Index k = 0; k < inputs; ++k)
             vector[k] = root_rates[k] > 0 ? v[k * cloud.block] / root_rates[k] : 0;
+        const double force = dot(vector, vector, inputs);
         contact.basis.cancel(vector, contact.forces.data());
-        const bool pinned = contact.basis.size() == freedoms;
+        const double left = dot(vector, vector, inputs);
+        const bool pinned = contact.basis.size() == freedoms || left <= rounding_share * force;
+        if (left < cancelled_share * force) contact.basis.project_out(vector);
         for (Index k = 0; k < inputs; ++k)
             v[k * cloud.block] = pinned ? 0 : root_rates[k] * vector[k];
     });

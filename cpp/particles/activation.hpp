@@ -28,6 +28,9 @@ template <class T> class ActivationTable {
     bool has_two_slopes() const {
         return function_ == Function::relu || function_ == Function::leaky_relu;
     }
+    bool has_slope_from_value() const {
+        return function_ == Function::tanh || function_ == Function::sigmoid;
+    }
     bool is_piecewise() const { return function_ == Function::piecewise; }
 
     // rows[degree + 4][count], as described at `Pieces`.

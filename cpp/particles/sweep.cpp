@@ -41,6 +41,9 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
     Model<T> model = cloud_.model(request.theta, request.activation.view(&escaped));
     model.direction = request.direction;
     model.activation.gates = request.gates;
+    const bool for_flow =
+        request.gates || (request.exact_slopes && request.activation.has_slope_from_value());
+    value_stages_ = for_flow ? &kernels_.for_flow : &kernels_.stages;
     if (request.weight) model.weight = request.weight;
     const bool radial = request.activation.is_radial() && job_.pull == Pull::all;
     const auto finished = [&](Index block, T* velocity) {
@@ -93,7 +96,7 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
     const Index* starts = plan_.group_starts.data();
     const Index outputs = model.outputs, jets = job_.jets();
     const auto predict = plan_.bits  ? kernels_.signs.predict
-                         : jets == 1 ? value_stages(model).predict
+                         : jets == 1 ? value_stages_->predict
                                      : tangent_.stages.predict;
     const Loss loss = samples_.data.loss;
 
@@ -139,7 +142,7 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
 template <class T>
 void Sweep<T>::pull_back(const Model<T>& model, const Tile<T>& tile, Range blocks, const T* u,
                          Place place, Worker& worker, Exchange& exchange, Sink sink) {
-    const Stages<T>& stages = job_.change == Change::whole ? tangent_.stages : value_stages(model);
+    const Stages<T>& stages = job_.change == Change::whole ? tangent_.stages : *value_stages_;
     const Index run = std::max<Index>(plan_.sign_run, 1), entries = cloud_.block_entries;
     // Last block first: those are the ones still in the cache.
     for (Index end = blocks.end; end > blocks.begin; end -= run) {

@@ -22,6 +22,7 @@ template <class T> class Sweep {
         const T* weight = nullptr;    // in place of the cloud's
         const T* direction = nullptr; // packed, as theta is
         const Gates* gates = nullptr; // in place of the activation; in every run or in none
+        bool exact_slopes = false;    // even where the activation saturates; in double only
     };
 
     Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
@@ -60,15 +61,13 @@ template <class T> class Sweep {
                    Place place, Worker& worker, Exchange& exchange, Sink sink);
     Activity<T> activity(Index block, Worker& worker, Exchange& exchange) const;
     void finish_chunks(Sink sink);
-    const Stages<T>& value_stages(const Model<T>& model) const {
-        return model.activation.gates ? kernels_.gated : kernels_.stages;
-    }
 
     const Kernels<T>& kernels_ = kernels<T>();
     const TangentKernels<T>& tangent_ = in_precision<T>(instruction_set().tangent);
     const Cloud<T>& cloud_;
     const Samples samples_;
     const Job job_;
+    const Stages<T>* value_stages_ = nullptr; // of this run
     Plan plan_{};
     Index kept_step_ = 0; // from block to block
     std::vector<Worker> workers_;

@@ -65,7 +65,7 @@ template <class T> struct Activation {
     Function function;
     Pieces<T> pieces;
     T precision;                  // a radial unit's 1 / scale^2
-    const Gates* gates = nullptr; // for the stages of gated.hpp
+    const Gates* gates = nullptr; // for the stages of flow_stages.hpp
 };
 
 // Particles lie along the SIMD lanes, `Kernels::block` at a time: theta[block][row][lane], with the
@@ -189,7 +189,7 @@ template <class T> struct Kernels {
     // The tile kernel; see tile.hpp.
     Stages<T> stages;
     SignStages<T> signs;
-    Stages<T> gated; // in double only
+    Stages<T> for_flow; // in double only; see flow_stages.hpp
     void (*reduce)(const Tile<T>&, Index outputs, const T* partials, Index groups, T* f);
     void (*residual)(Loss, const Tile<T>&, Index outputs, const T* f, T scale, T* u, Score*,
                      bool with_loss);

@@ -48,6 +48,16 @@ template <class T> RHOFLOW_INLINE Vector<T> hyperbolic_tangent(Vector<T> x) {
     return (fma(excess, sum, odd) / fma(excess, sum, even)) | bitofsign(x);
 }
 
+// The slope is (1 - tanh) (1 + tanh), with the first factor from the same fraction. It keeps its
+// relative accuracy, to about |x| eps, until it underflows.
+template <class T> RHOFLOW_INLINE Both<Vector<T>> tanh_with_slope(Vector<T> x) {
+    const auto [half_power, even, odd] =
+        exp_ratio<false>(min(abs(x), Vector<T>(exp_range<T> / 2 - 8)));
+    const Vector<T> excess = half_power - Vector<T>(T(0.5)), sum = even + odd;
+    const Vector<T> inverse = T(1) / fma(excess, sum, even), size = fma(excess, sum, odd) * inverse;
+    return {size | bitofsign(x), (even - odd) * inverse * (T(1) + size)};
+}
+
 // The coefficients ascend.
 template <class T, Index Count>
 RHOFLOW_INLINE Vector<T> polynomial(Vector<T> x, const T (&coefficients)[Count]) {

@@ -5,8 +5,7 @@
 #pragma once
 
 #include "simd/flow_kernels.hpp"
-#include "simd/multiply.hpp"
-#include "simd/select_activation.hpp"
+#include "simd/flow_stages.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
@@ -17,7 +16,7 @@ inline void unit_jets(const SamplePanels& samples, const UnitAt& unit, double* j
     const double* w = unit.theta + samples.outputs;
     const double precision = unit.activation.precision;
     const bool radial = unit.activation.function == Function::radial;
-    with_activation(unit.activation, [&](const auto& sigma) {
+    const auto fill = [&](const auto& sigma) {
         for (Index panel = 0; panel < samples.count; ++panel) {
             Both<V> z{zero<double>(), zero<double>()};
             for (Index k = 0; k < samples.inputs; ++k)
@@ -40,7 +39,9 @@ inline void unit_jets(const SamplePanels& samples, const UnitAt& unit, double* j
                 store(to, value), store(to + B, slope), store(to + 2 * B, curvature);
             }
         }
-    });
+    };
+    if (unit.activation.function == Function::tanh) return fill(SaturatedTanh{});
+    with_activation(unit.activation, fill);
 }
 
 inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, double* scratch,

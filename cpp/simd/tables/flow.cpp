@@ -1,4 +1,4 @@
-#include "simd/gated.hpp"
+#include "simd/flow_stages.hpp"
 #include "simd/lu.hpp"
 #include "simd/unit_derivatives.hpp"
 

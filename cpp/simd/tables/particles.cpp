@@ -1,7 +1,7 @@
 // The files here are compiled for each instruction set, with RHOFLOW_ISA as its namespace.
 #include "simd/descent.hpp"
 #include "simd/flow_kernels.hpp"
-#include "simd/gated.hpp"
+#include "simd/flow_stages.hpp"
 #include "simd/gram_kernels.hpp"
 #include "simd/grid_kernels.hpp"
 #include "simd/langevin_kernels.hpp"
@@ -21,7 +21,7 @@ constexpr Kernels<T> kernels{
     .pass = pass_rows,
     .stages = {predict<T>, reactivate<T>, pull_back<T>},
     .signs = sign_stages<T>(),
-    .gated = gated_stages<T>(),
+    .for_flow = flow_stages<T>(),
     .reduce = reduce<T>,
     .residual = residual<T>,
     .finish_radial = finish_radial<T>,

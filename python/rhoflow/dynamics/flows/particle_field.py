@@ -76,7 +76,8 @@ class ParticleField(Field):
         drift = force - self.decay * theta
         if self.is_constrained:
             w, along = theta[:, net._columns["w"]], drift[:, net._columns["w"]]
-            along -= w * _ratio((w * along).sum(axis=1), (w * w).sum(axis=1))[:, None]
+            for _ in range(2):  # the second pass removes the rounding of a large radial force
+                along -= w * _ratio((w * along).sum(axis=1), (w * w).sum(axis=1))[:, None]
         drift *= self.rates
         if self.birth_death == 0:
             return drift.ravel()

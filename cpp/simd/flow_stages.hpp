@@ -1,5 +1,10 @@
-// The tile kernel's stages for a piecewise linear activation whose pieces are chosen by `Gates`, and
-// not by where z lies. The velocity is then smooth in theta, even across a kink.
+// The tile kernel's stages for two things that only a flow needs. Both keep their slopes.
+//
+// With `Gates`, a piecewise linear activation's pieces are not chosen by where z lies, so the
+// velocity is smooth in theta even across a kink.
+//
+// The slope of tanh or the sigmoid usually follows from its value, which loses its digits as the
+// unit saturates. Over a time of 1e10 that shows, so here it comes from the exponential itself.
 #pragma once
 
 #include "simd/tile.hpp"
@@ -45,26 +50,47 @@ RHOFLOW_INLINE Both<Vector<double>> activate(const Gated& sigma, Both<Vector<dou
     return values;
 }
 
-inline void predict_gated(const Model<double>& model, const Tile<double>& tile, Range blocks,
-                          Activity<double> first, Index activity_step, double* scratch,
-                          double* partial) {
+struct SaturatedTanh {
+    RHOFLOW_INLINE Jet<double> operator()(Vector<double> z) const {
+        const Both<Vector<double>> found = tanh_with_slope(z);
+        return {found[0], found[1], -2.0 * found[0] * found[1]};
+    }
+};
+
+struct SaturatedSigmoid {
+    RHOFLOW_INLINE Jet<double> operator()(Vector<double> z) const { return Sigmoid<double>{}(z); }
+};
+
+template <class Body>
+RHOFLOW_INLINE void with_flow_activation(const Model<double>& model, const Tile<double>& tile,
+                                         Index block, Body body) {
+    if (model.activation.gates) return body(Gated(*model.activation.gates, tile, block));
+    if (model.activation.function == Function::tanh) return body(SaturatedTanh{});
+    body(SaturatedSigmoid{});
+}
+
+inline void predict_for_flow(const Model<double>& model, const Tile<double>& tile, Range blocks,
+                             Activity<double> first, Index activity_step, double* scratch,
+                             double* partial) {
     sum_blocks(model.outputs, tile, blocks, first, activity_step, scratch, partial,
                [&](Index block, const Activity<double> kept) {
-                   const Gated sigma(*model.activation.gates, tile, block);
-                   activate_and_add(sigma, model, tile, block, kept, scratch);
+                   with_flow_activation(model, tile, block, [&](const auto& sigma) {
+                       activate_and_add(sigma, model, tile, block, kept, scratch);
+                   });
                });
 }
 
-inline void reactivate_gated(const Model<double>& model, const Tile<double>& tile, Index block,
-                             const Activity<double> kept) {
+inline void reactivate_for_flow(const Model<double>& model, const Tile<double>& tile, Index block,
+                                const Activity<double> kept) {
     preactivate(model, tile, block, kept.values);
-    const Gated sigma(*model.activation.gates, tile, block);
-    for (Index at = 0; at < tile.count * block_size<double>; at += block_size<double>)
-        activate(sigma, load_row(kept.values + at), kept, at);
+    with_flow_activation(model, tile, block, [&](const auto& sigma) {
+        for (Index at = 0; at < tile.count * block_size<double>; at += block_size<double>)
+            activate(sigma, load_row(kept.values + at), kept, at);
+    });
 }
 
 // The plain pull-back, told to read the slopes that were kept, as it does for any piecewise function.
-inline void pull_back_gated(const Model<double>& model, const Tile<double>& tile, Index block,
+inline void pull_back_for_flow(const Model<double>& model, const Tile<double>& tile, Index block,
                             const Activity<double> kept, const double* u, bool inner,
                             bool accumulate, double* delta, double* velocity) {
     Model<double> piecewise = model;
@@ -72,11 +98,11 @@ inline void pull_back_gated(const Model<double>& model, const Tile<double>& tile
     pull_back(piecewise, tile, block, kept, u, inner, accumulate, delta, velocity);
 }
 
-template <class T> constexpr Stages<T> gated_stages() {
+template <class T> constexpr Stages<T> flow_stages() {
     if constexpr (is_single<T>) {
         return {};
     } else {
-        return {predict_gated, reactivate_gated, pull_back_gated};
+        return {predict_for_flow, reactivate_for_flow, pull_back_for_flow};
     }
 }
 
