@@ -61,7 +61,7 @@ class ArrayField final : public Field<double>, private Linearisation<double> {
         solver_ = host_.attr("solver")(array_of(y), array_of(velocity), shift);
         return !solver_.is_none();
     }
-    void solve(Buffer<double>& vector) override {
+    void solve(Buffer<double>& vector, Buffer<double>&) override {
         const py::gil_scoped_acquire held;
         copy(solver_(array_of(vector)), vector);
     }

@@ -68,6 +68,7 @@ template <class T> class PathOver : public AnyPath {
         for_each_number(path_->before.progress,
                         [&](const char* name, const auto& number) { state[name] = number; });
         for_each_array([&](const char* name, const Buffer<T>& array) { state[name] = flat(array); });
+        state["lifted"] = Array<T>(path_->before.lifted.size(), path_->before.lifted.data());
         return state;
     }
 
@@ -78,6 +79,12 @@ template <class T> class PathOver : public AnyPath {
         });
         require(path_->has_method(progress.policy.current), "the saved state does not fit this run");
         path_->before.progress = progress;
+        if (py::len(state["lifted"]) > 0) {
+            const Index size = field_->linearisation() ? field_->linearisation()->lifted_size() : 0;
+            path_->before.lifted = Buffer<T>(size);
+            std::copy_n(saved_array<T>(state, "lifted", size).data(), size,
+                        path_->before.lifted.data());
+        }
         for_each_array([&](const char* name, Buffer<T>& array) {
             unflatten(saved_array<T>(state, name, flat_size()).data(), array);
         });

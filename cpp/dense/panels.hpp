@@ -46,24 +46,33 @@ class Panels {
         }
     }
 
-    // Makes this the transpose of the first `columns` columns of the other, which has as many rows
-    // as this has columns or fewer.
-    void assign_transpose(const Panels& other, Index columns, bool nested) {
-        for_each_panel({0, count}, double(columns * width), nested, [&](Index panel) {
+    // Copies a range of the other's panels, transposed, to the rows of the same numbers here.
+    void assign_transpose(const Panels& other, Range panels, bool nested) {
+        const auto work = double((panels.end - panels.begin) * width * width);
+        for_each_panel({0, count}, work, nested, [&](Index panel) {
             const Index used = std::min(width, other.rows - panel * width);
-            for (Index source = 0; source * width < columns; ++source)
+            for (Index source = panels.begin; source < panels.end; ++source)
                 kernels<double>().transpose(used, width, other.row(source, panel * width), width,
                                             row(panel, source * width), width);
         });
     }
 
-    // Adds A' B to a panel's squares from number `first` on, where A is the first `depth` rows of
-    // `left` and B is a panel.
-    void add_products(Index panel, Index first, const Panels& left, const double* right,
-                      Index depth) {
+    // Adds A' B to a panel's squares from number `first` on, where A is some rows of `left`, and B
+    // is the same rows and that panel of `right`.
+    void add_products(Index panel, Index first, const Panels& left, const Panels& right,
+                      Range used) {
         for (Index square = first; square < count; ++square)
-            flow_kernels().multiply(true, width, left.row(square, 0), width, depth, right, 1,
+            flow_kernels().multiply(true, width, left.row(square, used.begin), width,
+                                    used.end - used.begin, right.row(panel, used.begin), 1,
                                     row(panel, square * width));
+    }
+
+    // out = keep * out + (the vector, as a row) times this.
+    void multiply_row(const double* vector, double keep, double* out) {
+        for_each_panel({0, count}, double(2 * rows), false, [&](Index panel) {
+            flow_kernels().multiply(false, 1, vector, 0, rows, row(panel, 0), keep,
+                                    out + panel * width);
+        });
     }
 
     // Copies the squares below the diagonal to their places above it.

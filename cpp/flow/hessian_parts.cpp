@@ -37,16 +37,11 @@ void HessianParts::move_to(const Buffer<double>& state, const Buffer<double>& ve
     const Cloud<double>& cloud = field.cloud;
     if (theta_.size() == 0) {
         theta_ = Buffer<double>(width * cloud.shape.rows()), masses_ = Buffer<double>(width);
-        predictions_ = Buffer<double>(field.data.rows * outputs);
+        roots_ = Buffer<double>(round_up(field.data.rows, cloud.block) * outputs * outputs);
         maps_ = Buffer<double>(size() * coordinates);
     }
     state_ = &state, velocity_ = &velocity;
     unpack_rows(state.data(), width, cloud.shape.rows(), theta_.data());
-    if (kinked_ && field.motion.radius) { // the held kinks' normals and forces must be this state's
-        Buffer<double> unused(state.size());
-        field.evaluate(state, unused);
-    }
-    field.predict(state, predictions_);
     const double* weights = field.weights(state);
     total_weight_ = sum_of(width, [&](Index i) { return weights[i]; });
     parallel_for(width, double(variables * coordinates), [&](Range own) {
@@ -90,13 +85,12 @@ void HessianParts::find_map(Index particle, double* map) const {
     for (Index j = 0; j < held.size(); ++j) project_out(held.unit(j));
 }
 
-HessianParts::Worker::Worker(const HessianParts& parts, Index capacity)
+HessianParts::Worker::Worker(HessianParts& parts, Index capacity)
     : parts_(parts), reader_({parts.field.data}, parts.field.cloud.shape, capacity),
       loss_(parts.field.cloud, parts.field.data, capacity) {
     const Index lanes = round_up(capacity, parts.field.cloud.block);
     x_ = Buffer<double>(lanes * parts.inputs, 0);
     residuals_ = Buffer<double>(lanes * parts.outputs);
-    roots_ = Buffer<double>(lanes * parts.outputs * parts.outputs);
     mean_unit_ = Buffer<double>(lanes * parts.outputs);
 }
 
@@ -111,9 +105,10 @@ SamplePanels HessianParts::Worker::read(Range samples) {
     };
     for (Index k = 0; k < inputs; ++k)
         fill(&x_[k * block], inputs, [&](Index s) { return tile.x[s * tile.x_stride + k]; });
-    const double* f = &parts_.predictions_[samples.begin * outputs];
+    const double* f = &parts_.field.last_predictions(*parts_.state_)[samples.begin * outputs];
+    double* roots = &parts_.roots_[samples.begin * outputs * outputs];
     const bool masses_move = parts_.field.birth_death > 0;
-    loss_.find_residuals(tile, parts_.predictions_.data());
+    loss_.find_residuals(tile, parts_.field.residuals_source());
     for (Index column = 0; column < outputs; ++column) {
         fill(&residuals_[column * block], outputs,
              [&](Index s) { return loss_.residual(s, column); });
@@ -122,14 +117,14 @@ SamplePanels HessianParts::Worker::read(Range samples) {
                  [&](Index s) { return f[s * outputs + column] / parts_.total_weight_; });
         loss_.find_curvatures(tile, column);
         for (Index c = 0; c < outputs; ++c)
-            fill(&roots_[(column * outputs + c) * block], outputs * outputs,
+            fill(&roots[(column * outputs + c) * block], outputs * outputs,
                  [&](Index s) { return c < column ? 0 : loss_.curvature(s, c); });
     }
     // Cholesky's factor for each sample. Softmax's curvature is singular, so a pivot may be 0.
     for (Index panel = 0; panel < panels; ++panel)
         for (Index lane = 0; lane < block; ++lane) {
             const auto root = [&](Index column, Index c) -> double& {
-                return roots_[((panel * outputs + column) * outputs + c) * block + lane];
+                return roots[((panel * outputs + column) * outputs + c) * block + lane];
             };
             for (Index j = 0; j < outputs; ++j) {
                 const double gain = root(j, j) > 0 ? 1 / std::sqrt(root(j, j)) : 0;
@@ -139,12 +134,12 @@ SamplePanels HessianParts::Worker::read(Range samples) {
                         root(later, c) -= root(j, c) * root(j, later);
             }
         }
-    return {panels,           outputs,       inputs, x_.data(), residuals_.data(), roots_.data(),
+    return {panels,           outputs,       inputs, x_.data(), residuals_.data(), roots,
             masses_move ? mean_unit_.data() : nullptr};
 }
 
-Index HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gradients,
-                                          double* sums) {
+Range HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gradients,
+                                          Index first_panel, double* sums) {
     const HessianParts& parts = parts_;
     const SamplePanels panels = read(samples);
     const Index block = gradients.width, outputs = parts.outputs, inputs = parts.inputs;
@@ -169,11 +164,11 @@ Index HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gr
                  parts.kinked_ ? slopes : nullptr, parts.inner, parts.coordinates, parts.variables,
                  &parts.maps_[i * parts.variables * parts.coordinates]},
                 scratch,
-                {gradients.row(0, i * parts.variables), gradients.rows * block, pull, mixed,
+                {gradients.row(first_panel, i * parts.variables), gradients.rows * block, pull, mixed,
                  parts.inner ? mixed + outputs * inputs : nullptr});
         }
     });
-    return panels.count * outputs * block;
+    return {first_panel, first_panel + panels.count * outputs};
 }
 
 void HessianParts::block(Index particle, const double* sums, double shift, double* out) const {
@@ -234,6 +229,46 @@ void HessianParts::to_variables(const Buffer<double>& vector, double* to) const 
         for (Index i = own.begin; i < own.end; ++i)
             for (Index v = 0; v < variables; ++v)
                 to[i * variables + v] = vector[place(i, coordinate_of_[v])] / root_rates_[v];
+    });
+}
+
+// Calls body(the panel's roots, its place among the observations, its samples).
+template <class Body> void HessianParts::for_each_sample_panel(Body body) const {
+    const Index block = field.cloud.block, rows = field.data.rows;
+    parallel_for(ceil_divide(rows, block), double(block * outputs * outputs), [&](Range own) {
+        for (Index first = own.begin * block; first < own.end * block; first += block)
+            body(&roots_[first * outputs * outputs], first * outputs,
+                 std::min(block, rows - first));
+    });
+}
+
+void HessianParts::to_observations(const Buffer<double>& change, double* observations) const {
+    const Index block = field.cloud.block, width_of_row = outputs;
+    const double gain = 1 / field.cloud.alpha;
+    for_each_sample_panel([&](const double* roots, Index first, Index used) {
+        for (Index j = 0; j < outputs; ++j) {
+            double* __restrict to = observations + first + j * block;
+            std::fill_n(to, block, 0.0);
+            for (Index c = j; c < outputs; ++c) {
+                const double *root = roots + (j * outputs + c) * block, *from = &change[first + c];
+                for (Index s = 0; s < used; ++s) to[s] += gain * root[s] * from[s * width_of_row];
+            }
+        }
+    });
+}
+
+void HessianParts::from_observations(const double* observations, Buffer<double>& change) const {
+    const Index block = field.cloud.block;
+    const double alpha = field.cloud.alpha;
+    for_each_sample_panel([&](const double* roots, Index first, Index used) {
+        double* to = &change[first];
+        for (Index j = outputs - 1; j >= 0; --j)
+            for (Index s = 0; s < used; ++s) {
+                const double* root = roots + j * outputs * block + s;
+                double rest = alpha * observations[first + j * block + s];
+                for (Index c = j + 1; c < outputs; ++c) rest -= root[c * block] * to[s * outputs + c];
+                if (root[j * block] > 0) to[s * outputs + j] = rest / root[j * block];
+            }
     });
 }
 

@@ -71,7 +71,18 @@ template <class T> void NetworkField<T>::predict(const Buffer<T>& state, Buffer<
 }
 
 template <class T>
+void NetworkField<T>::evaluate_given(const Buffer<T>& state, const Buffer<T>& predictions,
+                                     Buffer<T>& velocity) {
+    given_ = predictions.data();
+    this->evaluate(state, velocity);
+}
+
+template <class T>
 void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& velocity) {
+    const T* given = std::exchange(given_, nullptr);
+    source_ = given ? given : predictions_.data();
+    auto wanted = request(state, predictions_);
+    wanted.given = given;
     const Model<T> model = cloud.model(state.data());
     const auto drift = kernels<T>().drift;
     const Index width = cloud.block;
@@ -79,7 +90,7 @@ void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& veloci
     // multiply. Projecting a second time removes that.
     const Motion<T> projection{{}, {}, motion.radius};
     T* mass_rates = velocity.data() + cloud.theta.size();
-    pull_.run(request(state, predictions_), [&](Index block, T* __restrict packed) {
+    pull_.run(wanted, [&](Index block, T* __restrict packed) {
         // A mass grows at the rate -gamma (Psi - mean Psi), with Psi = -alpha a . v_a.
         for (Index lane = 0; birth_death > 0 && lane < width; ++lane) {
             double product = 0;

@@ -30,6 +30,11 @@ template <class T> class NetworkField : public Field<T> {
 
     void use(std::unique_ptr<Linearisation<T>> systems) { linearisation_ = std::move(systems); }
 
+    // The velocity with the residuals of these predictions, in place of the state's own.
+    void evaluate_given(const Buffer<T>& state, const Buffer<T>& predictions, Buffer<T>& velocity);
+    // The predictions from which the last evaluation took its residuals.
+    const T* residuals_source() const { return source_; }
+
     Buffer<T> start() const;
     // alpha * mass, [block][lane]; valid until the next call.
     const T* weights(const Buffer<T>& state);
@@ -73,6 +78,7 @@ template <class T> class NetworkField : public Field<T> {
     template <class Entry> double over_particles(Entry entry) const;
 
     const bool whole_particles_;
+    const T *given_ = nullptr, *source_ = nullptr;
     Sweep<T> pull_, predict_;
     Buffer<T> weights_;
     std::unique_ptr<Linearisation<T>> linearisation_;

@@ -24,16 +24,35 @@ class NetworkSystems : public Linearisation<double> {
           parameters_(round_up(parts_.size(), block_)),
           observations_(round_up(field.data.rows, block_) * parts_.outputs) {}
 
+    Index lifted_size() const override { return parts_.field.data.rows * parts_.outputs; }
+
+    void evaluate_lifted(const Buffer<double>& y, const Buffer<double>& predictions,
+                         Buffer<double>& velocity, Buffer<double>& mismatch) final {
+        parts_.field.evaluate_given(y, predictions, velocity);
+        for_each_entry(mismatch, [to = mismatch.data(), own = parts_.field.last_predictions(y).data(),
+                                  given = predictions.data()](Index i) { to[i] = own[i] - given[i]; });
+    }
+
     bool factor(const Buffer<double>& y, const Buffer<double>& velocity, double shift) final {
-        if (variables_.size() == 0) allocate(), variables_ = Buffer<double>(parameters_, 0);
+        if (variables_.size() == 0) {
+            allocate();
+            variables_ = Buffer<double>(parameters_), observed_ = Buffer<double>(observations_, 0);
+            pulled_ = Buffer<double>(parameters_);
+        }
+        if (lifted_size() == 0) {
+            Buffer<double> unused(y.size());
+            parts_.field.evaluate(y, unused);
+        }
         parts_.move_to(y, velocity);
         return factor_matrix(shift_ = shift);
     }
 
-    void solve(Buffer<double>& vector) final {
+    void solve(Buffer<double>& vector, Buffer<double>& mismatch) final {
         std::fill_n(variables_.data() + parts_.size(), parameters_ - parts_.size(), 0.0);
         parts_.to_variables(vector, variables_.data());
-        solve_matrix(variables_.data());
+        if (lifted_size() > 0) parts_.to_observations(mismatch, observed_.data());
+        solve_matrix(variables_.data(), observed_.data());
+        if (lifted_size() > 0) parts_.from_observations(observed_.data(), mismatch);
         parts_.from_variables(variables_.data(), shift_, vector);
     }
 
@@ -43,86 +62,101 @@ class NetworkSystems : public Linearisation<double> {
   protected:
     virtual void allocate() = 0;
     virtual bool factor_matrix(double shift) = 0;
-    virtual void solve_matrix(double* variables) = 0;
+    // Replaces r and s by the x and y for which (shift I + B) x + G' y = r and y - G M x = s.
+    virtual void solve_matrix(double* r, double* s) = 0;
 
     double block_entries() const { return double(parts_.size() * parts_.coordinates); }
     double common_work() const {
-        return call_work + parts_.differentiation_work() + parts_.field.evaluation_work / 2 +
+        return call_work + parts_.differentiation_work() + parts_.field.evaluation_work +
                pass_work(4 * block_entries() * double(parts_.variables) +
                          30 * double(observations_ * parts_.outputs));
     }
 
     HessianParts parts_;
     const Index block_, parameters_, observations_; // both in whole panels
+    Panels transposed_, gradients_;                 // G' and G
+    Buffer<double> pulled_;                         // G' y
 
   private:
-    Buffer<double> variables_;
+    Buffer<double> variables_, observed_;
     double shift_ = 0;
 };
 
-// Forms the whole matrix, a run of samples at a time.
+// Forms the whole matrix, a run of samples at a time. The predictions can be lifted only if there is
+// room to keep G.
 class InParameterSpace final : public NetworkSystems {
   public:
-    using NetworkSystems::NetworkSystems;
+    InParameterSpace(NetworkField<double>& field, const KinkedField* kinked, double most_bytes)
+        : NetworkSystems(field, kinked), keeps_gradients_(bytes_with(observations_) <= most_bytes) {}
+
+    Index lifted_size() const override { return keeps_gradients_ ? NetworkSystems::lifted_size() : 0; }
 
     double factor_work() const override {
         const auto p = double(parameters_), n = double(observations_);
         return common_work() + product_work(p * (p + 16) * (n / 2 + p / 3)) + pass_work(p * (n + 6 * p));
     }
     double solve_work() const override {
-        return pass_work(double(parameters_ * (parameters_ + 100)));
+        return pass_work(double(parameters_ * (parameters_ + observations_ + 100)));
     }
     double bytes() const override {
-        return 8 * (double(parameters_) * double(parameters_ + 2 * run_ * parts_.outputs) +
-                    3 * block_entries());
+        return bytes_with(keeps_gradients_ ? observations_ : run_ * parts_.outputs);
     }
 
   private:
     // Samples whose sum of products is kept apart from the others'.
     struct Chunk {
         HessianParts::Worker worker;
-        Panels transposed, gradients, products;
+        Panels products;
         Buffer<double> sums;
     };
+
+    double bytes_with(Index rows) const {
+        return 8 * (double(parameters_) * double(parameters_ + 2 * rows) + 3 * block_entries());
+    }
+    Index runs() const { return ceil_divide(parts_.field.data.rows, run_); }
 
     // A small matrix has too few panels to share out, so there threads take chunks of samples.
     void allocate() override {
         constexpr Index most_entries = 1 << 18, least_runs = 4;
-        const Index runs = ceil_divide(parts_.field.data.rows, run_), rows = run_ * parts_.outputs;
         const Index count =
-            pieces_for(std::min(runs / least_runs, most_entries / (parameters_ * parameters_)));
+            pieces_for(std::min(runs() / least_runs, most_entries / (parameters_ * parameters_)));
         for (Index chunk = 0; chunk < count; ++chunk)
-            chunks_.push_back({HessianParts::Worker(parts_, run_), Panels(parts_.size(), rows),
-                               Panels(rows, parameters_), Panels(parameters_, parameters_),
+            chunks_.push_back({HessianParts::Worker(parts_, run_), Panels(parameters_, parameters_),
                                Buffer<double>(parts_.sum_count())});
+        const Index rows = keeps_gradients_ ? observations_ : count * run_ * parts_.outputs;
+        transposed_ = Panels(parts_.size(), rows), gradients_ = Panels(rows, parameters_);
     }
 
-    void add_up(Chunk& chunk, Range samples, bool nested) {
+    void add_up(Index number, bool nested) {
+        Chunk& chunk = chunks_[number];
         chunk.products.clear();
         std::fill_n(chunk.sums.data(), chunk.sums.size(), 0.0);
-        for (Index first = samples.begin; first < samples.end; first += run_) {
+        const Range own = piece_of(runs(), Index(chunks_.size()), number);
+        for (Index run = own.begin; run < own.end; ++run) {
             if (!nested) poll_interrupt();
-            const Index depth =
-                chunk.worker.differentiate({first, std::min(first + run_, samples.end)}, nested,
-                                           chunk.transposed, chunk.sums.data());
-            chunk.gradients.assign_transpose(chunk.transposed, depth, nested);
+            const Range samples{run * run_, std::min((run + 1) * run_, parts_.field.data.rows)};
+            const Index first = (keeps_gradients_ ? run : number) * run_ / block_ * parts_.outputs;
+            const Range written =
+                chunk.worker.differentiate(samples, nested, transposed_, first, chunk.sums.data());
+            gradients_.assign_transpose(transposed_, written, nested);
+            const Range rows{written.begin * block_, written.end * block_};
             chunk.products.for_each_panel(
-                {0, chunk.products.count}, double(depth * parameters_), nested, [&](Index panel) {
-                    chunk.products.add_products(panel, panel, chunk.gradients,
-                                                chunk.gradients.row(panel, 0), depth);
+                {0, chunk.products.count}, double((rows.end - rows.begin) * parameters_), nested,
+                [&](Index panel) {
+                    chunk.products.add_products(panel, panel, gradients_, gradients_, rows);
                 });
         }
     }
 
     bool factor_matrix(double shift) override {
-        const Index count = Index(chunks_.size()), samples = parts_.field.data.rows;
+        const Index count = Index(chunks_.size());
         Panels& matrix = chunks_[0].products;
         if (count == 1) {
-            add_up(chunks_[0], {0, samples}, false);
+            add_up(0, false);
         } else {
             parallel_for(count, factor_work() / double(count), [&](Range own) {
                 for (Index chunk = own.begin; chunk < own.end; ++chunk)
-                    add_up(chunks_[chunk], piece_of(samples, count, chunk), true);
+                    add_up(chunk, true);
             });
         }
         for (Index chunk = 1; chunk < count; ++chunk) {
@@ -154,19 +188,26 @@ class InParameterSpace final : public NetworkSystems {
         return factor_lu(matrix) == 0;
     }
 
-    void solve_matrix(double* variables) override {
-        solve_transposed(chunks_[0].products, variables);
+    void solve_matrix(double* x, double* y) override {
+        if (!keeps_gradients_) return solve_transposed(chunks_[0].products, x);
+        gradients_.multiply_row(y, 0, pulled_.data());
+        for (Index p = 0; p < parts_.size(); ++p) x[p] -= pulled_[p];
+        solve_transposed(chunks_[0].products, x);
+        for (Index i = 0, p = 0; i < parts_.width; ++i)
+            for (Index v = 0; v < parts_.variables; ++v, ++p) pulled_[p] = parts_.mass(i) * x[p];
+        transposed_.multiply_row(pulled_.data(), 1, y);
     }
 
     // The products of a run stay in the cache, and are long enough to hide their sums' loads.
     const Index run_ = std::min(round_up(std::max<Index>(256 / parts_.outputs, 1), block_),
                                 observations_ / parts_.outputs);
+    const bool keeps_gradients_;
     std::vector<Chunk> chunks_;
 };
 
 // By Woodbury's identity. With D = shift I + B, the solution is x = D^-1 (r - G' y), where
 //
-//     (I + G M D^-1 G') y = G M D^-1 r.
+//     (I + G M D^-1 G') y = s + G M D^-1 r.
 class InSampleSpace final : public NetworkSystems {
   public:
     using NetworkSystems::NetworkSystems;
@@ -195,15 +236,15 @@ class InSampleSpace final : public NetworkSystems {
         matrix_ = Panels(observations_, observations_);
         sums_ = Buffer<double>(parts_.sum_count());
         inverses_ = Buffer<double>(parts_.size() * parts_.variables);
-        pushed_ = Buffer<double>(observations_), pulled_ = Buffer<double>(parameters_);
     }
 
     // The whole matrix is positive definite when this one has as many negative eigenvalues as D.
     bool factor_matrix(double shift) override {
         const Index variables = parts_.variables, size = parts_.size();
         for_each_entry(sums_, [to = sums_.data()](Index i) { to[i] = 0; });
-        worker_->differentiate({0, parts_.field.data.rows}, false, transposed_, sums_.data());
-        gradients_.assign_transpose(transposed_, observations_, false);
+        const Range written =
+            worker_->differentiate({0, parts_.field.data.rows}, false, transposed_, 0, sums_.data());
+        gradients_.assign_transpose(transposed_, written, false);
         const double negative =
             parallel_sum(parts_.width, double(variables * variables * variables), [&](Range own) {
                 double count = 0;
@@ -226,24 +267,17 @@ class InSampleSpace final : public NetworkSystems {
                     const double mass = parts_.mass(i);
                     for (Index at = 0; at < variables * block_; ++at) rows[at] *= mass;
                 }
-                matrix_.add_products(panel, symmetric_ ? panel : 0, transposed_,
-                                     responses_.row(panel, 0), size);
+                matrix_.add_products(panel, symmetric_ ? panel : 0, transposed_, responses_, {0, size});
             });
         if (symmetric_) matrix_.mirror();
         for (Index i = 0; i < observations_; ++i) matrix_(i, i) += 1;
         return double(factor_lu(matrix_)) == negative;
     }
 
-    void solve_matrix(double* x) override {
-        const auto vector_times = [&](const double* vector, Panels& matrix, double* out) {
-            matrix.for_each_panel({0, matrix.count}, double(4 * matrix.rows), false, [&](Index p) {
-                flow_kernels().multiply(false, 1, vector, 0, matrix.rows, matrix.row(p, 0), 0,
-                                        out + p * block_);
-            });
-        };
-        vector_times(x, responses_, pushed_.data());
-        solve_transposed(matrix_, pushed_.data());
-        vector_times(pushed_.data(), gradients_, pulled_.data());
+    void solve_matrix(double* x, double* y) override {
+        responses_.multiply_row(x, 1, y);
+        solve_transposed(matrix_, y);
+        gradients_.multiply_row(y, 0, pulled_.data());
         const Index variables = parts_.variables;
         parallel_for(parts_.width, double(variables * variables), [&](Range own) {
             for (Index i = own.begin; i < own.end; ++i) {
@@ -262,15 +296,15 @@ class InSampleSpace final : public NetworkSystems {
     // A mass feels its particle's moves, but the particle's own force does not feel its mass.
     const bool symmetric_ = parts_.field.birth_death == 0;
     std::optional<HessianParts::Worker> worker_;
-    Panels transposed_, responses_, gradients_, matrix_; // G', (M D^-1)' G', G, and the system's
-    Buffer<double> sums_, inverses_, pushed_, pulled_;
+    Panels responses_, matrix_; // (M D^-1)' G', and the system's
+    Buffer<double> sums_, inverses_;
 };
 
 } // namespace
 
 std::unique_ptr<Linearisation<double>> network_systems(NetworkField<double>& field,
                                                        const KinkedField* kinked, double bytes) {
-    std::unique_ptr<NetworkSystems> best, both[] = {std::make_unique<InParameterSpace>(field, kinked),
+    std::unique_ptr<NetworkSystems> best, both[] = {std::make_unique<InParameterSpace>(field, kinked, bytes),
                                                     std::make_unique<InSampleSpace>(field, kinked)};
     for (auto& systems : both)
         if (systems->has_variables() && systems->bytes() <= bytes &&

@@ -9,16 +9,32 @@
 namespace rhoflow {
 
 // The linear systems of an implicit step, with J = dF/dy.
+//
+// A field may be of the form F(y) = V(y, g(y)), and stiff mostly through g. Its slow paths then run
+// along a curved valley. A stage that cuts across the curve meets large forces, which holds the
+// number of steps at the cube root of the time. So g can be lifted: it becomes an unknown p of its
+// own, with dy/dt = V(y, p) and 0 = g(y) - p. The matrix stays the same, and the large forces are
+// only ever met through it.
 template <class T> class Linearisation {
   public:
     virtual ~Linearisation() = default;
 
-    // Prepares to solve with shift I - J at y, where F(y) is `velocity`. Returns false if J has a
-    // mode that grows faster than `shift`, since an implicit step would damp that mode instead.
+    // The size of p, or 0 if nothing is lifted. g is then the field's predictions.
+    virtual Index lifted_size() const { return 0; }
+    // Writes V(y, p) and g(y) - p.
+    virtual void evaluate_lifted([[maybe_unused]] const Buffer<T>& y,
+                                 [[maybe_unused]] const Buffer<T>& p,
+                                 [[maybe_unused]] Buffer<T>& velocity,
+                                 [[maybe_unused]] Buffer<T>& mismatch) {}
+
+    // Prepares to solve with shift I - J at y, where the field is `velocity`. If anything is
+    // lifted, that was the last evaluation. Returns false if J has a mode that grows faster than
+    // `shift`, since an implicit step would damp that mode instead.
     virtual bool factor(const Buffer<T>& y, const Buffer<T>& velocity, double shift) = 0;
 
-    // Replaces the vector by (shift I - J)^-1 times it.
-    virtual void solve(Buffer<T>& vector) = 0;
+    // Replaces r and d by the x and q for which (shift I - dV/dy) x - (dV/dp) q = r, and
+    // q - (dg/dy) x = d. With nothing lifted, or d = 0, that is x = (shift I - J)^-1 r.
+    virtual void solve(Buffer<T>& r, Buffer<T>& d) = 0;
 
     // The cost of each of those, in vector operations.
     virtual double factor_work() const = 0;

@@ -11,6 +11,7 @@ template <class T> class Method {
     struct Start {
         const Buffer<T>&y, &velocity;
         double radius;
+        const Buffer<T>* lifted; // as the step before left it, or null
     };
 
     virtual ~Method() = default;
@@ -23,6 +24,8 @@ template <class T> class Method {
     virtual double longest_stable_step(double radius) const = 0;
     // Whether a step damps the stiff modes fully, however long it is.
     virtual bool ends_on_slow_manifold() const { return false; }
+    // After such a step, evaluates the field at its end without the stiff modes' noise, if it can.
+    virtual void evaluate_on_slow_manifold(PathStep<T>&) {}
     // The cost of a step, in vector operations.
     virtual double work(double length, double radius) const = 0;
 

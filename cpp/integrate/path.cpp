@@ -59,6 +59,7 @@ template <class T> void Path<T>::step() {
     if (has_step_) {
         before.progress = now_.progress;
         std::swap(before.y, now_.y), std::swap(before.remainder, now_.remainder);
+        std::swap(before.lifted, now_.lifted);
         if (has_radius_) std::swap(before.direction, now_.direction);
         std::swap(velocity_, step_.end_velocity);
         has_step_ = false;
@@ -100,6 +101,11 @@ template <class T> void Path<T>::step() {
         if (accepted) {
             const int used = trial ? trial->method : progress.policy.current;
             ++progress.steps[used];
+            if (methods_[used]->ends_on_slow_manifold() && step_.kept_share == 1) {
+                std::swap(now_.lifted, step_.lifted_end);
+            } else if (now_.lifted.size() > 0) {
+                now_.lifted = {};
+            }
             progress.policy.note_step(methods_[used]->work(step_.length, progress.radius) + overhead,
                                       taken() / (trial ? trial->length : length));
         }
@@ -114,7 +120,8 @@ template <class T> void Path<T>::step() {
 // Returns the step's error over its tolerance, or NaN if it could not be taken.
 template <class T> double Path<T>::take(Method<T>& method, double length) {
     Progress& progress = now_.progress;
-    const typename Method<T>::Start start{before.y, velocity_, progress.radius};
+    const typename Method<T>::Start start{before.y, velocity_, progress.radius,
+                                          before.lifted.size() > 0 ? &before.lifted : nullptr};
     const double tolerance =
         std::max(method.step_tolerance(settings_.accuracy), field_.precision / 16);
     step_.length = length, step_.kept_share = step_.corrected_from = 1;
@@ -166,6 +173,7 @@ template <class T> bool Path<T>::settle(Method<T>& method) {
     for (int retakes = 0;; ++retakes) {
         const bool may_cut = !method.ends_on_slow_manifold() || step_.length * radius < stiffest ||
                              retakes == most_retakes;
+        if (!may_cut) method.evaluate_on_slow_manifold(step_);
         if (field_.events()->settle(
                 before.y, step_,
                 {events_share * settings_.accuracy, radius, measure_.scales(), may_cut}))

@@ -47,6 +47,7 @@ template <class T> class Path {
         Progress progress;
         Buffer<T> y;
         Buffer<T> direction; // of the stiffest mode
+        Buffer<T> lifted;    // see Linearisation; empty unless the last step was a whole implicit one
         // What rounding has dropped from y, which the next step adds back. At large alpha the steps
         // are only a few units in float's last place. Double has room to spare, and has none.
         Buffer<T> remainder;

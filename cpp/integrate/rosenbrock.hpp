@@ -3,6 +3,7 @@
 //
 //     (I / (gamma h) - J) k_i = F(y + sum over j < i of a_ij k_j) + sum over j < i of c_ij k_j / h.
 //
+// Lifted unknowns have stages of their own, with the same a_ij and no terms in 1 / h.
 // The result is the last stage's argument plus k_8, and k_8 is the error estimate.
 #pragma once
 
@@ -27,41 +28,66 @@ template <class T> class Rosenbrock final : public Method<T> {
     }
 
     bool begin(const Start& start, PathStep<T>& step) override {
-        if (!systems_.factor(start.y, start.velocity, 1 / (gamma * step.length))) return false;
-        for (int i = 0; i < stages; ++i) {
-            if (k_[i].size() == 0) k_[i] = Buffer<T>(start.y.size()), terms_[i] = k_[i].data();
-            if (i == 0) {
-                k_[0].assign(start.velocity);
+        if (k_[0].size() == 0) allocate(start.y.size());
+        const bool lifts = systems_.lifted_size() > 0;
+        if (lifts && !start.lifted) field_.predict(start.y, first_lifted_);
+        const Buffer<T>& lifted = start.lifted ? *start.lifted : first_lifted_;
+        if (step.lifted_end.size() != lifted.size()) step.lifted_end = Buffer<T>(lifted.size());
+
+        if (lifts) systems_.evaluate_lifted(start.y, lifted, first_velocity_, q_[0]);
+        const Buffer<T>& velocity = lifts ? first_velocity_ : start.velocity;
+        if (!systems_.factor(start.y, velocity, 1 / (gamma * step.length))) return false;
+        k_[0].assign(velocity);
+        systems_.solve(k_[0], q_[0]);
+        for (int i = 1; i < stages; ++i) {
+            combine(start.y.data(), i, a[i - 1], 1, k_terms_, step.end);
+            field_.constrain(step.end);
+            if (lifts) {
+                combine(lifted.data(), i, a[i - 1], 1, q_terms_, step.lifted_end);
+                systems_.evaluate_lifted(step.end, step.lifted_end, step.end_velocity, q_[i]);
             } else {
-                combine(start.y.data(), i, a[i - 1], 1, terms_, step.end);
-                field_.constrain(step.end);
                 field_.evaluate(step.end, step.end_velocity);
-                combine(step.end_velocity.data(), i, c[i - 1], 1 / step.length, terms_, k_[i]);
             }
-            systems_.solve(k_[i]);
+            combine(step.end_velocity.data(), i, c[i - 1], 1 / step.length, k_terms_, k_[i]);
+            systems_.solve(k_[i], q_[i]);
         }
-        combine(terms_[stages - 1], stages - 1, a[stages - 2], 1, terms_, step.chord);
+        combine<T>(nullptr, stages, a[stages - 1], 1, k_terms_, step.chord);
+        combine(lifted.data(), stages, a[stages - 1], 1, q_terms_, step.lifted_end);
         return true;
     }
 
     void finish(const Start&, PathStep<T>& step) override {
         step.error.assign(k_[stages - 1]);
         for (int power = 0; power < 3; ++power)
-            combine<T>(nullptr, stages, bend_weights[power], 1, terms_, step.bends[power]);
+            combine<T>(nullptr, stages, bend_weights[power], 1, k_terms_, step.bends[power]);
     }
 
     void respond(double, Buffer<T>& change) override {
-        systems_.solve(change);
+        std::fill_n(q_[0].data(), q_[0].size(), T(0));
+        systems_.solve(change, q_[0]);
         for_each_entry(change, [v = change.data()](Index i) { v[i] /= T(gamma); });
     }
 
+    void evaluate_on_slow_manifold(PathStep<T>& step) override {
+        if (systems_.lifted_size() > 0)
+            systems_.evaluate_lifted(step.end, step.lifted_end, k_[0], q_[0]);
+    }
+
   private:
+    void allocate(Index size) {
+        for (int i = 0; i < stages; ++i) {
+            k_[i] = Buffer<T>(size), q_[i] = Buffer<T>(systems_.lifted_size());
+            k_terms_[i] = k_[i].data(), q_terms_[i] = q_[i].data();
+        }
+        first_velocity_ = Buffer<T>(size), first_lifted_ = Buffer<T>(systems_.lifted_size());
+    }
+
     static constexpr double tolerance_share = 0.5; // set by `make accuracy`
 
     static constexpr int stages = 8;
     static constexpr double gamma = 0.21193756319429014;
-    // For stages 2 to 8.
-    static constexpr double a[7][7] = {
+    // For stages 2 to 8. The last row of a holds the weights of the result.
+    static constexpr double a[8][8] = {
         {3.0},
         {2.849394379747939, 0.45842242204463923},
         {-6.954028509809101, 2.489845061869568, -10.358996098473584},
@@ -71,7 +97,9 @@ template <class T> class Rosenbrock final : public Method<T> {
         {-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
          0.030198172008377946, 1.0},
         {-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
-         0.030198172008377946, 1.0, 1.0}};
+         0.030198172008377946, 1.0, 1.0},
+        {-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
+         0.030198172008377946, 1.0, 1.0, 1.0}};
     static constexpr double c[7][7] = {
         {-14.155112264123755},
         {-17.97296035885952, -2.859693295451294},
@@ -93,8 +121,9 @@ template <class T> class Rosenbrock final : public Method<T> {
 
     Field<T>& field_;
     Linearisation<T>& systems_;
-    Buffer<T> k_[stages];
-    T* terms_[stages] = {};
+    Buffer<T> k_[stages], q_[stages]; // the stages of y, and of the lifted unknowns
+    T *k_terms_[stages] = {}, *q_terms_[stages] = {};
+    Buffer<T> first_velocity_, first_lifted_;
 };
 
 } // namespace rhoflow

@@ -29,6 +29,7 @@ template <class T> struct PathStep {
     Buffer<T> chord, bends[3];
     Buffer<T> error; // an estimate of the step's own
     Buffer<T> end, end_velocity;
+    Buffer<T> lifted_end; // of an implicit step; see Linearisation
 
     // Events may end the step at s = kept_share. Those between s = corrected_from and there move
     // its end off the polynomial by `correction`.

@@ -166,7 +166,7 @@ void KinkedField::constrain(Buffer<double>& state) {
     NetworkField::constrain(state);
 }
 
-void KinkedField::find_residuals() { loss_.find_residuals(samples, predictions_.data()); }
+void KinkedField::find_residuals() { loss_.find_residuals(samples, residuals_source()); }
 
 double KinkedField::pull(const double* a, Index kink) const {
     double along_a = 0;

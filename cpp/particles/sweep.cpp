@@ -123,12 +123,15 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
         T* u = job_.pull == Pull::none ? nullptr : worker.residuals.data();
         const bool leads = job_.predicts && team.rank() == 0;
         const auto scale = T(1 / (cloud_.alpha * double(job_.samples)));
-        kernels_.residual(loss, tile, outputs, f, scale, u, leads ? &scores_[chunk] : nullptr,
-                          request.with_loss);
         const Index changes = (jets - 1) * outputs * tile.stride; // where they begin, in f and u
         for (Index c = 0; leads && request.predictions && c < outputs; ++c)
             for (Index s = 0; s < tile.count; ++s)
                 request.predictions[(first + s) * outputs + c] = f[changes + c * tile.stride + s];
+        for (Index c = 0; request.given && c < outputs; ++c)
+            for (Index s = 0; s < tile.count; ++s)
+                f[c * tile.stride + s] = request.given[(first + s) * outputs + c];
+        kernels_.residual(loss, tile, outputs, f, scale, u, leads ? &scores_[chunk] : nullptr,
+                          request.with_loss);
         if (!u) continue;
         if (changes) tangent_.residual_change(loss, tile, outputs, f, scale, u);
         if (job_.change == Change::through_residual) u += changes;

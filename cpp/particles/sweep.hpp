@@ -22,6 +22,7 @@ template <class T> class Sweep {
         const T* weight = nullptr;    // in place of the cloud's
         const T* direction = nullptr; // packed, as theta is
         const Gates* gates = nullptr; // in place of the activation; in every run or in none
+        const T* given = nullptr;     // predictions to take the residuals from, in place of its own
         bool exact_slopes = false;    // even where the activation saturates; in double only
     };
 
