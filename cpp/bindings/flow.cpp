@@ -16,6 +16,7 @@ class ArrayPath final : public PathOver<double> {
     }
 
     void use(const py::object&) override {}
+    bool suits_one_thread() const override { return false; }
 
   private:
     Index flat_size() const override { return size_; }
@@ -37,6 +38,13 @@ template <class T> class NetworkPath : public PathOver<T> {
     void use(const py::object& activation) override {
         field_->activation = &activation.cast<const ActivationTable<T>&>();
         activation_ = activation;
+    }
+
+    bool suits_one_thread() const override {
+        // Measured on two threads, where sharing out a larger step gains more than this does.
+        constexpr double most_evaluation_work = 3e5, most_step_work = 1e7;
+        return !field_->cloud.ranks && field_->evaluation_work < most_evaluation_work &&
+               this->step_work() < most_step_work;
     }
 
     void begin(std::unique_ptr<NetworkField<T>> field, const PathSettings& settings) {
@@ -153,6 +161,31 @@ double implicit_cost(const Cloud<double>& cloud, const PythonData& data,
     return systems ? systems->factor_work() / field.evaluation_work : INFINITY;
 }
 
+// Small paths take a thread each. Others take turns, with all threads.
+void advance(const std::vector<AnyPath*>& paths, double time, double seconds,
+             double most_evaluations) {
+    const bool side_by_side = std::ranges::all_of(paths, [&](const AnyPath* path) {
+        return path->suits_one_thread() && !path->covers(time);
+    });
+    if (!side_by_side || paths.size() == 1 || thread_limit() == 1) {
+        for (AnyPath* path : paths) path->advance(time, seconds / double(paths.size()), most_evaluations);
+        return;
+    }
+    std::vector<std::exception_ptr> failures(paths.size());
+    run_team(std::min(int(paths.size()), thread_limit()), work_for_a_thread, [&](Team& team) {
+        const int limit = set_thread_limit(1);
+        const Range own = team.share(Index(paths.size()));
+        for (Index k = own.begin; k < own.end; ++k) try {
+                paths[k]->advance(time, seconds, most_evaluations);
+            } catch (...) {
+                failures[k] = std::current_exception();
+            }
+        set_thread_limit(limit);
+    });
+    for (const std::exception_ptr& failure : failures)
+        if (failure) std::rethrow_exception(failure);
+}
+
 template <class T> void bind_network_path(py::module_& module) {
     module.def(sized<T>("network_path").c_str(), network_path<T>, "cloud"_a, "data"_a, "network"_a, "settings"_a,
                "implicit_bytes"_a, py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
@@ -162,15 +195,13 @@ template <class T> void bind_network_path(py::module_& module) {
 
 void bind_flow(py::module_& module) {
     py::class_<PathSettings>(module, "PathSettings")
-        .def(py::init<double, double, double, std::array<bool, method_count>, bool>(), "accuracy"_a,
-             "depth"_a, "stability_share"_a, "methods"_a, "jumps"_a);
+        .def(py::init<double, double, double, double, std::array<bool, method_count>, bool>(), "accuracy"_a,
+             "events_share"_a, "depth"_a, "stability_share"_a, "methods"_a, "jumps"_a);
     py::class_<NetworkSettings>(module, "NetworkSettings")
         .def(py::init<MotionSettings, double, double, bool>(), "motion"_a, "birth_death"_a,
              "scale"_a, "whole_particles"_a);
     py::class_<AnyPath>(module, "Path")
         .def("use", &AnyPath::use, "activation"_a)
-        .def("advance", &AnyPath::advance, "time"_a, "seconds"_a, "most_evaluations"_a,
-             py::call_guard<py::gil_scoped_release>())
         .def("covers", &AnyPath::covers, "time"_a)
         .def("at", &AnyPath::at, "time"_a)
         .def("state", &AnyPath::state)
@@ -180,7 +211,8 @@ void bind_flow(py::module_& module) {
         .def_property_readonly(
             "broke_down", [](const AnyPath& path) { return path.status() == Status::broke_down; })
         .def_property_readonly("time", [](const AnyPath& path) { return path.progress().time; })
-        .def_property_readonly("step_start", &AnyPath::step_start)
+        .def_property_readonly("drift", [](const AnyPath& path) { return path.progress().drift; })
+        .def_property_readonly("growth", [](const AnyPath& path) { return path.progress().growth; })
         .def_property_readonly("steps", [](const AnyPath& path) { return path.progress().steps; })
         .def_property_readonly("rejections",
                                [](const AnyPath& path) { return path.progress().rejections; })
@@ -192,6 +224,8 @@ void bind_flow(py::module_& module) {
             return std::make_unique<ArrayPath>(field, settings);
         },
         "field"_a, "settings"_a);
+    module.def("advance_paths", advance, "paths"_a, "time"_a, "seconds"_a, "most_evaluations"_a,
+               py::call_guard<py::gil_scoped_release>());
     bind_network_path<float>(module);
     bind_network_path<double>(module);
     module.def("kinked_path", kinked_path, "cloud"_a, "data"_a, "network"_a, "settings"_a,

@@ -14,6 +14,8 @@ template <class Visit> void for_each_number(Progress& progress, Visit visit) {
     visit("evaluations", progress.evaluations), visit("steps", progress.steps);
     visit("radius", progress.radius), visit("radius_due", progress.radius_due);
     visit("noise_due", progress.noise_due), visit("quiet_steps", progress.quiet_steps);
+    visit("stalled_steps", progress.stalled_steps), visit("stalled_since", progress.stalled_since);
+    visit("drift", progress.drift), visit("growth", progress.growth);
     visit("proposal", progress.controller.proposal);
     visit("last_length", progress.controller.last_length);
     visit("last_excess", progress.controller.last_excess);
@@ -31,7 +33,8 @@ class AnyPath {
     virtual bool covers(double time) const = 0;
     virtual Status status() const = 0;
     virtual const Progress& progress() const = 0;
-    virtual double step_start() const = 0;
+    // Whether its steps are too small to share out, and need nothing from Python or other ranks.
+    virtual bool suits_one_thread() const = 0;
     // A null activation is for a field that has none.
     virtual void use(const py::object& activation) = 0;
 
@@ -55,7 +58,6 @@ template <class T> class PathOver : public AnyPath {
     bool covers(double time) const override { return path_->covers(time); }
     Status status() const override { return path_->status(); }
     const Progress& progress() const override { return path_->progress(); }
-    double step_start() const override { return path_->before.progress.time; }
 
     py::array at(double time) override {
         Buffer<T> y(path_->before.y.size());
@@ -97,6 +99,8 @@ template <class T> class PathOver : public AnyPath {
         require(std::ranges::count(settings.methods, true) > 0, "no method is left");
         field_ = &field, path_.emplace(field, start, settings);
     }
+
+    double step_work() const { return path_->step_work(); }
 
     virtual Index flat_size() const = 0;
     virtual Array<T> flat(const Buffer<T>& vector) const = 0;

@@ -245,6 +245,10 @@ template <class Body> void HessianParts::for_each_sample_panel(Body body) const 
 void HessianParts::to_observations(const Buffer<double>& change, double* observations) const {
     const Index block = field.cloud.block, width_of_row = outputs;
     const double gain = 1 / field.cloud.alpha;
+    if (outputs == 1) // the same, as one loop that the compiler can vectorise
+        return for_each_entry(change, [=, root = roots_.data(), from = change.data()](Index s) {
+            observations[s] = gain * root[s] * from[s];
+        });
     for_each_sample_panel([&](const double* roots, Index first, Index used) {
         for (Index j = 0; j < outputs; ++j) {
             double* __restrict to = observations + first + j * block;
@@ -260,6 +264,10 @@ void HessianParts::to_observations(const Buffer<double>& change, double* observa
 void HessianParts::from_observations(const double* observations, Buffer<double>& change) const {
     const Index block = field.cloud.block;
     const double alpha = field.cloud.alpha;
+    if (outputs == 1 && field.data.loss == Loss::square) // every root is the same
+        return for_each_entry(change, [=, gain = alpha / roots_[0], to = change.data()](Index s) {
+            to[s] = gain * observations[s];
+        });
     for_each_sample_panel([&](const double* roots, Index first, Index used) {
         double* to = &change[first];
         for (Index j = outputs - 1; j >= 0; --j)

@@ -62,8 +62,7 @@ Sweep<T>::Request NetworkField<T>::request(const Buffer<T>& state, Buffer<T>& pr
             .activation = *activation,
             .predictions = predictions.data(),
             .weight = weights(state),
-            .gates = gates_,
-            .exact_slopes = std::is_same_v<T, double>};
+            .gates = gates_};
 }
 
 template <class T> void NetworkField<T>::predict(const Buffer<T>& state, Buffer<T>& predictions) {
@@ -83,6 +82,7 @@ void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& veloci
     source_ = given ? given : predictions_.data();
     auto wanted = request(state, predictions_);
     wanted.given = given;
+    wanted.exact_slopes = given != nullptr; // only implicit steps are long enough to feel them
     const Model<T> model = cloud.model(state.data());
     const auto drift = kernels<T>().drift;
     const Index width = cloud.block;

@@ -89,17 +89,17 @@ double ErrorMeasure<T>::measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>
     const double really_in_state = rounding ? state_error(rounding_margin) : in_state;
 
     const Buffer<T>& predictions = field_.last_predictions(to);
-    const double effect = effect_on_predictions(to, predictions, error);
+    const double in_predictions = effect(to, predictions, error);
     const double forgiven =
-        rounding ? rounding_margin * effect_on_predictions(to, predictions, *rounding) : 0;
-    const double total = std::hypot(really_in_state, std::max(effect - forgiven, 0.0));
-    rounding_mattered_ = total < 0.9 * std::hypot(in_state, effect);
+        rounding ? rounding_margin * effect(to, predictions, *rounding) : 0;
+    const double total = std::hypot(really_in_state, std::max(in_predictions - forgiven, 0.0));
+    rounding_mattered_ = total < 0.9 * std::hypot(in_state, in_predictions);
     return total;
 }
 
 // By a finite difference that is well above rounding.
 template <class T>
-double ErrorMeasure<T>::effect_on_predictions(const Buffer<T>& y, const Buffer<T>& predictions,
+double ErrorMeasure<T>::effect(const Buffer<T>& y, const Buffer<T>& predictions,
                                               Buffer<T>& error) {
     field_.part_squares(error, squares_);
     const double relative = std::sqrt(

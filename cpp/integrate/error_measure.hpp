@@ -21,6 +21,10 @@ template <class T> class ErrorMeasure {
     // The relative size of an error in `to`, which is overwritten. `rounding`, unless it is null,
     // is an error that rounding alone makes; a few times that is forgiven, since no step avoids it.
     double measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>* rounding);
+    // Its first term alone: what a change in `to`, which is overwritten, does to the predictions.
+    double effect_on_predictions(const Buffer<T>& to, Buffer<T>& change) {
+        return effect(to, field_.last_predictions(to), change);
+    }
     bool rounding_mattered() const { return rounding_mattered_; }
 
     // Whether each part's velocity is within rounding, of which `noise` has some samples. Parts
@@ -33,8 +37,7 @@ template <class T> class ErrorMeasure {
     double length(const Buffer<T>& vector);
 
   private:
-    double effect_on_predictions(const Buffer<T>& y, const Buffer<T>& predictions,
-                                 Buffer<T>& error);
+    double effect(const Buffer<T>& y, const Buffer<T>& predictions, Buffer<T>& change);
     template <class Entry> double over_parts(Entry entry) const;
     template <class Entry> double over_logarithms(Entry entry) const;
 

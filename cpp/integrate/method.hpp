@@ -52,9 +52,11 @@ void combine(const T* base, int count, const double* weights, double gain, T* co
             const Index size = std::min(run, out.size() - first);
             T sums[run];
             std::fill_n(sums, size, T(0));
-            for (int j = 0; j < count; ++j) {
-                const T weight = T(gain * weights[j]), *term = terms[j] + first;
-                for (Index i = 0; i < size; ++i) sums[i] += weight * term[i];
+            for (int j = 0; j < count; j += 2) {
+                const int next = std::min(j + 1, count - 1);
+                const T one = T(gain * weights[j]), other = next > j ? T(gain * weights[next]) : 0;
+                const T *left = terms[j] + first, *right = terms[next] + first;
+                for (Index i = 0; i < size; ++i) sums[i] += one * left[i] + other * right[i];
             }
             if (base)
                 for (Index i = 0; i < size; ++i) sums[i] += base[first + i];

@@ -9,18 +9,17 @@ namespace rhoflow {
 
 namespace {
 
-constexpr double radius_margin = 1.2; // power iteration comes from below
+constexpr double radius_margin = 1.25; // power iteration comes from below
 constexpr Index evaluations_per_radius = 60;
 constexpr double unstable_excess = 30; // a step this far off may have been unstable
 constexpr double resting_excess = 1e-4; // and one this easy may have been at rest
 constexpr Index steps_per_noise = 12;  // unless rounding matters, when every step measures it
+constexpr Index steps_always_measured = 16, steps_per_measurement = 3; // over jumps
 
 // Measuring a step's error takes about this many evaluations, and its events this many more.
 constexpr double error_overhead = 0.75, events_overhead = 3;
-// After events cut a step, the next is no longer than this many times what was kept, or than half.
-constexpr double most_overshoot = 2;
-// Events get this share of the accuracy: an error there can put a unit on the wrong side of a kink.
-constexpr double events_share = 0.05;
+// After events cut a step, the next is no longer than this many times what was kept, or than 0.6 of it.
+constexpr double most_overshoot = 1.25;
 // A step is taken again, and not cut, if its stiffness is above the first of these, and times the
 // accuracy above the second; see `settle`.
 constexpr double least_retaken_stiffness = 10, tolerable_force = 1e-4;
@@ -30,6 +29,22 @@ constexpr int most_retakes = 8;
 // of the time, or else over so many steps that an unstable mode would have grown out of rounding.
 constexpr double resting_step_share = 0.25;
 constexpr Index least_quiet_steps = 2, most_quiet_steps = 40;
+
+// A flow is slow once it has run for this many of its shortest times. Its drift is then measured on
+// each step that is at least this share of the time.
+constexpr double slow_time = 1e9, telling_step_share = 1e-3;
+// Below this speed, relative to the state's size, squares underflow.
+constexpr double least_speed = 1e-140;
+
+// Rounding can also hold a slow flow up before its velocity is within it. A flow has stalled if it
+// is older than `age` of its shortest times, moves by less than `speed` of its size in one of those,
+// and its time has not grown by the factor `headway` in this many steps.
+struct Stall {
+    double age, speed, headway;
+    Index steps;
+};
+constexpr Stall chattering{slow_time, 1e-10, 1.001, 2000}; // rounding sets off events without end
+constexpr Stall exhausted{1e20, INFINITY, 2, 200};         // it spoils the implicit steps
 
 // A state that has grown by this factor, with steps too short to move the time, is blowing up.
 constexpr double explosive_growth = 1e9;
@@ -75,10 +90,13 @@ template <class T> void Path<T>::step() {
     const double overhead =
         (error_overhead + (events ? events_overhead : 0)) * field_.evaluation_work;
     for (bool accepted = false; !accepted;) {
+        // This comes first, while the start is still the state last evaluated.
+        const double first_rate = progress.controller.proposal == 0 ? relative_speed() : 0;
         if (!has_radius_ && progress.evaluations >= progress.radius_due) estimate_radius();
         if (!has_noise_ && progress.all_steps() >= progress.noise_due) measure_rounding();
         const Method<T>& method = *methods_[progress.policy.current];
-        if (progress.controller.proposal == 0) progress.controller.proposal = first_length(method);
+        if (progress.controller.proposal == 0)
+            progress.controller.proposal = first_length(method, first_rate);
         const double length =
             std::min({progress.controller.proposal, method.longest_stable_step(progress.radius),
                       double(std::numeric_limits<T>::max()) / 8});
@@ -111,23 +129,30 @@ template <class T> void Path<T>::step() {
         }
     }
     progress.time += taken();
+    measure_drift();
     progress.evaluations = field_.evaluations + evaluations_offset_;
     std::swap(now_.y, step_.end);
     status_ = judge();
     has_step_ = true;
 }
 
+// Fills in a step, unless none of this length can be taken.
+template <class T> bool Path<T>::move(Method<T>& method, double length) {
+    const typename Method<T>::Start start{before.y, velocity_, now_.progress.radius,
+                                          before.lifted.size() > 0 ? &before.lifted : nullptr};
+    step_.length = length, step_.kept_share = step_.corrected_from = 1;
+    if (!method.begin(start, step_)) return false;
+    arrive();
+    method.finish(start, step_);
+    return true;
+}
+
 // Returns the step's error over its tolerance, or NaN if it could not be taken.
 template <class T> double Path<T>::take(Method<T>& method, double length) {
     Progress& progress = now_.progress;
-    const typename Method<T>::Start start{before.y, velocity_, progress.radius,
-                                          before.lifted.size() > 0 ? &before.lifted : nullptr};
     const double tolerance =
         std::max(method.step_tolerance(settings_.accuracy), field_.precision / 16);
-    step_.length = length, step_.kept_share = step_.corrected_from = 1;
-    if (!method.begin(start, step_)) return NAN;
-    arrive();
-    method.finish(start, step_);
+    if (!move(method, length)) return NAN;
     if (has_noise_) rounding_.assign(noise_), method.respond(length, rounding_);
     measure_.set_scales(before.y, step_.end, tolerance);
     const double excess =
@@ -143,6 +168,10 @@ template <class T> bool Path<T>::attempt(int which, double length, StepControlle
     const auto& rules =
         settings_.jumps ? StepController::over_jumps : StepController::for_smooth_fields;
     const bool rejected_before = controller.rejected;
+    // Over jumps the steps are short and change slowly, and measuring one costs as much as taking it.
+    if (settings_.jumps && !rejected_before && progress.all_steps() > steps_always_measured &&
+        progress.all_steps() % steps_per_measurement != 0)
+        return move(method, length);
     const double excess = take(method, length);
     if (!controller.accepts(rules, length, excess, method.error_power())) {
         ++progress.rejections;
@@ -160,7 +189,7 @@ template <class T> bool Path<T>::attempt(int which, double length, StepControlle
     const double share = taken() / length;
     if (share < 1)
         controller.proposal =
-            std::min(controller.proposal, length * std::max(most_overshoot * share, 0.5));
+            std::min(controller.proposal, length * std::max(most_overshoot * share, 0.6));
     return true;
 }
 
@@ -176,7 +205,7 @@ template <class T> bool Path<T>::settle(Method<T>& method) {
         if (!may_cut) method.evaluate_on_slow_manifold(step_);
         if (field_.events()->settle(
                 before.y, step_,
-                {events_share * settings_.accuracy, radius, measure_.scales(), may_cut}))
+                {settings_.events_share * settings_.accuracy, radius, measure_.scales(), may_cut}))
             return true;
         if (!(take(method, taken()) <= 1)) return false;
     }
@@ -226,13 +255,16 @@ template <class T> void Path<T>::measure_rounding() {
     has_noise_ = true;
 }
 
+template <class T> double Path<T>::relative_speed() {
+    step_.error.assign(velocity_);
+    measure_.set_scales(before.y, before.y, settings_.accuracy);
+    return measure_.measure(before.y, step_.error, nullptr);
+}
+
 // The time in which the state would change by its own size, times the share that one step can take.
-template <class T> double Path<T>::first_length(const Method<T>& method) {
+template <class T> double Path<T>::first_length(const Method<T>& method, double speed) const {
     const double tolerance = method.step_tolerance(settings_.accuracy);
-    field_.evaluate(before.y, step_.error);
-    measure_.set_scales(before.y, before.y, tolerance);
-    const double rate =
-        std::max(measure_.measure(before.y, step_.error, nullptr), now_.progress.radius);
+    const double rate = std::max(speed, now_.progress.radius);
     return std::pow(tolerance, 1.0 / method.error_power()) / (rate == 0 ? 1 : rate);
 }
 
@@ -245,17 +277,51 @@ template <class T> bool Path<T>::has_vanished(double length) {
                field_.precision * measure_.parts_length(before.y);
 }
 
+template <class T> double Path<T>::step_work() const {
+    const Progress& known = progress();
+    return methods_[known.policy.current]->work(known.controller.proposal, known.radius);
+}
+
+template <class T> void Path<T>::measure_drift() {
+    Progress& progress = now_.progress;
+    const bool slow = progress.quiet_steps > 0 || progress.time * progress.radius > slow_time;
+    if (!slow || taken() < telling_step_share * progress.time || before.progress.time == 0) return;
+    const double folds = std::log(progress.time / before.progress.time);
+    for_each_entry(before.y, [change = step_.error.data(), to = step_.end.data(),
+                              from = before.y.data()](Index i) { change[i] = to[i] - from[i]; });
+    progress.drift = measure_.effect_on_predictions(step_.end, step_.error) / folds;
+    const double size = measure_.parts_length(before.y);
+    progress.growth = size > 0 ? (measure_.parts_length(step_.end) / size - 1) / folds : 0;
+}
+
 template <class T> Status Path<T>::judge() {
-    const Progress& progress = now_.progress;
+    Progress& progress = now_.progress;
     const double size = measure_.parts_length(now_.y);
     const bool stands_still = taken() < std::numeric_limits<double>::epsilon() * progress.time;
-    if (size > blow_up_limit<T> ||
+    if (!(size <= blow_up_limit<T>) ||
         (stands_still && size > explosive_growth * std::max(start_length_, 1.0)))
         return Status::broke_down;
     const bool long_step = taken() >= resting_step_share * progress.time;
     if (progress.quiet_steps >= (long_step ? least_quiet_steps : most_quiet_steps))
         return Status::at_rest;
-    return Status::moving;
+
+    if (settings_.jumps) return Status::moving; // its chatter never ends
+    const double speed = measure_.length(step_.end_velocity);
+    return speed <= least_speed * size || has_stalled(speed / size) ? Status::at_rest
+                                                                    : Status::moving;
+}
+
+template <class T> bool Path<T>::has_stalled(double relative_speed) {
+    Progress& progress = now_.progress;
+    const double age = progress.time * progress.radius;
+    const Stall& stall = age > exhausted.age ? exhausted : chattering;
+    if (age > stall.age && relative_speed < stall.speed * progress.radius &&
+        progress.time < progress.stalled_since * stall.headway) {
+        ++progress.stalled_steps;
+    } else {
+        progress.stalled_steps = 0, progress.stalled_since = progress.time;
+    }
+    return progress.stalled_steps >= stall.steps;
 }
 
 template <class T> void Path<T>::interpolate(double time, Buffer<T>& out) const {

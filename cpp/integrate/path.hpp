@@ -13,6 +13,7 @@ namespace rhoflow {
 
 struct PathSettings {
     double accuracy;                        // the global error aimed for
+    double events_share;                    // of that, for what events may be off by
     double depth;                           // see ErrorMeasure
     double stability_share;                 // see DormandPrince
     std::array<bool, method_count> methods; // that may be used
@@ -21,7 +22,7 @@ struct PathSettings {
 
 enum class Status {
     moving,
-    at_rest,   // the velocity is within rounding, so the last state holds for all later times
+    at_rest,   // rounding hides any further motion, so the last state holds for all later times
     broke_down // the state grows without bound, or leaves the field's domain
 };
 
@@ -34,8 +35,14 @@ struct Progress {
     Index rejections = 0, evaluations = 0;
     double radius = 0;
     Index radius_due = 0; // in evaluations
-    Index noise_due = 0;  // in steps
+    Index noise_due = 4;  // in steps
     Index quiet_steps = 0; // in a row, that began with the velocity within rounding
+    // The steps in a row that have hardly moved the time, and when they began.
+    Index stalled_steps = 0;
+    double stalled_since = 0;
+    // In each e-fold of time, by the last long step of a slow flow: how far the predictions move,
+    // relative to their scale, and by what share the state grows.
+    double drift = 0, growth = 0;
 
     Index all_steps() const { return std::accumulate(steps.begin(), steps.end(), Index(0)); }
 };
@@ -59,6 +66,8 @@ template <class T> class Path {
     void step();
 
     bool has_method(int which) const { return 0 <= which && which < method_count && methods_[which]; }
+    // The cost of a step by the method in use, in vector operations.
+    double step_work() const;
     Status status() const { return status_; }
     const Progress& progress() const { return (has_step_ ? now_ : before).progress; }
     // Whether `interpolate` can give the state at this time, which is not before the last step.
@@ -72,14 +81,18 @@ template <class T> class Path {
 
   private:
     bool attempt(int method, double length, StepController& controller);
+    bool move(Method<T>& method, double length);
     double take(Method<T>& method, double length);
     bool settle(Method<T>& method);
     void arrive();
     void estimate_radius();
     void measure_rounding();
-    double first_length(const Method<T>& method);
+    double relative_speed();
+    double first_length(const Method<T>& method, double speed) const;
     bool has_vanished(double length);
+    void measure_drift();
     Status judge();
+    bool has_stalled(double relative_speed);
     double taken() const { return step_.length * step_.kept_share; }
 
     Field<T>& field_;

@@ -22,7 +22,7 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
                        const Buffer<T>& velocity, double typical_length, double estimate,
                        Buffer<T>& direction, Buffer<T>& scratch) {
     constexpr int most_iterations = 20;
-    constexpr double agreement = 0.02;
+    constexpr double agreement = 0.05;
     constexpr double fresh_share = 0.03; // keeps some of every mode in the direction
     // The difference must be well above rounding, and well within the range where F is linear.
     const double longest = std::sqrt(field.precision) * typical_length;

@@ -15,6 +15,12 @@ constexpr double release_leniency = 4;
 // A particle that shrinks below this is set to 0, before its squares underflow.
 constexpr double least_size = 1e-130;
 
+constexpr Index most_lanes = 8 * sizeof(GateBits);
+thread_local struct {
+    std::vector<GateBits> bits;
+    std::vector<Index> suspects[most_lanes];
+} scan_memory;
+
 // A held kink's force lies between its jump, which is negative, and 0.
 std::array<double, 2> margins_of(const KinkedField& field, Index particle, Index j,
                                  const double* a) {
@@ -110,7 +116,7 @@ void KinkEvents::cut(const Context& context, double share) {
 
 // The SIMD scan clears all but a few of the block's kinks, and those are judged one by one.
 void KinkEvents::find_crossings(const Context& context, Index block, Track& track) {
-    constexpr Index run = 96, most_lanes = 8 * sizeof(GateBits);
+    constexpr Index run = 96;
     const Cloud<double>& cloud = field_.cloud;
     const PathStep<double>& step = context.step;
     const Index lanes = cloud.block, used = std::min(lanes, cloud.shape.width - block * lanes);
@@ -134,8 +140,8 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
             margins[lane] = least_size; // it is pinned at w = 0
     }
 
-    thread_local std::vector<GateBits> bits;
-    thread_local std::vector<Index> suspects[most_lanes];
+    std::vector<GateBits>& bits = scan_memory.bits;
+    std::vector<Index>* suspects = scan_memory.suspects;
     bits.resize(run * field_.knot_count);
     for (Index lane = 0; lane < lanes; ++lane) suspects[lane].clear();
     const KinkScan scan{field_.samples.x,       field_.samples.x_stride, field_.inputs,

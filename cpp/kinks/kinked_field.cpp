@@ -95,8 +95,7 @@ void KinkedField::find_contact(Index particle, const double* w) {
 // Calls body(particle, scratch for the inner weights, more scratch).
 template <class Body> void KinkedField::for_each_sliding(Body body) {
     parallel_for(cloud.shape.width, double(20 * inputs), [&](Range own) {
-        thread_local std::vector<double> w, scratch;
-        w.resize(inputs);
+        std::vector<double> w(inputs), scratch;
         for (Index i = own.begin; i < own.end; ++i)
             if (!regime_.held[i].empty()) body(i, w.data(), scratch);
     });
@@ -124,8 +123,9 @@ template <class Excess>
 void KinkedField::remove_excess(Index particle, double* vector, std::vector<double>& scratch,
                                 Excess excess) const {
     const Contact& contact = contacts_[particle];
-    scratch.assign(inputs + contact.basis.size(), 0);
+    scratch.resize(2 * inputs);
     double *move = scratch.data(), *distances = move + inputs;
+    std::fill_n(move, inputs, 0.0);
     for (Index j = 0; j < contact.basis.size(); ++j)
         distances[j] = -excess(regime_.held[particle][j]) / contact.lengths[j];
     contact.basis.add_with_products(distances, move);

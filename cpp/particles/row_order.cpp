@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "simd/dispatch.hpp"
@@ -42,6 +43,8 @@ void RowOrder::fill(std::uint64_t position, Index count, Index* rows) {
         return;
     }
     std::uint64_t epoch = position / rows_, place = position % rows_;
+    if (order_ == Order::cyclic && place + count <= rows_)
+        return std::iota(rows, rows + count, Index(place));
     for (Index i = 0; i < count; ++i) {
         if (order_ == Order::shuffle) draw(Stream::shuffle, epoch);
         rows[i] = order_ == Order::shuffle ? shuffled(place) : Index(place);

@@ -17,33 +17,39 @@ RHOFLOW_INLINE xsimd::batch_bool<double> lanes_of(GateBits bits, int half) {
     return xsimd::batch_bool<double>::from_mask((bits >> (half * lanes<double>)) & all);
 }
 
-// The activation for one block on one tile.
+// The activation for one block on one tile. Its first knot is kept in registers, as ReLU has no other.
 struct Gated {
+    using V = Vector<double>;
+
     Gated(const Gates& gates, const Tile<double>& tile, Index block)
-        : gates(gates),
+        : constant(gates.constant), slope(gates.slope), first_knot(gates.knots[0]),
+          first_bend(gates.bends[0]), knots(gates.knots), bends(gates.bends),
+          knot_count(gates.knot_count),
           open(gates.open + (block * gates.samples + tile.first_row) * gates.knot_count) {}
 
-    Gates gates;
+    V constant, slope, first_knot, first_bend;
+    const double *knots, *bends;
+    Index knot_count;
     const GateBits* open;
 };
 
 RHOFLOW_INLINE Both<Vector<double>> activate(const Gated& sigma, Both<Vector<double>> z,
                                              Activity<double> kept, Index at) {
     using V = Vector<double>;
-    const Gates& gates = sigma.gates;
-    const GateBits* open = sigma.open + std::size_t(at) / block_size<double> * gates.knot_count;
-    Both<V> values, slopes;
-    RHOFLOW_UNROLL
-    for (int half = 0; half < halves; ++half)
-        slopes[half] = V(gates.slope), values[half] = fma(slopes[half], z[half], V(gates.constant));
-    for (Index k = 0; k < gates.knot_count; ++k) {
+    const GateBits* open = sigma.open + std::size_t(at) / block_size<double> * sigma.knot_count;
+    Both<V> values{fma(sigma.slope, z[0], sigma.constant), fma(sigma.slope, z[1], sigma.constant)};
+    Both<V> slopes{sigma.slope, sigma.slope};
+    const auto add_hinge = [&](GateBits bits, V knot, V bend) RHOFLOW_INLINE_LAMBDA {
         RHOFLOW_UNROLL
         for (int half = 0; half < halves; ++half) {
-            const V bend = select(lanes_of(open[k], half), V(gates.bends[k]), zero<double>());
-            slopes[half] += bend;
-            values[half] = fma(bend, z[half] - gates.knots[k], values[half]);
+            const V added = select(lanes_of(bits, half), bend, zero<double>());
+            slopes[half] += added;
+            values[half] = fma(added, z[half] - knot, values[half]);
         }
-    }
+    };
+    add_hinge(open[0], sigma.first_knot, sigma.first_bend);
+    for (Index k = 1; k < sigma.knot_count; ++k)
+        add_hinge(open[k], V(sigma.knots[k]), V(sigma.bends[k]));
     RHOFLOW_UNROLL
     for (int half = 0; half < halves; ++half, at += lanes<double>)
         store(kept.values + at, values[half]), store(kept.slopes + at, slopes[half]);
@@ -57,6 +63,13 @@ struct SaturatedTanh {
     }
 };
 
+// For a block whose upper vector has only spare lanes, which have no mass and need no force.
+template <class Sigma> struct LowerHalf {
+    RHOFLOW_INLINE Both<Jet<double>> operator()(Both<Vector<double>> z) const {
+        return {Sigma{}(z[0]), {zero<double>(), zero<double>(), zero<double>()}};
+    }
+};
+
 struct SaturatedSigmoid {
     RHOFLOW_INLINE Jet<double> operator()(Vector<double> z) const { return Sigmoid<double>{}(z); }
 };
@@ -65,8 +78,9 @@ template <class Body>
 RHOFLOW_INLINE void with_flow_activation(const Model<double>& model, const Tile<double>& tile,
                                          Index block, Body body) {
     if (model.activation.gates) return body(Gated(*model.activation.gates, tile, block));
-    if (model.activation.function == Function::tanh) return body(SaturatedTanh{});
-    body(SaturatedSigmoid{});
+    if (model.activation.function == Function::sigmoid) return body(SaturatedSigmoid{});
+    if (hints_for<double>(model, block, nullptr).narrow) return body(LowerHalf<SaturatedTanh>{});
+    body(SaturatedTanh{});
 }
 
 inline void predict_for_flow(const Model<double>& model, const Tile<double>& tile, Range blocks,

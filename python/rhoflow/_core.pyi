@@ -158,6 +158,7 @@ class PathSettings:
     def __init__(
         self,
         accuracy: float,
+        events_share: float,
         depth: float,
         stability_share: float,
         methods: Sequence[bool],
@@ -173,17 +174,18 @@ class Path:
     at_rest: bool
     broke_down: bool
     time: float
-    step_start: float
+    drift: float
+    growth: float
     steps: list[int]
     rejections: int
     evaluations: int
     def use(self, activation: _Activation) -> None: ...
-    def advance(self, time: float, seconds: float, most_evaluations: float) -> None: ...
     def covers(self, time: float) -> bool: ...
     def at(self, time: float) -> Floats: ...
     def state(self) -> dict[str, Any]: ...
     def restore(self, state: dict[str, Any]) -> None: ...
 
+def advance_paths(paths: Sequence[Path], time: float, seconds: float, most_evaluations: float) -> None: ...
 def array_path(field: Any, settings: PathSettings) -> Path: ...
 def network_path64(
     cloud: _Cloud,

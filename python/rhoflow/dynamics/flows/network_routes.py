@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 
 from ... import _core
-from ..._arrays import rms
 from ..._checks import Floats
 from ..._native import sized
 from ...network import Network
@@ -33,7 +32,10 @@ _IMPLICIT_STEPS_OF_PATIENCE = 200
 _KINKS_WITHIN_TOL, _PAIRS_FOR_STEPPING_OVER = 10.0, 2**15
 # Following the events costs about this many evaluations, at the least.
 _STEPPING_OVER_PATIENCE = 5000.0
-_STEPPING_OVER_REFINEMENT = 5.0  # its cost goes as 1/accuracy, so its levels lie closer
+
+# A late event can leave a unit on the wrong side of a kink for good. So events get a small share of
+# the accuracy, which grows as the square of tol·N·n once a single kink is within tol.
+_EVENTS_SHARE, _ONE_KINK, _MOST_LOOSENING = 0.05, 0.4, 1000.0
 
 _BLUR_SHARE = 0.3  # of the accuracy; see `Objective.step_velocity`
 
@@ -60,10 +62,11 @@ class _DataRoute(Route[Network]):
         begin: Callable[..., _core.Path] = sized("network_path", self.net.dtype.itemsize)
         return begin(self.net._cloud, data, self.network, settings, IMPLICIT_BYTES)
 
-    def advance(self, path: _core.Path, reading: float, seconds: float) -> None:
+    def advance(self, paths: list[_core.Path], reading: float, seconds: float) -> None:
         def step_with(activation: _core.Activation32 | _core.Activation64) -> None:
-            path.use(activation)
-            path.advance(reading, seconds, self.patience)
+            for path in paths:
+                path.use(activation)
+            _core.advance_paths(paths, reading, seconds, self.patience)
 
         self.net._apply(step_with)
 
@@ -72,9 +75,6 @@ class _DataRoute(Route[Network]):
 
     def state(self, y: Floats, reading: float) -> Network:
         return self.view(network_at(self.given, y))
-
-    def size(self, y: Floats) -> float:
-        return rms(y[: self.net.theta.size])
 
     def rounding_error(self, y: Floats, predictions: Floats) -> float:
         return _rounding_error(self, y, predictions, self.given)
@@ -93,6 +93,13 @@ class _DataRoute(Route[Network]):
 
 
 class _EventsRoute(_DataRoute):
+    def __init__(
+        self, net: Network, objective: NativeObjective, settings: FlowSettings, view: View
+    ) -> None:
+        super().__init__(net, objective, settings, view)
+        kinks_within_tol = settings.tol * net.width * objective.rows / _ONE_KINK
+        self.events_share = _EVENTS_SHARE * min(max(kinks_within_tol**2, 1.0), _MOST_LOOSENING)
+
     def new_path(self, level: int) -> _core.Path:
         hinges = self.net.activation._hinges()
         assert hinges is not None
@@ -108,7 +115,8 @@ class _EventsRoute(_DataRoute):
 class _SteppingOverRoute(_DataRoute):
     """Over jumps no method is better than the first order, so the cheapest stable one serves."""
 
-    refinement = _STEPPING_OVER_REFINEMENT
+    # The cost goes as 1/accuracy, so the levels lie closer, and their errors differ by less.
+    refinement, distance_per_error = 4.0, 1.25
     jumps = True
 
     def __init__(

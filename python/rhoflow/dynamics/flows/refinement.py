@@ -20,9 +20,6 @@ from .route import TIME_METHODS, Route
 
 State = TypeVar("State")
 
-# A level's error is taken for its distance from the level before, over this. That is a bound so
-# long as the level before is at least three times as far off; it is usually over ten times.
-_DISTANCE_PER_ERROR = 2.0
 # Two levels can agree by chance. So a level's error is also taken to be no less than the error of
 # the level before, over this many times the refinement.
 _MOST_LUCK = 8.0
@@ -75,7 +72,9 @@ class FlowStepper(Stepper[State]):
                 path = self._path(number, level)
                 if not self._has_ended(route, path, reading):
                     self.working = number, level
-                    route.advance(path, min(reading, _LAST_READING), budget)
+                    # The first two levels are always both needed, and can step side by side.
+                    due = [path, self._path(number, 1)] if level == 0 else [path]
+                    route.advance(due, min(reading, _LAST_READING), budget)
                     self._check_for_rest(route, path, reading)
                     if not self._has_ended(route, path, reading):
                         return False
@@ -89,7 +88,7 @@ class FlowStepper(Stepper[State]):
                     break
                 y, predictions, own_error = self._look(number, level, reading)
                 if coarser is not None:
-                    distance = route.distance(predictions, coarser) / _DISTANCE_PER_ERROR
+                    distance = route.distance(predictions, coarser) / route.distance_per_error
                     lucky = error / (_MOST_LUCK * route.refinement) if error < math.inf else 0.0
                     error = max(distance, lucky)
                     estimate = _Estimate(number, level, y, error + own_error)
@@ -178,31 +177,18 @@ class FlowStepper(Stepper[State]):
             predictions = route.predictions(y)
             error = route.rounding_error(y, predictions) if level > 0 else 0.0
             if reading > path.time:
-                error += self._drift(route, path, y, predictions, reading)
+                error += self._drift(path, reading)
             found[number, level] = y, predictions, error
         return found[number, level]
 
-    def _drift(
-        self, route: Route[State], path: _core.Path, y: Floats, predictions: Floats, reading: float
-    ) -> float:
+    def _drift(self, path: _core.Path, reading: float) -> float:
         """How far the predictions may still move after the path's end."""
-        earlier = path.at(path.step_start)
-        folds = math.log(path.time / path.step_start)
-        if folds == 0:
-            return 0.0
-        if math.isinf(reading):
-            self._check_growth(route, path, y, earlier, folds)
-        drift = route.distance(predictions, route.predictions(earlier)) / folds
-        return drift * min(math.log(reading / path.time), _MOST_DRIFT_FOLDS)
-
-    def _check_growth(
-        self, route: Route[State], path: _core.Path, y: Floats, earlier: Floats, folds: float
-    ) -> None:
-        size, before = route.size(y), route.size(earlier)
-        if size > before * (1 + _LEAST_GROWTH * folds) or not path.at_rest:
+        if math.isinf(reading) and (path.growth > _LEAST_GROWTH or not path.at_rest):
             raise self._endless(
-                f"its weights have the size {size:.3g} at t = {path.time:.3g}, and go on growing"
+                f"at t = {path.time:.3g} its weights still grow by {path.growth:.1%} each time that "
+                "t grows e-fold"
             )
+        return path.drift * min(math.log(reading / path.time), _MOST_DRIFT_FOLDS)
 
     def _check_for_rest(self, route: Route[State], path: _core.Path, reading: float) -> None:
         if math.isinf(reading) and not path.broke_down:
@@ -220,7 +206,16 @@ class FlowStepper(Stepper[State]):
             state = route.state(path.at(path.time), path.time)
         return BlowUp(self.clock.time_of(path.time, t), state)
 
+    def _end_time(self, estimate: _Estimate, t: float) -> float:
+        return self.clock.time_of(self.paths[estimate.route, estimate.level].time, t)
+
     def _why_out_of_reach(self, t: float, best: _Estimate | None) -> str:
+        if best and self.paths[best.route, best.level].time < self.reading(t):
+            return (
+                f"the {self.method} cannot be followed to t = {t:.6g} within tol={self.tol:g}. "
+                f"Rounding hides its velocity from t = {self._end_time(best, t):.3g} on, where its "
+                "predictions still drift. Lower t, or give weight_decay"
+            )
         reached = f"to {best.error:.1e}" if best else "to nothing"
         return (
             f"at t = {t:.6g} the predictions of the {self.method} are good {reached}, not to "

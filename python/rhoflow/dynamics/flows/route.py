@@ -30,6 +30,9 @@ class Route(ABC, Generic[State]):
     """Level 0 aims for the error `tol`, and each later level for `refinement` times less.
 
     Attributes:
+        distance_per_error: A level's error is taken for its distance from the level before, over
+            this. With 2, that is a bound if the level before is at least three times as far off.
+        events_share: The share of a level's accuracy by which an event may be off.
         methods: Which of `TIME_METHODS` its paths may use.
         jumps: Whether their steps go over jumps in the velocity.
         patience: The evaluations after which a path is given up for the next route.
@@ -38,6 +41,8 @@ class Route(ABC, Generic[State]):
     """
 
     refinement = 16.0
+    distance_per_error = 2.0
+    events_share = 0.0
     jumps = False
     patience = math.inf
     precision = float(np.finfo(float).eps)
@@ -65,9 +70,9 @@ class Route(ABC, Generic[State]):
     def can_be_implicit(self) -> bool:
         """Whether the linear systems of implicit steps can be solved, and fit in memory."""
 
-    def advance(self, path: _core.Path, reading: float, seconds: float) -> None:
+    def advance(self, paths: list[_core.Path], reading: float, seconds: float) -> None:
         """Step toward the reading, for about this long."""
-        path.advance(reading, seconds, self.patience)
+        _core.advance_paths(paths, reading, seconds, self.patience)
 
     def refusal(self) -> Exception | None:
         """The error to raise if the paths broke down where the field has no formula."""
@@ -76,10 +81,6 @@ class Route(ABC, Generic[State]):
     def rounding_error(self, y: Floats, predictions: Floats) -> float:
         """What `state` adds to the error, in the units of tol, by rounding y."""
         return 0.0
-
-    @abstractmethod
-    def size(self, y: Floats) -> float:
-        """The root mean square of a flat state, without any logarithms of masses."""
 
     def name(self, path: _core.Path) -> str:
         """The `method` that would force what this path did: the most stable one that it used."""
@@ -102,7 +103,7 @@ class Route(ABC, Generic[State]):
     def _path_settings(self, level: int) -> _core.PathSettings:
         depth = 10.0 ** -min(3 + 2 * level**2, _MOST_DECADES)
         share = max(_FIRST_STABILITY_SHARE * _STABILITY_FACTOR**level, _LEAST_STABILITY_SHARE)
-        return _core.PathSettings(self.accuracy(level), depth, share, self.methods, self.jumps)
+        return _core.PathSettings(self.accuracy(level), self.events_share, depth, share, self.methods, self.jumps)
 
 
 class FieldRoute(Route[State]):
@@ -132,9 +133,6 @@ class FieldRoute(Route[State]):
 
     def state(self, y: Floats, reading: float) -> State:
         return self.view(y, reading)
-
-    def size(self, y: Floats) -> float:
-        return rms(y[: len(self.field.parts)])
 
     @property
     def can_be_implicit(self) -> bool:
