@@ -129,10 +129,9 @@ template <class T> void Path<T>::step() {
         }
     }
     progress.time += taken();
-    measure_drift();
     progress.evaluations = field_.evaluations + evaluations_offset_;
-    std::swap(now_.y, step_.end);
     status_ = judge();
+    std::swap(now_.y, step_.end);
     has_step_ = true;
 }
 
@@ -157,7 +156,6 @@ template <class T> double Path<T>::take(Method<T>& method, double length) {
     measure_.set_scales(before.y, step_.end, tolerance);
     const double excess =
         measure_.measure(step_.end, step_.error, has_noise_ ? &rounding_ : nullptr) / tolerance;
-    static const bool dbg = getenv("DBG"); if (dbg) fprintf(stderr, "  take t=%.9g pow=%d imp=%d h=%.3e exc=%.3e rad=%.2e noise=%d\n", progress.time, method.error_power(), method.ends_on_slow_manifold(), length, excess, progress.radius, has_noise_); //DBG
     if (measure_.rounding_mattered() || excess < resting_excess) progress.noise_due = 0;
     return excess;
 }
@@ -284,9 +282,8 @@ template <class T> double Path<T>::step_work() const {
 
 template <class T> void Path<T>::measure_drift() {
     Progress& progress = now_.progress;
-    const bool slow = progress.quiet_steps > 0 || progress.time * progress.radius > slow_time;
-    if (!slow || taken() < telling_step_share * progress.time || before.progress.time == 0) return;
-    const double folds = std::log(progress.time / before.progress.time);
+    if (before.progress.time == 0 || taken() == 0) return;
+    const double folds = std::log1p(taken() / before.progress.time);
     for_each_entry(before.y, [change = step_.error.data(), to = step_.end.data(),
                               from = before.y.data()](Index i) { change[i] = to[i] - from[i]; });
     progress.drift = measure_.effect_on_predictions(step_.end, step_.error) / folds;
@@ -296,18 +293,19 @@ template <class T> void Path<T>::measure_drift() {
 
 template <class T> Status Path<T>::judge() {
     Progress& progress = now_.progress;
-    const double size = measure_.parts_length(now_.y);
+    const double size = measure_.parts_length(step_.end);
     const bool stands_still = taken() < std::numeric_limits<double>::epsilon() * progress.time;
     if (!(size <= blow_up_limit<T>) ||
         (stands_still && size > explosive_growth * std::max(start_length_, 1.0)))
         return Status::broke_down;
-    const bool long_step = taken() >= resting_step_share * progress.time;
-    if (progress.quiet_steps >= (long_step ? least_quiet_steps : most_quiet_steps))
-        return Status::at_rest;
 
-    if (settings_.jumps) return Status::moving; // its chatter never ends
-    const double speed = measure_.length(step_.end_velocity);
-    return speed <= least_speed * size || has_stalled(speed / size) ? Status::at_rest
+    const double speed = measure_.length(step_.end_velocity), share = taken() / progress.time;
+    const Index enough = share >= resting_step_share ? least_quiet_steps : most_quiet_steps;
+    const bool rests = progress.quiet_steps >= enough || speed <= least_speed * size;
+    if (rests || (progress.time * progress.radius > slow_time && share >= telling_step_share))
+        measure_drift();
+    // The chatter of steps over jumps is no sign of a stall.
+    return rests || (!settings_.jumps && has_stalled(speed / size)) ? Status::at_rest
                                                                     : Status::moving;
 }
 

@@ -27,8 +27,11 @@ from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
 from .scores import measurements
 from .span import in_span, span_pays
+from .stepper import Stepper
 
 _NAME = "gradient flow"
+# How far the loss of the next coarser path lies above the recorded one. It is over its own error.
+STEP_BIAS = "step_bias"
 
 
 class RecordOptions(TypedDict, total=False):
@@ -107,20 +110,35 @@ def gradient_flow(
         ToleranceError: No refinement keeps `tol` at some record, because of rounding or because
             the flow is unstable. Its `.run` holds the records before that one.
     """
-    given = dict(locals())
-    with spread(net, comm) as (net, ranks):
+    return network_flow(dict(locals()))
+
+
+def network_flow(given: dict[str, Any], *, with_step_bias: bool = False) -> Run[Network]:
+    """`gradient_flow` from its arguments by name. It can also record the loss's `STEP_BIAS`."""
+    data, comm = given["data"], given.get("comm")
+    with spread(given["net"], comm) as (net, ranks):
         call = Call("gradient_flow", given, ranks=ranks)
-        objective, measure = objective_of(net, data, shared=True), measurements(net, data, test)
+        objective = objective_of(net, data, shared=True)
+        measure = measurements(net, data, given.get("test"))
         settings = FlowSettings.of(net, given)
+        stepper: Stepper[Network]
         if isinstance(data, Dataset) and _has_closed_form(data, settings):
             stepper = FeatureStepper(_NAME, net, data, settings.motion, settings.clock)
-            return drive(call, stepper, measure, net, settings.t)
-        why_endless = partial(_why_endless, data=data, motion=settings.motion)
-        if comm is None and isinstance(data, Dataset) and span_pays(net, data, settings.motion):
+        elif comm is None and isinstance(data, Dataset) and span_pays(net, data, settings.motion):
             small, rows, lifted = in_span(net, data)
-            settings, objective = settings._replace(net=small), objective_of(small, rows)
-            return flow_of(_NAME, call, settings, objective, measure, lifted, why_endless)
-        return flow_of(_NAME, call, settings, objective, measure, why_endless=why_endless)
+            stepper = _stepper(_NAME, settings._replace(net=small), objective_of(small, rows), lifted)
+        else:
+            stepper = _stepper(_NAME, settings, objective)
+        if isinstance(stepper, FlowStepper):
+            stepper.why_endless = partial(_why_endless, data=data, motion=settings.motion)
+
+        def measure_with_bias(state: Network) -> dict[str, float]:
+            row = measure(state)
+            coarser = stepper.coarser() if isinstance(stepper, FlowStepper) else None
+            bias = objective.score(coarser)["loss"] - row["loss"] if coarser else 0.0
+            return row | {STEP_BIAS: bias}
+
+        return drive(call, stepper, measure_with_bias if with_step_bias else measure, net, settings.t)
 
 
 def flow_of(
@@ -128,20 +146,24 @@ def flow_of(
     call: Call,
     settings: FlowSettings,
     forces: Forces,
-    measure: Callable[[Network], dict[str, float]] | None = None,
-    view: View = lambda state: state,
-    why_endless: Callable[[Network], str | None] = lambda _: None,
+    view: View,
+    measure: Callable[[Network], dict[str, Any]] | None = None,
 ) -> Run[Network]:
     """The flow of particles under any forces. `view` turns a state into what the user sees."""
+    stepper = _stepper(name, settings, forces, view)
+    return drive(call, stepper, measure or forces.score, view(settings.net), settings.t)
+
+
+def _stepper(
+    name: str, settings: FlowSettings, forces: Forces, view: View = lambda state: state
+) -> FlowStepper[Network]:
     if settings.method == FEATURES:
         raise ValueError(
             f"method={FEATURES!r} needs a data set with the square loss, a network in which only a "
             "moves, and neither birth_death nor comm"
         )
     check_resolution(settings.net, forces, settings.tol)
-    routes = network_routes(forces, settings, view)
-    stepper = FlowStepper(name, routes, settings.clock, settings.t, why_endless)
-    return drive(call, stepper, measure or forces.score, view(settings.net), settings.t)
+    return FlowStepper(name, network_routes(forces, settings, view), settings.clock, settings.t)
 
 
 def _has_closed_form(data: Dataset, settings: FlowSettings) -> bool:

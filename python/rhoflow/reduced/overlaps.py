@@ -106,7 +106,7 @@ def _flow_in_span(call: Call, net: Network, data: GaussianTeacher) -> Run[Networ
     students = net._in_float64().replace(w=coordinates[data.teacher.width :])
     forces, view = _InSpan(students, teacher), partial(_overlaps_of, teacher=teacher)
     score: Any = _OverlapField(view(students), data, 0.0).score
-    return flow_of(_NAME, call, FlowSettings.of(students, call.arguments), forces, score, view)
+    return flow_of(_NAME, call, FlowSettings.of(students, call.arguments), forces, view, score)
 
 
 class _InSpan:

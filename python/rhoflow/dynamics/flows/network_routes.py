@@ -30,8 +30,8 @@ _IMPLICIT_STEPS_OF_PATIENCE = 200
 # One kink moves the predictions by about 1/(N n) of their size. Stepping over kinks is tried first
 # where `tol` is this many times that, and the pairs are enough for events to cost more.
 _KINKS_WITHIN_TOL, _PAIRS_FOR_STEPPING_OVER = 10.0, 2**15
-# Following the events costs about this many evaluations, at the least.
-_STEPPING_OVER_PATIENCE = 5000.0
+# Following the events costs less once the coarsest path over them takes this many evaluations.
+_STEPPING_OVER_PATIENCE = 1000.0
 
 # A late event can leave a unit on the wrong side of a kink for good. So events get a small share of
 # the accuracy, which grows as the square of tol·N·n once a single kink is within tol.
@@ -62,11 +62,11 @@ class _DataRoute(Route[Network]):
         begin: Callable[..., _core.Path] = sized("network_path", self.net.dtype.itemsize)
         return begin(self.net._cloud, data, self.network, settings, IMPLICIT_BYTES)
 
-    def advance(self, paths: list[_core.Path], reading: float, seconds: float) -> None:
+    def advance(self, paths: list[_core.Path], reading: float, seconds: float, patience: float) -> None:
         def step_with(activation: _core.Activation32 | _core.Activation64) -> None:
             for path in paths:
                 path.use(activation)
-            _core.advance_paths(paths, reading, seconds, self.patience)
+            _core.advance_paths(paths, reading, seconds, patience)
 
         self.net._apply(step_with)
 
@@ -178,7 +178,7 @@ def network_routes(forces: Forces, settings: FlowSettings, view: View) -> list[R
         _refuse_kink_methods(method, "this flow crosses no kinks")
         routes = [_DataRoute(each, forces, settings, view) for each in _precisions(settings, pairs)]
         for route in routes[:-1]:
-            route.patience = _IMPLICIT_STEPS_OF_PATIENCE * routes[-1].implicit_cost
+            route.first_patience = _IMPLICIT_STEPS_OF_PATIENCE * routes[-1].implicit_cost
         return list(routes)
 
     obstacle = _why_no_events(net, pairs)
@@ -192,7 +192,7 @@ def network_routes(forces: Forces, settings: FlowSettings, view: View) -> list[R
     events = _EventsRoute(net._in_float64(), forces, settings, view)
     if method != "auto" or pairs < max(_PAIRS_FOR_STEPPING_OVER, _KINKS_WITHIN_TOL / settings.tol):
         return [events]
-    stepping_over[0].patience = _STEPPING_OVER_PATIENCE
+    stepping_over[0].first_patience = _STEPPING_OVER_PATIENCE
     return [stepping_over[0], events]
 
 

@@ -23,6 +23,8 @@ State = TypeVar("State")
 # Two levels can agree by chance. So a level's error is also taken to be no less than the error of
 # the level before, over this many times the refinement.
 _MOST_LUCK = 8.0
+# Refining does not reduce rounding or drift, so it is not tried once they are this many times tol.
+_HOPELESS = 10.0
 
 _LAST_READING = 1e305  # a flow that still moves by then is taken never to rest
 # A velocity within rounding may still hide a drift that goes as log t. The drift over the last step
@@ -43,18 +45,13 @@ class _Estimate(NamedTuple):
 class FlowStepper(Stepper[State]):
     """Follows a flow on the user's clock, by the first of these routes that can keep `tol`.
 
-    `why_endless` says of a state why the flow from there has no point of rest, if it can tell.
+    Attributes:
+        why_endless: Says of a state why the flow from there has no point of rest, if it can tell.
     """
 
-    def __init__(
-        self,
-        method: str,
-        routes: Sequence[Route[State]],
-        clock: Clock,
-        t: float,
-        why_endless: Callable[[State], str | None] = lambda _: None,
-    ) -> None:
-        self.method, self.routes, self.clock, self.why_endless = method, routes, clock, why_endless
+    def __init__(self, method: str, routes: Sequence[Route[State]], clock: Clock, t: float) -> None:
+        self.method, self.routes, self.clock = method, routes, clock
+        self.why_endless: Callable[[State], str | None] = lambda _: None
         self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
         self.end, self.tol = self.reading(t), routes[0].tol
         self.paths: dict[tuple[int, int], _core.Path] = {}  # by route and level
@@ -69,14 +66,14 @@ class FlowStepper(Stepper[State]):
         for number, route in enumerate(self.routes):
             coarser, error, breakdowns = None, math.inf, 0
             for level in range(route.levels):
-                path = self._path(number, level)
-                if not self._has_ended(route, path, reading):
+                path, patience = self._path(number, level), route.patience(level)
+                if not self._has_ended(path, reading, patience):
                     self.working = number, level
                     # The first two levels are always both needed, and can step side by side.
                     due = [path, self._path(number, 1)] if level == 0 else [path]
-                    route.advance(due, min(reading, _LAST_READING), budget)
+                    route.advance(due, min(reading, _LAST_READING), budget, patience)
                     self._check_for_rest(route, path, reading)
-                    if not self._has_ended(route, path, reading):
+                    if not self._has_ended(path, reading, patience):
                         return False
                 if path.broke_down:
                     coarser, breakdowns = None, breakdowns + 1
@@ -97,7 +94,7 @@ class FlowStepper(Stepper[State]):
                         return True
                     if best is None or estimate.error < best.error:
                         best = estimate
-                    if own_error > max(self.tol, error):  # no refinement reduces that
+                    if own_error > self.tol + min(error, _HOPELESS * self.tol):
                         break
                 coarser = predictions
         raise OutOfTolerance(self._why_out_of_reach(t, best))
@@ -106,6 +103,14 @@ class FlowStepper(Stepper[State]):
         assert self.answer is not None
         self.error = self.answer.error
         return self.routes[self.answer.route].state(self.answer.y, self.reading(t))
+
+    def coarser(self) -> State | None:
+        """The state that confirmed the last one, from the level before it."""
+        if self.answer is None:
+            return None
+        reading, found = self.seen
+        y = found[self.answer.route, self.answer.level - 1][0]
+        return self.routes[self.answer.route].state(y, reading)
 
     def errors(self) -> dict[str, float]:
         return {"prediction_error": self.error}
@@ -160,11 +165,11 @@ class FlowStepper(Stepper[State]):
         return self.paths[number, level]
 
     @staticmethod
-    def _has_ended(route: Route[State], path: _core.Path, reading: float) -> bool:
+    def _has_ended(path: _core.Path, reading: float, patience: float) -> bool:
         """Whether the path has no more to do for this reading."""
         if path.covers(min(reading, _LAST_READING)) or path.at_rest or path.broke_down:
             return True
-        return path.evaluations >= route.patience
+        return path.evaluations >= patience
 
     def _look(self, number: int, level: int, reading: float) -> tuple[Floats, Floats, float]:
         """A path's flat state, its predictions, and the error that comparing paths cannot show."""

@@ -22,6 +22,8 @@ TIME_METHODS = ("explicit", "stabilised", "implicit")
 _FIRST_STABILITY_SHARE, _STABILITY_FACTOR, _LEAST_STABILITY_SHARE = 0.95, 0.8, 0.3
 # A part that shrinks is followed on its own scale through 3 + 2·level² decades, up to this many.
 _MOST_DECADES = 120
+# Each level may take this many times the evaluations of the last, as a first-order method would.
+_PATIENCE_GROWTH = 4.0
 # The last level aims for this multiple of the arithmetic's precision, or more.
 _FINEST_ACCURACY = 2.0
 
@@ -35,7 +37,7 @@ class Route(ABC, Generic[State]):
         events_share: The share of a level's accuracy by which an event may be off.
         methods: Which of `TIME_METHODS` its paths may use.
         jumps: Whether their steps go over jumps in the velocity.
-        patience: The evaluations after which a path is given up for the next route.
+        first_patience: The evaluations after which level 0 is given up, and the route with it.
         precision: The relative rounding error of its arithmetic.
         scale, predictions_grow: As for a `Field`.
     """
@@ -44,7 +46,7 @@ class Route(ABC, Generic[State]):
     distance_per_error = 2.0
     events_share = 0.0
     jumps = False
-    patience = math.inf
+    first_patience = math.inf
     precision = float(np.finfo(float).eps)
     scale: float
     predictions_grow: bool
@@ -70,9 +72,9 @@ class Route(ABC, Generic[State]):
     def can_be_implicit(self) -> bool:
         """Whether the linear systems of implicit steps can be solved, and fit in memory."""
 
-    def advance(self, paths: list[_core.Path], reading: float, seconds: float) -> None:
-        """Step toward the reading, for about this long."""
-        _core.advance_paths(paths, reading, seconds, self.patience)
+    def advance(self, paths: list[_core.Path], reading: float, seconds: float, patience: float) -> None:
+        """Step toward the reading, for about this long, and up to this many evaluations."""
+        _core.advance_paths(paths, reading, seconds, patience)
 
     def refusal(self) -> Exception | None:
         """The error to raise if the paths broke down where the field has no formula."""
@@ -91,6 +93,9 @@ class Route(ABC, Generic[State]):
     def levels(self) -> int:
         headroom = self.tol / (_FINEST_ACCURACY * self.precision)
         return 1 + math.floor(math.log(headroom, self.refinement))
+
+    def patience(self, level: int) -> float:
+        return self.first_patience * _PATIENCE_GROWTH**level
 
     def accuracy(self, level: int) -> float:
         return self.tol / self.refinement**level
