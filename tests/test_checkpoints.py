@@ -86,6 +86,7 @@ def test_a_blow_up_leaves_no_checkpoint_in_the_way(path):
 
 def test_the_mean_field_limit_keeps_its_finished_clouds(path, monkeypatch):
     module, calls = sys.modules["rhoflow.dynamics.mean_field"], []
+    network_flow = module.network_flow
     model, whole = (
         rf.InfiniteNetwork(3, "tanh"),
         rf.mean_field(rf.InfiniteNetwork(3, "tanh"), DATA, 1),
@@ -95,9 +96,9 @@ def test_the_mean_field_limit_keeps_its_finished_clouds(path, monkeypatch):
         calls.append(1)
         if len(calls) == 20:
             raise KeyboardInterrupt
-        return rf.gradient_flow(*given, **options)
+        return network_flow(*given, **options)
 
-    monkeypatch.setattr(module, "gradient_flow", counted)
+    monkeypatch.setattr(module, "network_flow", counted)
     with pytest.raises(KeyboardInterrupt):
         rf.mean_field(model, DATA, 1, checkpoint=path)
     assert np.isinf(rf.load(path)["loss_error"]).all()

@@ -55,25 +55,26 @@ def test_tol_applies_to_predictions_at_any_alpha(alpha):
     assert prediction_error(end, data, exact_flow(net, data, [2])[0]) < 1e-4
 
 
-def test_the_flow_is_of_fourth_order():
+def test_explicit_steps_are_of_fifth_order():
     net, data = problem()
     exact = exact_flow(net, data, [5])[0]
-    runs = [rf.gradient_flow(net, data, 5, tol=tol) for tol in (1e-5, 1e-6, 1e-7, 1e-8)]
-    steps = [run.stats["steps"] for run in runs]
+    runs = [rf.gradient_flow(net, data, 5, tol=tol) for tol in (1e-6, 1e-7, 1e-8, 1e-9)]
+    steps = [run.stats["explicit_steps"] for run in runs]
     errors = [rms(run.final.theta - exact) for run in runs]
-    assert np.polyfit(np.log(steps), np.log(errors), 1)[0] == pytest.approx(-4, abs=0.2)
+    assert 4.8 < -np.polyfit(np.log(steps), np.log(errors), 1)[0] < 6
 
 
-def test_a_stiff_flow_is_of_second_order():
+def test_stabilised_steps_cost_the_root_of_the_stiffness():
     """Two modes, with the rates 10⁶ and 1: Euler's method would take 10⁶ steps."""
     net = rf.Network([1.0, 1.0], np.eye(2), activation="linear", trainable="a")
     data = rf.Dataset(np.diag([2e3, 2.0]), [0.0, 0.0])
-    runs = [rf.gradient_flow(net, data, 2, tol=tol, record=2) for tol in (1e-3, 1e-4, 1e-5, 1e-6)]
+    flow = partial(rf.gradient_flow, net, data, 2, method="stabilised", record=2)
+    runs = [flow(tol=tol) for tol in (1e-2, 1e-3, 1e-4)]
     errors = [abs(run.final.a[1] - np.exp(-2)) for run in runs]
     work = [run.stats["evaluations"] for run in runs]
     # A step of length h has √h stages, so the work goes as 1/√h and the error as its fourth power.
     assert np.polyfit(np.log(work), np.log(errors), 1)[0] == pytest.approx(-4, abs=0.3)
-    assert work[1] < 1e6 / 25
+    assert work[0] < 1e6 / 25
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 2**32))
@@ -124,7 +125,7 @@ def test_a_stiff_linear_flow_is_its_matrix_exponential():
     features = np.maximum(data.X @ net.w.T, 0)
     kernel = features @ features.T / (30 * 12)
     exact = data.y + expm(-50 * kernel) @ (net(data.X) - data.y)
-    run = rf.gradient_flow(net, data, 50)
+    run = rf.gradient_flow(net, data, 50, method="implicit")
     assert rms(run.predict(data.X) - exact) < 1e-4 * rms(data.y)
     assert run.stats["evaluations"] < 50 * np.linalg.eigvalsh(kernel)[-1] / 2 / 100  # 1% of Euler's
     np.testing.assert_array_equal(run.final.w, net.w)
@@ -132,13 +133,13 @@ def test_a_stiff_linear_flow_is_its_matrix_exponential():
 
 def test_long_times_take_few_evaluations(penguins):
     net = rf.Network.random(64, 2, "tanh", outputs=3, bias=True, centered=True, seed=0)
-    run = rf.gradient_flow(net, penguins[0], 3000, tol=1e-3)
+    run = rf.gradient_flow(net, penguins[0], 3000, tol=1e-3, record=2)
     assert prediction_error(run.final, penguins[0], exact_flow(net, penguins[0], [3000])[0]) < 1e-3
-    assert run.stats["evaluations"] < 1000
+    assert run.stats["evaluations"] < 3000  # of both paths
 
 
 @pytest.mark.parametrize(("case", "t"), [("penguins", 5), ("penguins", 100), ("few rows", 30)])
-def test_relu_costs_at_most_three_times_the_best_euler(case, t, penguins):
+def test_relu_is_far_more_accurate_than_euler_at_the_same_cost(case, t, penguins):
     net, data = problem(32, 30, activation="relu")
     if case == "penguins":
         net, data = rf.Network.random(64, 2, outputs=3, bias=True, seed=0), penguins[0]
@@ -146,12 +147,11 @@ def test_relu_costs_at_most_three_times_the_best_euler(case, t, penguins):
     def euler(steps):
         return rf.sgd(net, data, t, step=t / steps, batch=None, record=2).predict(data.X)
 
-    exact = euler(200_000)
-    counts = np.geomspace(50, 50_000, 31).astype(int)
-    best = next(count for count in counts if rms(euler(count) - exact) <= 1e-3)
+    exact = euler(400_000)
     run = rf.gradient_flow(net, data, t, tol=1e-3)
-    assert rms(run.predict(data.X) - exact) <= 1e-3
-    assert run.stats["evaluations"] <= 3 * best
+    error = rms(run.predict(data.X) - exact)
+    assert error <= 1e-3
+    assert error < rms(euler(run.stats["evaluations"]) - exact) / 3
 
 
 def test_w_stays_on_its_sphere(dtype):
@@ -233,7 +233,7 @@ def test_a_flow_in_the_samples_span_resumes_with_its_masses(dtype, tmp_path):
     flow = partial(rf.gradient_flow, net, data, birth_death=1.0, record=2)
     flow(0.5).save(tmp_path / "run.npz")
     saved, whole = rf.load(tmp_path / "run.npz"), flow(1.0).final
-    assert saved.origin.stepper["theta"].shape == (240, 2 + 14 + 1)
+    assert saved.origin.stepper["paths"][0]["y"].size == 240 * (2 + 14 + 1) + 240
     resumed = saved.resume(1.0).final
     np.testing.assert_array_equal(resumed.theta, whole.theta, strict=True)
     np.testing.assert_array_equal(resumed.mass, whole.mass)

@@ -43,7 +43,8 @@ def test_records_are_of_the_states(dynamic):
     assert run["test_loss"].tolist() == [rf.loss(state, test) for state in run.states]
     assert np.array_equal(run["w"], [state.w[0] for state in run.states])
     assert np.array_equal(run.predict(test.X), run.final(test.X))
-    assert list(run.to_frame()) == ["time", "loss", "test_loss", "mean", "w[0]", "w[1]", "w[2]"]
+    own = ["time", "loss", "test_loss", *(["prediction_error"] if "flow" in run.method else [])]
+    assert list(run.to_frame()) == [*own, "mean", "w[0]", "w[1]", "w[2]"]
     assert run.to_frame()["w[1]"].tolist() == run["w"][:, 1].tolist()
     with pytest.raises(KeyError, match="this run has loss, test_loss"):
         run["accuracy"]
@@ -125,8 +126,15 @@ def test_a_run_holds_its_steppers_committed_arrays():
     assert np.array_equal(state["theta"], run.final.theta)
     np.testing.assert_allclose(np.hsplit(state["moments"], 2), [v / 2, v * v / 4])
 
-    state = rf.gradient_flow(NET, DATA, 1).origin.stepper
-    assert np.array_equal(state["theta"], rf.gradient_flow(NET, DATA, state["time"]).final.theta)
+    state = rf.gradient_flow(NET, DATA, 1).origin.stepper["paths"][1]
+    assert np.array_equal(
+        state["y"], rf.gradient_flow(NET, DATA, state["time"]).final.theta.ravel()
+    )
+
+
+def test_sgd_has_no_infinite_end():
+    with pytest.raises(ValueError, match="t must be finite"):
+        rf.sgd(NET, DATA, np.inf)
 
 
 @each_dynamic
@@ -134,7 +142,7 @@ def test_a_run_holds_its_steppers_committed_arrays():
     ("options", "error", "message"),
     [
         ({"t": -1}, ValueError, "t must be 0 or more"),
-        ({"t": np.inf}, ValueError, "t must be finite"),
+        ({"t": np.nan}, ValueError, "t must be finite"),
         ({"t": "1"}, TypeError, "t must be a real number"),
         ({"record": 1}, ValueError, "both ends"),
         ({"record": 0.5}, TypeError, "record"),

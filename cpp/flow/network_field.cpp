@@ -134,6 +134,18 @@ template <class T> void NetworkField<T>::constrain(Buffer<T>& state) {
     keep_on_sphere(state);
 }
 
+template <class T> void NetworkField<T>::fill_hashed(Index draw, Buffer<T>& out) const {
+    const Index rows = cloud.shape.rows(), lanes = cloud.block;
+    cloud.for_each_block([&](Index block) {
+        for (Index lane = 0; lane < lanes; ++lane) {
+            const Index own = block * lanes + lane, first = (cloud.first() + own) * (rows + 1);
+            for (Index row = 0; row < rows; ++row)
+                out[(block * rows + row) * lanes + lane] = T(hashed(first + row, draw));
+            if (birth_death > 0) out[cloud.theta.size() + own] = T(hashed(first + rows, draw));
+        }
+    });
+}
+
 // The parts lie as [a, w or b][particle]. Masses stay out: a massless particle is followed as well.
 template <class T>
 void NetworkField<T>::part_squares(const Buffer<T>& vector, Buffer<double>& squares) const {

@@ -25,6 +25,7 @@ template <class T> class NetworkField : public Field<T> {
     void predict(const Buffer<T>& state, Buffer<T>& predictions) override;
     const Buffer<T>& last_predictions(const Buffer<T>&) override { return predictions_; }
     void part_squares(const Buffer<T>& vector, Buffer<double>& squares) const override;
+    void fill_hashed(Index draw, Buffer<T>& out) const override;
     double over_ranks(double value) const override { return cloud.over_ranks(value); }
     Linearisation<T>* linearisation() override { return linearisation_.get(); }
 

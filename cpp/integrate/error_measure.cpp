@@ -28,7 +28,7 @@ template <class T> template <class Entry> double ErrorMeasure<T>::over_parts(Ent
 template <class T>
 template <class Entry>
 double ErrorMeasure<T>::over_logarithms(Entry entry) const {
-    const auto [first, end] = field_.logarithms;
+    const Index first = field_.logarithms.begin, end = field_.logarithms.end;
     if (first == end) return 0;
     return field_.over_ranks(sum_of(end - first, [&](Index i) { return entry(first + i); }));
 }

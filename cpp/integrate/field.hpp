@@ -2,11 +2,18 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <limits>
 
 #include "integrate/step.hpp"
 
 namespace rhoflow {
+
+inline double hashed(Index entry, Index draw) {
+    std::uint64_t bits = (std::uint64_t(entry + 1) + (std::uint64_t(draw) << 40)) * 0x9E3779B97F4A7C15;
+    bits = (bits ^ (bits >> 31)) * 0xD1B54A32D192ED03;
+    return double(std::int64_t(bits)) * 0x1p-63;
+}
 
 // The linear systems of an implicit step, with J = dF/dy.
 //
@@ -84,6 +91,12 @@ template <class T> class Field {
     // The entries of y fall into parts, each of which is followed on its own scale. This gives the
     // sum of squares in each part of a vector.
     virtual void part_squares(const Buffer<T>& vector, Buffer<double>& squares) const = 0;
+
+    // Writes a fixed pseudo-random number between -1 and 1 for each entry. It depends on the draw
+    // and on what the entry stands for, and not on where or on which process that is stored.
+    virtual void fill_hashed(Index draw, Buffer<T>& out) const {
+        for_each_entry(out, [&](Index i) { out[i] = T(hashed(i, draw)); });
+    }
 
     // The sum of a number over the processes that share the state.
     virtual double over_ranks(double value) const { return value; }

@@ -302,8 +302,12 @@ template <class T> Status Path<T>::judge() {
     const double speed = measure_.length(step_.end_velocity), share = taken() / progress.time;
     const Index enough = share >= resting_step_share ? least_quiet_steps : most_quiet_steps;
     const bool rests = progress.quiet_steps >= enough || speed <= least_speed * size;
-    if (rests || (progress.time * progress.radius > slow_time && share >= telling_step_share))
+    const bool is_slow = progress.time * progress.radius > slow_time;
+    if (speed == 0) { // as when an event has stopped the last particle
+        progress.drift = progress.growth = 0;
+    } else if (rests || (is_slow && share >= telling_step_share)) {
         measure_drift();
+    }
     // The chatter of steps over jumps is no sign of a stall.
     return rests || (!settings_.jumps && has_stalled(speed / size)) ? Status::at_rest
                                                                     : Status::moving;

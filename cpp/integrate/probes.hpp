@@ -2,18 +2,10 @@
 #pragma once
 
 #include <cmath>
-#include <cstdint>
 
 #include "integrate/error_measure.hpp"
 
 namespace rhoflow {
-
-// A fixed pseudo-random number between -1 and 1, for each entry and draw.
-inline double hashed(Index entry, Index draw) {
-    std::uint64_t bits = (std::uint64_t(entry + 1) + (std::uint64_t(draw) << 40)) * 0x9E3779B97F4A7C15;
-    bits = (bits ^ (bits >> 31)) * 0xD1B54A32D192ED03;
-    return double(std::int64_t(bits)) * 0x1p-63;
-}
 
 // The Jacobian's spectral radius, by power iteration on differences of the field. It starts from
 // `direction` and `estimate`, as the last call left them, so one or two evaluations often do.
@@ -29,7 +21,8 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
     const double shortest = std::min(1000 * field.precision * typical_length, longest);
     const double distance = std::clamp(field.finest_length / 100, shortest, longest);
 
-    for_each_entry(y, [&](Index i) { scratch[i] = velocity[i] != 0 ? T(hashed(i, 0)) : 0; });
+    field.fill_hashed(0, scratch);
+    for_each_entry(y, [v = scratch.data(), f = velocity.data()](Index i) { v[i] = f[i] != 0 ? v[i] : 0; });
     const double old = measure.length(direction), fresh = measure.length(scratch);
     if (fresh == 0) return 0;
     for_each_entry(y, [kept = T(old > 0 ? 1 / old : 0), added = T(fresh_share / fresh),
@@ -58,11 +51,12 @@ template <class T>
 void draw_rounding_noise(Field<T>& field, const Buffer<T>& y, const Buffer<T>& velocity, Index draw,
                          Buffer<T>& noise, Buffer<T>& scratch) {
     constexpr double most_units = 4;
-    const auto [first, end] = field.logarithms;
+    const Index first = field.logarithms.begin, end = field.logarithms.end;
+    field.fill_hashed(draw, scratch);
     for_each_entry(y, [&, unit = most_units * field.precision](Index i) {
         const bool is_logarithm = first <= i && i < end;
         const double size = is_logarithm ? std::max<double>(std::abs(y[i]), 1) : y[i];
-        scratch[i] = T(y[i] + size * unit * hashed(i, draw));
+        scratch[i] = T(y[i] + size * unit * scratch[i]);
     });
     field.evaluate(scratch, noise);
     for_each_entry(y, [v = noise.data(), f = velocity.data()](Index i) { v[i] -= f[i]; });

@@ -126,7 +126,9 @@ def network_flow(given: dict[str, Any], *, with_step_bias: bool = False) -> Run[
             stepper = FeatureStepper(_NAME, net, data, settings.motion, settings.clock)
         elif comm is None and isinstance(data, Dataset) and span_pays(net, data, settings.motion):
             small, rows, lifted = in_span(net, data)
-            stepper = _stepper(_NAME, settings._replace(net=small), objective_of(small, rows), lifted)
+            stepper = _stepper(
+                _NAME, settings._replace(net=small), objective_of(small, rows), lifted
+            )
         else:
             stepper = _stepper(_NAME, settings, objective)
         if isinstance(stepper, FlowStepper):
@@ -138,7 +140,9 @@ def network_flow(given: dict[str, Any], *, with_step_bias: bool = False) -> Run[
             bias = objective.score(coarser)["loss"] - row["loss"] if coarser else 0.0
             return row | {STEP_BIAS: bias}
 
-        return drive(call, stepper, measure_with_bias if with_step_bias else measure, net, settings.t)
+        return drive(
+            call, stepper, measure_with_bias if with_step_bias else measure, net, settings.t
+        )
 
 
 def flow_of(

@@ -7,15 +7,13 @@ from .. import _checks as check
 from ..network import Network
 from ..schedules import schedule_of
 from .clock import Clock
-from .flows.route import TIME_METHODS
+from .flows.route import EVENTS, STEP_OVER, TIME_METHODS
 from .motion import Motion
 
 # By the bytes in a float.
 _LEAST_TOL = {4: (1e-6, " in float32 (float64 allows less)"), 8: (1e-12, " in float64")}
 
-# Besides the integration methods, `method` may name one of the two ways to treat kinks on a data
-# set, or the closed form for a network in which only a moves.
-EVENTS, STEP_OVER, FEATURES = "events", "step_over", "features"
+FEATURES = "features"  # the closed form, for a network in which only a moves
 METHODS = ("auto", *TIME_METHODS, EVENTS, STEP_OVER, FEATURES)
 
 

@@ -12,9 +12,9 @@ from ..._checks import Floats
 from ..._native import sized
 from ...network import Network
 from ...objectives.finite import NativeObjective, UnitObjective
-from ..flow_settings import EVENTS, STEP_OVER, FlowSettings
+from ..flow_settings import FlowSettings
 from .particle_field import Forces, ParticleField, moves_as_a_whole, network_at
-from .route import TIME_METHODS, FieldRoute, Route
+from .route import EVENTS, STEP_OVER, FieldRoute, Route
 
 View: TypeAlias = Callable[[Network], Network]
 
@@ -37,11 +37,14 @@ _STEPPING_OVER_PATIENCE = 1000.0
 # the accuracy, which grows as the square of tol·N·n once a single kink is within tol.
 _EVENTS_SHARE, _ONE_KINK, _MOST_LOOSENING = 0.05, 0.4, 1000.0
 
-_BLUR_SHARE = 0.3  # of the accuracy; see `Objective.step_velocity`
+_LEAST_TOL_OVER_TIPS = 1e-5
+_BLUR_SHARE = 1.0  # of the accuracy; see `Objective.step_velocity`
 
 
 class _DataRoute(Route[Network]):
     """On a data set, in the core. `net` is the start in the precision of the work."""
+
+    steps_side_by_side = True
 
     def __init__(
         self, net: Network, objective: NativeObjective, settings: FlowSettings, view: View
@@ -62,7 +65,9 @@ class _DataRoute(Route[Network]):
         begin: Callable[..., _core.Path] = sized("network_path", self.net.dtype.itemsize)
         return begin(self.net._cloud, data, self.network, settings, IMPLICIT_BYTES)
 
-    def advance(self, paths: list[_core.Path], reading: float, seconds: float, patience: float) -> None:
+    def advance(
+        self, paths: list[_core.Path], reading: float, seconds: float, patience: float
+    ) -> None:
         def step_with(activation: _core.Activation32 | _core.Activation64) -> None:
             for path in paths:
                 path.use(activation)
@@ -89,7 +94,7 @@ class _DataRoute(Route[Network]):
 
     @property
     def can_be_implicit(self) -> bool:
-        return math.isfinite(self.implicit_cost)
+        return math.isfinite(self.implicit_cost) and not self.jumps
 
 
 class _EventsRoute(_DataRoute):
@@ -112,31 +117,18 @@ class _EventsRoute(_DataRoute):
         return self.forced or EVENTS
 
 
-class _SteppingOverRoute(_DataRoute):
-    """Over jumps no method is better than the first order, so the cheapest stable one serves."""
-
-    # The cost goes as 1/accuracy, so the levels lie closer, and their errors differ by less.
-    refinement, distance_per_error = 4.0, 1.25
-    jumps = True
-
-    def __init__(
-        self, net: Network, objective: NativeObjective, settings: FlowSettings, view: View
-    ) -> None:
-        super().__init__(net, objective, settings, view)
-        self.methods = [name == "stabilised" for name in TIME_METHODS]
-
-    def name(self, path: _core.Path) -> str:
-        return self.forced or STEP_OVER
-
-    @property
-    def can_be_implicit(self) -> bool:
-        return False
-
-
 class _FormulaRoute(FieldRoute[Network]):
     """Under forces that Python works out. `net` is the start in the precision of the work."""
 
-    def __init__(self, net: Network, forces: Forces, settings: FlowSettings, view: View) -> None:
+    def __init__(
+        self,
+        net: Network,
+        forces: Forces,
+        settings: FlowSettings,
+        view: View,
+        *,
+        avoids_tips: bool = False,
+    ) -> None:
         # The blur is a length in w: small beside w, and beside what would move the predictions.
         gain = net.alpha * float(np.abs(net.a).max()) / forces.scale
         length = min(float(np.abs(net.w).max()), 1 / max(gain, 1.0))
@@ -144,7 +136,9 @@ class _FormulaRoute(FieldRoute[Network]):
 
         def field_for(accuracy: float) -> ParticleField:
             blur = _BLUR_SHARE * accuracy * length if has_tip else 0.0
-            return ParticleField(net, forces, settings.motion, settings.birth_death, blur)
+            return ParticleField(
+                net, forces, settings.motion, settings.birth_death, blur, avoids_tips=avoids_tips
+            )
 
         def state(y: Floats, reading: float) -> Network:
             return view(network_at(settings.net, y))
@@ -169,9 +163,8 @@ def network_routes(forces: Forces, settings: FlowSettings, view: View) -> list[R
     """Each route is given up for the next when it runs out of patience or of levels."""
     net, method = settings.net, settings.method
     if not isinstance(forces, NativeObjective) or isinstance(forces, UnitObjective):
-        _refuse_kink_methods(method, "this flow's velocity has no jumps")
-        precisions = _precisions(settings, net.width**2)
-        return [_FormulaRoute(each, forces, settings, view) for each in precisions]
+        _refuse_kink_methods(method, "this flow is under formulas")
+        return _formula_routes(forces, settings, view)
 
     pairs = net._whole_width * forces.rows
     if not (net.activation.kinked and settings.motion.moves_inner_layer):
@@ -185,8 +178,10 @@ def network_routes(forces: Forces, settings: FlowSettings, view: View) -> list[R
     if obstacle and method in (EVENTS, "explicit", "implicit"):
         raise ValueError(f"method={method!r} must follow the kinks, but {obstacle}")
     stepping_over = [
-        _SteppingOverRoute(each, forces, settings, view) for each in _precisions(settings, pairs)
+        _DataRoute(each, forces, settings, view) for each in _precisions(settings, pairs)
     ]
+    for route in stepping_over:
+        route.step_over_jumps()
     if obstacle or method == STEP_OVER:
         return list(stepping_over)
     events = _EventsRoute(net._in_float64(), forces, settings, view)
@@ -194,6 +189,23 @@ def network_routes(forces: Forces, settings: FlowSettings, view: View) -> list[R
         return [events]
     stepping_over[0].first_patience = _STEPPING_OVER_PATIENCE
     return [stepping_over[0], events]
+
+
+def _formula_routes(forces: Forces, settings: FlowSettings, view: View) -> list[Route[Network]]:
+    """A kink leaves the velocity on a population smooth, but for a jump at w = 0.
+
+    Few flows get there. For those that do, a loose tol is cheapest to keep by stepping over it.
+    """
+    starts = _precisions(settings, settings.net.width**2)
+    routes: list[Route[Network]] = [_FormulaRoute(net, forces, settings, view) for net in starts]
+    has_tip = moves_as_a_whole(settings.net, settings.motion)
+    if not has_tip or settings.method != "auto" or settings.tol < _LEAST_TOL_OVER_TIPS:
+        return routes
+    until_a_tip = _FormulaRoute(starts[0], forces, settings, view, avoids_tips=True)
+    over_tips = _FormulaRoute(starts[0], forces, settings, view)
+    over_tips.step_over_jumps()
+    over_tips.first_patience = _STEPPING_OVER_PATIENCE
+    return [until_a_tip, over_tips, routes[-1]]
 
 
 def _precisions(settings: FlowSettings, pairs: int) -> list[Network]:

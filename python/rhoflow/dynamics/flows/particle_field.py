@@ -9,8 +9,10 @@ from ..._checks import Floats
 from ...network import Network
 from ..motion import Motion
 from .field import CALL_WORK, Field
+from .route import Unsuited
 
 _PAIR_WORK = 10.0  # for each pair of particles, in the units of `Field.work`
+_TIP_SHARE = 0.02  # of its first size, below which a particle is about to reach w = 0
 _MOST_GROWTH = 300.0  # in e-folds; a trial step or a massless particle may ask for more
 
 
@@ -49,10 +51,18 @@ class ParticleField(Field):
     """dθ/dt = rate·(v − λθ), on the sphere or off it, and d log m/dt = −γ(Ψ − mean Ψ).
 
     The velocity is worked out in the precision of `net`. See `Objective.step_velocity` for `blur`.
+    With `avoids_tips`, it raises `Unsuited` once a particle's w and b have all but vanished.
     """
 
     def __init__(
-        self, net: Network, forces: Forces, motion: Motion, birth_death: float, blur: float
+        self,
+        net: Network,
+        forces: Forces,
+        motion: Motion,
+        birth_death: float,
+        blur: float,
+        *,
+        avoids_tips: bool,
     ) -> None:
         self.net, self.forces, self.birth_death, self.blur = net, forces, birth_death, blur
         self.rates, self.decay = net._by_column(motion.rates), net._by_column(motion.weight_decay)
@@ -62,6 +72,7 @@ class ParticleField(Field):
         self.precision = float(np.finfo(net.dtype).eps)
         lengths = np.append(self.radii if self.is_constrained else [], blur)
         self.finest_length = float(lengths[lengths > 0].min(initial=math.inf))
+        self.tip_sizes = _TIP_SHARE * self._inner_sizes(net.theta) if avoids_tips else None
         self.work = CALL_WORK + _PAIR_WORK * net.width**2
 
         masses = net.width if birth_death > 0 else 0
@@ -72,6 +83,8 @@ class ParticleField(Field):
 
     def velocity(self, y: Floats) -> Floats:
         net, theta = network_at(self.net, y), self._theta(y)
+        if self.tip_sizes is not None and (self._inner_sizes(theta) < self.tip_sizes).any():
+            raise Unsuited
         force = self.forces.step_velocity(net, None, self.blur)
         drift = force - self.decay * theta
         if self.is_constrained:
@@ -98,12 +111,15 @@ class ParticleField(Field):
 
     def smooth_distances(self, y: Floats) -> Floats:
         """The force is a polynomial in a, and depends on w and b only through their sum z."""
-        theta, outer = self._theta(y), self.net._columns["a"]
+        theta = self._theta(y)
         distances = np.empty_like(theta)
-        distances[:] = np.linalg.norm(theta[:, outer.stop :], axis=1, keepdims=True)
-        distances[:, outer] = np.linalg.norm(theta, axis=1, keepdims=True)
+        distances[:] = self._inner_sizes(theta)[:, None]
+        distances[:, self.net._columns["a"]] = np.linalg.norm(theta, axis=1, keepdims=True)
         distances[distances == 0] = distances.max() or 1.0
         return np.append(distances, np.ones(len(y) - theta.size))
+
+    def _inner_sizes(self, theta: Floats) -> Floats:
+        return np.asarray(np.linalg.norm(theta[:, self.net._columns["a"].stop :], axis=1))
 
     def _theta(self, y: Floats) -> Floats:
         return y[: math.prod(self.net.theta.shape)].reshape(self.net.theta.shape)

@@ -16,7 +16,7 @@ from ... import _core
 from ..._checks import Floats
 from ..clock import Clock
 from ..stepper import BlowUp, OutOfTolerance, Stepper
-from .route import TIME_METHODS, Route
+from .route import TIME_METHODS, Route, Unsuited
 
 State = TypeVar("State")
 
@@ -31,6 +31,10 @@ _LAST_READING = 1e305  # a flow that still moves by then is taken never to rest
 # is taken to go on for this many e-folds of time, at most.
 _MOST_DRIFT_FOLDS = 40.0
 _LEAST_GROWTH = 1e-3  # of the weights in an e-fold, for them to count as growing for ever
+
+
+class _OutOfTime(Exception):
+    """The budget is spent. The search begins again at the next call, from the paths as they are."""
 
 
 class _Estimate(NamedTuple):
@@ -55,48 +59,28 @@ class FlowStepper(Stepper[State]):
         self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
         self.end, self.tol = self.reading(t), routes[0].tol
         self.paths: dict[tuple[int, int], _core.Path] = {}  # by route and level
+        self.unsuited: set[tuple[int, int]] = set()  # the paths that can go no further
         self.working = (0, 0)  # the path that stepped last
         self.answer: _Estimate | None = None
         self.error = 0.0  # of the state that was last given
+        # The reading that is wanted, and what `_look` has found there.
         self.seen: tuple[float, dict[tuple[int, int], tuple[Floats, Floats, float]]] = (0.0, {})
         self._check_implicit_steps()
 
     def advance(self, t: float, budget: float) -> bool:
-        reading, best = self.reading(t), None
-        for number, route in enumerate(self.routes):
-            coarser, error, breakdowns = None, math.inf, 0
-            for level in range(route.levels):
-                path, patience = self._path(number, level), route.patience(level)
-                if not self._has_ended(path, reading, patience):
-                    self.working = number, level
-                    # The first two levels are always both needed, and can step side by side.
-                    due = [path, self._path(number, 1)] if level == 0 else [path]
-                    route.advance(due, min(reading, _LAST_READING), budget, patience)
-                    self._check_for_rest(route, path, reading)
-                    if not self._has_ended(path, reading, patience):
-                        return False
-                if path.broke_down:
-                    coarser, breakdowns = None, breakdowns + 1
-                    if breakdowns < 2:
-                        continue
-                    if route is self.routes[-1]:
-                        raise route.refusal() or self._blow_up(route, path, t)
-                if not (path.at_rest or path.covers(min(reading, _LAST_READING))):
-                    break
-                y, predictions, own_error = self._look(number, level, reading)
-                if coarser is not None:
-                    distance = route.distance(predictions, coarser) / route.distance_per_error
-                    lucky = error / (_MOST_LUCK * route.refinement) if error < math.inf else 0.0
-                    error = max(distance, lucky)
-                    estimate = _Estimate(number, level, y, error + own_error)
-                    if estimate.error <= self.tol:
-                        self.answer = estimate
-                        return True
-                    if best is None or estimate.error < best.error:
-                        best = estimate
-                    if own_error > self.tol + min(error, _HOPELESS * self.tol):
-                        break
-                coarser = predictions
+        if self.seen[0] != self.reading(t):
+            self.seen = self.reading(t), {}
+        best: _Estimate | None = None
+        for number in range(len(self.routes)):
+            try:
+                estimate = self._refine(number, t, budget)
+            except _OutOfTime:
+                return False
+            if estimate and estimate.error <= self.tol:
+                self.answer = estimate
+                return True
+            if estimate and (best is None or estimate.error < best.error):
+                best = estimate
         raise OutOfTolerance(self._why_out_of_reach(t, best))
 
     def at(self, t: float) -> State:
@@ -164,18 +148,62 @@ class FlowStepper(Stepper[State]):
             self.paths[number, level] = self.routes[number].new_path(level)
         return self.paths[number, level]
 
-    @staticmethod
-    def _has_ended(path: _core.Path, reading: float, patience: float) -> bool:
-        """Whether the path has no more to do for this reading."""
-        if path.covers(min(reading, _LAST_READING)) or path.at_rest or path.broke_down:
-            return True
-        return path.evaluations >= patience
+    def _refine(self, number: int, t: float, budget: float) -> _Estimate | None:
+        """The first estimate of a route that is within tol, or else its last, if it has any."""
+        route, estimate = self.routes[number], None
+        coarser, disagreement, broke_down = None, 0.0, False
+        for level in range(route.levels):
+            if not self._reach(number, level, budget):
+                path = self.paths[number, level]
+                if not path.broke_down:
+                    break
+                if broke_down and route is self.routes[-1]:  # so it is not the fault of one path
+                    raise route.refusal() or self._blow_up(route, path, t)
+                if broke_down:
+                    break
+                coarser, broke_down = None, True
+                continue
+            y, predictions, own_error = self._look(number, level)
+            if coarser is not None:
+                distance = route.distance(predictions, coarser) / route.distance_per_error
+                disagreement = max(distance, disagreement / (_MOST_LUCK * route.refinement))
+                estimate = _Estimate(number, level, y, disagreement + own_error)
+                is_hopeless = own_error > self.tol + min(disagreement, _HOPELESS * self.tol)
+                if estimate.error <= self.tol or is_hopeless:
+                    break
+            coarser, broke_down = predictions, False
+        return estimate
 
-    def _look(self, number: int, level: int, reading: float) -> tuple[Floats, Floats, float]:
+    def _reach(self, number: int, level: int, budget: float) -> bool:
+        """Step a path to the reading that is wanted. Returns whether it has a state for that."""
+        route, path = self.routes[number], self._path(number, level)
+        reading, patience = min(self.seen[0], _LAST_READING), route.patience(level)
+
+        def has_state() -> bool:
+            return path.at_rest or (path.covers(reading) and not path.broke_down)
+
+        def can_step() -> bool:
+            return not (has_state() or path.broke_down or path.evaluations >= patience)
+
+        if can_step() and (number, level) not in self.unsuited:
+            self.working = number, level
+            # The first two levels are always both needed, and can step side by side.
+            together = level == 0 and route.steps_side_by_side
+            try:
+                route.advance(
+                    [path, self._path(number, 1)] if together else [path], reading, budget, patience
+                )
+            except Unsuited:
+                self.unsuited.add((number, level))
+                return False
+            self._check_for_rest(route, path)
+            if can_step():
+                raise _OutOfTime
+        return has_state()
+
+    def _look(self, number: int, level: int) -> tuple[Floats, Floats, float]:
         """A path's flat state, its predictions, and the error that comparing paths cannot show."""
-        if self.seen[0] != reading:
-            self.seen = reading, {}
-        found = self.seen[1]
+        reading, found = self.seen
         if (number, level) not in found:
             route, path = self.routes[number], self.paths[number, level]
             y = path.at(reading)
@@ -195,9 +223,9 @@ class FlowStepper(Stepper[State]):
             )
         return path.drift * min(math.log(reading / path.time), _MOST_DRIFT_FOLDS)
 
-    def _check_for_rest(self, route: Route[State], path: _core.Path, reading: float) -> None:
-        if math.isinf(reading) and not path.broke_down:
-            reason = self.why_endless(route.state(path.at(reading), path.time))
+    def _check_for_rest(self, route: Route[State], path: _core.Path) -> None:
+        if math.isinf(self.seen[0]) and not path.broke_down:
+            reason = self.why_endless(route.state(path.at(path.time), path.time))
             if reason:
                 raise self._endless(reason)
 

@@ -16,16 +16,22 @@ State = TypeVar("State")
 
 # The integration methods, in the core's order, from the least stable to the most.
 TIME_METHODS = ("explicit", "stabilised", "implicit")
+# The two ways to treat kinks on a data set.
+EVENTS, STEP_OVER = "events", "step_over"
 
 # The explicit method's share of its interval of stability. It falls from level to level, so that
 # two paths differ even where stability, and not accuracy, sets their steps.
-_FIRST_STABILITY_SHARE, _STABILITY_FACTOR, _LEAST_STABILITY_SHARE = 0.95, 0.8, 0.3
+_FIRST_STABILITY_SHARE, _STABILITY_FACTOR, _LEAST_STABILITY_SHARE = 1.0, 0.7, 0.3
 # A part that shrinks is followed on its own scale through 3 + 2·level² decades, up to this many.
 _MOST_DECADES = 120
 # Each level may take this many times the evaluations of the last, as a first-order method would.
 _PATIENCE_GROWTH = 4.0
 # The last level aims for this multiple of the arithmetic's precision, or more.
 _FINEST_ACCURACY = 2.0
+
+
+class Unsuited(Exception):
+    """Raised by a field that has met what its route is not made for, so that the next takes over."""
 
 
 class Route(ABC, Generic[State]):
@@ -37,6 +43,7 @@ class Route(ABC, Generic[State]):
         events_share: The share of a level's accuracy by which an event may be off.
         methods: Which of `TIME_METHODS` its paths may use.
         jumps: Whether their steps go over jumps in the velocity.
+        steps_side_by_side: Whether two paths can step at once, which needs the core alone.
         first_patience: The evaluations after which level 0 is given up, and the route with it.
         precision: The relative rounding error of its arithmetic.
         scale, predictions_grow: As for a `Field`.
@@ -46,6 +53,7 @@ class Route(ABC, Generic[State]):
     distance_per_error = 2.0
     events_share = 0.0
     jumps = False
+    steps_side_by_side = False
     first_patience = math.inf
     precision = float(np.finfo(float).eps)
     scale: float
@@ -54,6 +62,14 @@ class Route(ABC, Generic[State]):
     def __init__(self, tol: float, method: str) -> None:
         self.tol, self.forced = tol, method if method in TIME_METHODS else None
         self.methods = [self.forced in (None, name) for name in TIME_METHODS]
+
+    def step_over_jumps(self) -> None:
+        """Over jumps no method is better than the first order, so the cheapest stable one serves.
+
+        The cost then goes as 1/accuracy, so the levels lie closer, and their errors differ by less.
+        """
+        self.jumps, self.methods = True, [name == "stabilised" for name in TIME_METHODS]
+        self.refinement, self.distance_per_error = 4.0, 1.25
 
     @abstractmethod
     def new_path(self, level: int) -> _core.Path:
@@ -72,7 +88,9 @@ class Route(ABC, Generic[State]):
     def can_be_implicit(self) -> bool:
         """Whether the linear systems of implicit steps can be solved, and fit in memory."""
 
-    def advance(self, paths: list[_core.Path], reading: float, seconds: float, patience: float) -> None:
+    def advance(
+        self, paths: list[_core.Path], reading: float, seconds: float, patience: float
+    ) -> None:
         """Step toward the reading, for about this long, and up to this many evaluations."""
         _core.advance_paths(paths, reading, seconds, patience)
 
@@ -86,6 +104,8 @@ class Route(ABC, Generic[State]):
 
     def name(self, path: _core.Path) -> str:
         """The `method` that would force what this path did: the most stable one that it used."""
+        if self.jumps:
+            return self.forced or STEP_OVER
         used = [name for name, steps in zip(TIME_METHODS, path.steps, strict=True) if steps > 0]
         return self.forced or (used or TIME_METHODS[:1])[-1]
 
@@ -108,7 +128,9 @@ class Route(ABC, Generic[State]):
     def _path_settings(self, level: int) -> _core.PathSettings:
         depth = 10.0 ** -min(3 + 2 * level**2, _MOST_DECADES)
         share = max(_FIRST_STABILITY_SHARE * _STABILITY_FACTOR**level, _LEAST_STABILITY_SHARE)
-        return _core.PathSettings(self.accuracy(level), self.events_share, depth, share, self.methods, self.jumps)
+        return _core.PathSettings(
+            self.accuracy(level), self.events_share, depth, share, self.methods, self.jumps
+        )
 
 
 class FieldRoute(Route[State]):
