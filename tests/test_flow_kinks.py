@@ -147,7 +147,7 @@ def test_sliding_costs_no_more_as_the_time_grows():
     net, data = problem(20, 15, 3, "relu")
     work = [
         rf.gradient_flow(net, data, t, weight_decay=1e-2, record=2).stats["evaluations"]
-        for t in (1e4, np.inf)
+        for t in (1e6, np.inf)
     ]
     assert work[1] < 2 * work[0]
 

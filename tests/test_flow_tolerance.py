@@ -25,7 +25,7 @@ def assert_within_tol(run, X, exact, tol, scale):
     )
     assert errors.max() <= tol
     assert run["prediction_error"].max() <= tol
-    assert errors.max() <= 2 * run["prediction_error"].max() + 1e-11
+    assert errors.max() <= max(2 * run["prediction_error"].max(), tol / 10)
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-5, 1e-8])

@@ -4,13 +4,14 @@
 
 namespace rhoflow {
 
-void Balance::solve(const double* force) {
+void Balance::solve(const double* force, bool chatters) {
     force_ = force;
     double forces = length_of(force, dim_);
     for (const Touch& touch : touches) forces += std::abs(touch.jump);
     tolerance_ = rounding * forces;
     follow_own_direction();
-    if (!held.empty() && touches.size() > held.size()) look_for_escapes();
+    const bool is_stuck = chatters && length_of(velocity.data(), dim_) <= 100 * tolerance_;
+    if (is_stuck || (!held.empty() && touches.size() > held.size())) look_for_escapes(is_stuck);
 }
 
 // Each round lengthens the velocity, so the rounds end.
@@ -92,7 +93,7 @@ bool Balance::move_held_forces() {
 // are: an equal row's is, and at w = 0 every kink is. Euler's method chatters across it, and so
 // finds any way out that either of its sides offers. Trying all sides of all would take exponential
 // time, so this tries the sides that lie along and against the strongest few normals.
-void Balance::look_for_escapes() {
+void Balance::look_for_escapes(bool among_all) {
     constexpr std::size_t most_directions = 8;
     std::vector<Index> pinned;
     std::vector<double> rest(dim_);
@@ -100,7 +101,7 @@ void Balance::look_for_escapes() {
         if (!(touches[h].jump > 4 * tolerance_)) continue;
         std::copy_n(normal(h), dim_, rest.data());
         basis_.project_out(rest.data());
-        if (length_of(rest.data(), dim_) <= Basis::least_independence) pinned.push_back(h);
+        if (among_all || length_of(rest.data(), dim_) <= Basis::least_independence) pinned.push_back(h);
     }
     if (pinned.empty()) return;
     std::ranges::stable_sort(pinned, std::greater{}, [&](Index h) { return touches[h].jump; });

@@ -30,8 +30,9 @@ class Balance {
     }
     const double* normal(Index h) const { return &normals_[h * dim_]; }
 
-    // `force` is the particle's with all these gates shut.
-    void solve(const double* force);
+    // `force` is the particle's with all these gates shut. `chatters` says that it stays near all of
+    // them for as long as it does not move, even if none holds it.
+    void solve(const double* force, bool chatters);
 
     std::vector<Touch> touches;
     std::vector<double> velocity;
@@ -42,7 +43,7 @@ class Balance {
     void follow_own_direction();
     void minimise();
     bool move_held_forces();
-    void look_for_escapes();
+    void look_for_escapes(bool among_all);
 
     Index dim_ = 0;
     const double* force_ = nullptr;

@@ -134,11 +134,8 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
             const double size = std::abs(context.y[i]) + std::abs(step.chord[i]);
             margins[lane] += (stray / 4 + moved) * (stray / 4 + moved), sizes[lane] += size * size;
         }
-    for (Index lane = 0; lane < lanes; ++lane) {
+    for (Index lane = 0; lane < lanes; ++lane)
         margins[lane] = std::sqrt(margins[lane]) + 4 * blur * std::sqrt(sizes[lane]);
-        if (margins[lane] == 0 && lane < used && !field_.regime().held[block * lanes + lane].empty())
-            margins[lane] = least_size; // it is pinned at w = 0
-    }
 
     std::vector<GateBits>& bits = scan_memory.bits;
     std::vector<Index>* suspects = scan_memory.suspects;
@@ -158,12 +155,21 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
         const Index particle = block * lanes + lane;
         const std::vector<Index>& held = field_.regime().held[particle];
         outlooks_[particle] = {INFINITY, -1, INFINITY, INFINITY, false};
+        if (sizes[lane] == 0) outlooks_[particle].is_crowded = !held.empty() || may_leave_origin(particle);
         std::erase_if(suspects[lane],
                       [&](Index kink) { return std::ranges::find(held, kink) != held.end(); });
         if (suspects[lane].empty()) continue;
         track.load(particle);
         judge_crossings(context, track, suspects[lane]);
     }
+}
+
+// A particle that began at w = 0 has the slope on the kinks' left for good, and a dead one too.
+bool KinkEvents::may_leave_origin(Index particle) const {
+    if (has_dead_region_) return false;
+    for (Index row = field_.inner_rows.begin; row < field_.inner_rows.end; ++row)
+        if (field_.cloud.theta[field_.place(particle, row)] != 0) return true;
+    return false;
 }
 
 // A move of the inner weights is measured against their particle, and at large alpha against the
@@ -189,7 +195,7 @@ void KinkEvents::judge_crossings(const Context& context, Track& track,
         Quartic clearance = track.clearance(kink);
         const double slack = track.slack(1) * x_length;
         if (x_length > 0 && std::abs(clearance(0)) <= slack && std::abs(clearance(1)) <= slack)
-            outlook.is_crowded = !field_.regime().held[track.particle].empty();
+            outlook.is_crowded |= !field_.regime().held[track.particle].empty();
         // It must go a slack beyond the kink, or beyond where it began if that was the wrong side.
         clearance.powers[0] = std::max(clearance.powers[0], 0.0) + track.slack(0) * x_length;
         clearance.powers[1] += slack - track.slack(0) * x_length;
@@ -226,7 +232,7 @@ void KinkEvents::find_release(const Context& context, Index particle, Track& tra
                               Replay& replay) {
     Outlook& outlook = outlooks_[particle];
     outlook.release = INFINITY;
-    if (field_.regime().held[particle].empty()) return;
+    if (field_.regime().held[particle].empty() && !outlook.is_crowded) return;
     const double now = context.step.kept_share;
     const auto note = [&](double speed, double since) {
         track.load(particle);

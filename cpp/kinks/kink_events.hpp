@@ -27,7 +27,7 @@ class KinkEvents final : public Events<double> {
         Index kink;        // which
         double release;    // from when to replay its being let go by one, or infinity
         double deadline;   // by when the step must end for its sake
-        bool is_crowded;   // it slides, and touches more kinks than hold it
+        bool is_crowded;   // it touches more kinks than hold it, and may escape across them
     };
     struct Context {
         const Buffer<double>& y;
@@ -38,6 +38,7 @@ class KinkEvents final : public Events<double> {
     void find_crossings(const Context& context, Index block, Track& track);
     void judge_crossings(const Context& context, Track& track, const std::vector<Index>& suspects);
     void find_release(const Context& context, Index particle, Track& track, Replay& replay);
+    bool may_leave_origin(Index particle) const;
     double natural_distance(const Context& context, const Track& track) const;
     void cut(const Context& context, double share);
     void correct(const Context& context);

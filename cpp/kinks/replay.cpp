@@ -108,6 +108,9 @@ void Replay::gather_touches(Index trigger) {
     }
 }
 
+// With no dead region to fall into, Euler's method chatters around w = 0 until it finds a way out.
+bool Replay::chatters() const { return !has_dead_region_ && length_of(w.data(), inputs_) == 0; }
+
 void Replay::take_balance() {
     const Index particle = track_->particle;
     // Euler's method would chatter around w = 0 until it fell into the dead region, and stay there.
@@ -157,7 +160,7 @@ void Replay::run(const Track& track, double from, Index trigger) {
         if (all_move && length_of(w.data(), inputs_) <= touching_slacks * slack_)
             std::ranges::fill(w, 0);
         gather_touches(trigger);
-        balance_.solve(force_.data());
+        balance_.solve(force_.data(), chatters());
         take_balance();
         speed = find_move();
         if (speed == 0) return;
@@ -187,7 +190,7 @@ double Replay::escape_speed(const Track& track) {
     gather_touches(-1);
     double forces = length_of(force_.data(), inputs_);
     for (const Balance::Touch& touch : balance_.touches) forces += std::abs(touch.jump);
-    balance_.solve(force_.data());
+    balance_.solve(force_.data(), chatters());
     add_multiple(-1, balance_.velocity.data(), inputs_, velocity_.data());
     const double speed = length_of(velocity_.data(), inputs_);
     return speed > 1000 * Balance::rounding * forces ? speed : 0;
@@ -210,7 +213,7 @@ bool has_dead_region(const KinkedField& field) {
         balance.add({s, -strength * count, false, false}, unit.data());
         add_multiple(-1, unit.data(), field.inputs, force.data());
     }
-    balance.solve(force.data());
+    balance.solve(force.data(), false);
     return length_of(balance.velocity.data(), field.inputs) > 1e-6;
 }
 

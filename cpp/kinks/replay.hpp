@@ -57,6 +57,7 @@ class Replay {
     void begin(const Track& track, double from);
     void find_nearby(double reach);
     void gather_touches(Index trigger);
+    bool chatters() const;
     void take_balance();
 
     KinkedField& field_;

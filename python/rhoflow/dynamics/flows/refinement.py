@@ -22,7 +22,7 @@ State = TypeVar("State")
 
 # Two levels can agree by chance. So a level's error is also taken to be no less than the error of
 # the level before, over this many times the refinement.
-_MOST_LUCK = 8.0
+_MOST_LUCK = 2.0
 # Refining does not reduce rounding or drift, so it is not tried once they are this many times tol.
 _HOPELESS = 10.0
 
