@@ -24,7 +24,7 @@ from .cases import (
 )
 
 # The tolerances to try, as multiples of the error to be met. A true error can be far below tol.
-_TOL_LADDER = (100, 30, 10, 3, 1, 0.3)
+_TOL_LADDER = (1e4, 3e3, 1e3, 300, 100, 30, 10, 5, 3, 1, 0.3)
 
 
 def descent(case: Descent, dtype: str) -> Callable[[], Array]:
@@ -122,9 +122,10 @@ def adaptive(case: Adaptive, dtype: str) -> Callable[[], Array]:
 
 def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
     if isinstance(case, Flow):
-        return [flow(case, dtype, tol) for tol in (1e-3, 3e-4, 1e-4)]
+        return [flow(case, dtype, tol) for tol in (3e-3, 2e-3, 1.5e-3, 1e-3, 3e-4)]
     if isinstance(case, FlowToAnError):
-        return [flow_to_an_error(case, factor * case.error) for factor in _TOL_LADDER]
+        tols = [factor * case.error for factor in _TOL_LADDER]
+        return [flow_to_an_error(case, tol) for tol in tols if tol <= 0.1]
     sides = {
         Sources: sources,
         Fit: fit,

@@ -213,6 +213,11 @@ def test_random_features_take_the_closed_form_unless_told_otherwise():
     assert rms(closed.predict(data.X) - stepped.predict(data.X)) < 1e-4
 
 
+def test_features_that_float32_cannot_fit_say_so():
+    with pytest.raises(rf.ToleranceError, match="rounding in float32"):
+        rf.gradient_flow(*problem(200, 200, trainable="a", dtype=np.float32), np.inf)
+
+
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [

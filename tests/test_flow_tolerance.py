@@ -1,4 +1,4 @@
-"""`tol` bounds the true error where a flow amplifies its errors, or the call says that it cannot."""
+"""`tol` bounds the true error where a flow amplifies its errors, or the call says it cannot."""
 
 import numpy as np
 import pytest

@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from ..cases import Array, StiffFlow
 
 # Whole decades will do, since these solvers' cost changes little with the tolerance.
-_TOLERANCES = 10.0 ** -np.arange(4, 13)
+_TOLERANCES = 10.0 ** -np.arange(2, 13)
 
 
 class TanhFlow:

@@ -67,7 +67,8 @@ template <class T> class NetworkPath : public PathOver<T> {
     }
     void unflatten(const T* entries, Buffer<T>& vector) const override {
         field_->cloud.pack(entries, vector.data());
-        pack_rows(entries + theta_size(), mass_count(), 1, vector.data() + field_->logarithms.begin);
+        pack_rows(entries + theta_size(), mass_count(), 1,
+                  vector.data() + field_->logarithms.begin);
     }
     void tidy(Buffer<T>& y) override { field_->keep_on_sphere(y); }
 
@@ -168,7 +169,8 @@ void advance(const std::vector<AnyPath*>& paths, double time, double seconds,
         return path->suits_one_thread() && !path->covers(time);
     });
     if (!side_by_side || paths.size() == 1 || thread_limit() == 1) {
-        for (AnyPath* path : paths) path->advance(time, seconds / double(paths.size()), most_evaluations);
+        for (AnyPath* path : paths)
+            path->advance(time, seconds / double(paths.size()), most_evaluations);
         return;
     }
     std::vector<std::exception_ptr> failures(paths.size());
@@ -187,16 +189,17 @@ void advance(const std::vector<AnyPath*>& paths, double time, double seconds,
 }
 
 template <class T> void bind_network_path(py::module_& module) {
-    module.def(sized<T>("network_path").c_str(), network_path<T>, "cloud"_a, "data"_a, "network"_a, "settings"_a,
-               "implicit_bytes"_a, py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
+    module.def(sized<T>("network_path").c_str(), network_path<T>, "cloud"_a, "data"_a, "network"_a,
+               "settings"_a, "implicit_bytes"_a, py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
 }
 
 } // namespace
 
 void bind_flow(py::module_& module) {
     py::class_<PathSettings>(module, "PathSettings")
-        .def(py::init<double, double, double, double, std::array<bool, method_count>, bool>(), "accuracy"_a,
-             "events_share"_a, "depth"_a, "stability_share"_a, "methods"_a, "jumps"_a);
+        .def(py::init<double, double, double, double, std::array<bool, method_count>, bool>(),
+             "accuracy"_a, "events_share"_a, "depth"_a, "stability_share"_a, "methods"_a,
+             "jumps"_a);
     py::class_<NetworkSettings>(module, "NetworkSettings")
         .def(py::init<MotionSettings, double, double, bool>(), "motion"_a, "birth_death"_a,
              "scale"_a, "whole_particles"_a);

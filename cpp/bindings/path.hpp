@@ -28,7 +28,8 @@ class AnyPath {
   public:
     virtual ~AnyPath() = default;
 
-    // Steps until the time is covered, the path ends, or either allowance is spent. It needs no GIL.
+    // Steps until the time is covered, the path ends, or either allowance is spent. It needs no
+    // GIL.
     virtual void advance(double time, double seconds, double most_evaluations) = 0;
     virtual bool covers(double time) const = 0;
     virtual Status status() const = 0;
@@ -69,7 +70,8 @@ template <class T> class PathOver : public AnyPath {
         py::dict state;
         for_each_number(path_->before.progress,
                         [&](const char* name, const auto& number) { state[name] = number; });
-        for_each_array([&](const char* name, const Buffer<T>& array) { state[name] = flat(array); });
+        for_each_array(
+            [&](const char* name, const Buffer<T>& array) { state[name] = flat(array); });
         state["lifted"] = Array<T>(path_->before.lifted.size(), path_->before.lifted.data());
         return state;
     }
@@ -79,7 +81,8 @@ template <class T> class PathOver : public AnyPath {
         for_each_number(progress, [&]<class Number>(const char* name, Number& number) {
             number = py::cast<Number>(state[name]);
         });
-        require(path_->has_method(progress.policy.current), "the saved state does not fit this run");
+        require(path_->has_method(progress.policy.current),
+                "the saved state does not fit this run");
         path_->before.progress = progress;
         if (py::len(state["lifted"]) > 0) {
             const Index size = field_->linearisation() ? field_->linearisation()->lifted_size() : 0;

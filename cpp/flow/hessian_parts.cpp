@@ -134,7 +134,12 @@ SamplePanels HessianParts::Worker::read(Range samples) {
                         root(later, c) -= root(j, c) * root(j, later);
             }
         }
-    return {panels,           outputs,       inputs, x_.data(), residuals_.data(), roots,
+    return {panels,
+            outputs,
+            inputs,
+            x_.data(),
+            residuals_.data(),
+            roots,
             masses_move ? mean_unit_.data() : nullptr};
 }
 
@@ -164,8 +169,8 @@ Range HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gr
                  parts.kinked_ ? slopes : nullptr, parts.inner, parts.coordinates, parts.variables,
                  &parts.maps_[i * parts.variables * parts.coordinates]},
                 scratch,
-                {gradients.row(first_panel, i * parts.variables), gradients.rows * block, pull, mixed,
-                 parts.inner ? mixed + outputs * inputs : nullptr});
+                {gradients.row(first_panel, i * parts.variables), gradients.rows * block, pull,
+                 mixed, parts.inner ? mixed + outputs * inputs : nullptr});
         }
     });
     return {first_panel, first_panel + panels.count * outputs};
@@ -274,7 +279,8 @@ void HessianParts::from_observations(const double* observations, Buffer<double>&
             for (Index s = 0; s < used; ++s) {
                 const double* root = roots + j * outputs * block + s;
                 double rest = alpha * observations[first + j * block + s];
-                for (Index c = j + 1; c < outputs; ++c) rest -= root[c * block] * to[s * outputs + c];
+                for (Index c = j + 1; c < outputs; ++c)
+                    rest -= root[c * block] * to[s * outputs + c];
                 if (root[j * block] > 0) to[s * outputs + j] = rest / root[j * block];
             }
     });
@@ -304,14 +310,16 @@ void HessianParts::from_variables(const double* from, double shift, Buffer<doubl
         return sum_of(width, [&](Index i) { return masses_[i] * entry(first + i); }) *
                field.cloud.alpha / total_weight_;
     };
-    const double wanted = field.birth_death > 0 ? mass_mean([&](Index at) { return vector[at]; }) : 0;
+    const double wanted =
+        field.birth_death > 0 ? mass_mean([&](Index at) { return vector[at]; }) : 0;
 
     for_each_entry(vector, [to = vector.data()](Index i) { to[i] = 0; });
     parallel_for(width, double(4 * variables), [&](Range own) {
         for (Index i = own.begin; i < own.end; ++i) {
             for (Index v = 0; v < variables; ++v)
                 vector[place(i, coordinate_of_[v])] = from[i * variables + v] * root_rates_[v];
-            if (field.motion.radius && field.motion.radius[i] > 0) add_radial_term(i, shift, vector);
+            if (field.motion.radius && field.motion.radius[i] > 0)
+                add_radial_term(i, shift, vector);
         }
     });
     if (field.birth_death == 0) return;

@@ -6,8 +6,8 @@
 //     -J = B + G' G M.
 //
 // B has one small block for each particle: the curvature of its own unit, weighed by the residuals,
-// and the weight decay. G has a row for each sample and output: the units' gradients, times the root
-// of the loss's curvature. M has the masses on its diagonal.
+// and the weight decay. G has a row for each sample and output: the units' gradients, times the
+// root of the loss's curvature. M has the masses on its diagonal.
 #pragma once
 
 #include "dense/panels.hpp"
@@ -55,8 +55,8 @@ class HessianParts {
     void to_variables(const Buffer<double>& vector, double* variables) const;
     void from_variables(const double* variables, double shift, Buffer<double>& vector) const;
 
-    // From a change in the predictions to G's rows: L' change / alpha. And back, where L allows; the
-    // other entries of the change stay.
+    // From a change in the predictions to G's rows: L' change / alpha. And back, where L allows;
+    // the other entries of the change stay.
     void to_observations(const Buffer<double>& change, double* observations) const;
     void from_observations(const double* observations, Buffer<double>& change) const;
 
@@ -83,7 +83,7 @@ class HessianParts {
     const Buffer<double>*state_ = nullptr, *velocity_ = nullptr;
     Buffer<double> theta_, masses_;
     Buffer<double> roots_; // as in SamplePanels, for all the samples
-    Buffer<double> maps_; // E' for each particle, (variables, coordinates)
+    Buffer<double> maps_;  // E' for each particle, (variables, coordinates)
     double total_weight_ = 0;
 };
 

@@ -10,7 +10,9 @@ namespace rhoflow {
 namespace {
 
 // The vector operations in this many multiply-adds of a matrix product.
-double product_work(double multiply_adds) { return 1.2 * multiply_adds / double(kernels<double>().block); }
+double product_work(double multiply_adds) {
+    return 1.2 * multiply_adds / double(kernels<double>().block);
+}
 // And in one pass over this many entries, which memory or scalar code holds back.
 double pass_work(double entries) { return entries / 2; }
 constexpr double call_work = 20e3;
@@ -29,8 +31,9 @@ class NetworkSystems : public Linearisation<double> {
     void evaluate_lifted(const Buffer<double>& y, const Buffer<double>& predictions,
                          Buffer<double>& velocity, Buffer<double>& mismatch) final {
         parts_.field.evaluate_given(y, predictions, velocity);
-        for_each_entry(mismatch, [to = mismatch.data(), own = parts_.field.last_predictions(y).data(),
-                                  given = predictions.data()](Index i) { to[i] = own[i] - given[i]; });
+        for_each_entry(mismatch,
+                       [to = mismatch.data(), own = parts_.field.last_predictions(y).data(),
+                        given = predictions.data()](Index i) { to[i] = own[i] - given[i]; });
     }
 
     bool factor(const Buffer<double>& y, const Buffer<double>& velocity, double shift) final {
@@ -82,18 +85,22 @@ class NetworkSystems : public Linearisation<double> {
     double shift_ = 0;
 };
 
-// Forms the whole matrix, a run of samples at a time. The predictions can be lifted only if there is
-// room to keep G.
+// Forms the whole matrix, a run of samples at a time. The predictions can be lifted only if there
+// is room to keep G.
 class InParameterSpace final : public NetworkSystems {
   public:
     InParameterSpace(NetworkField<double>& field, const KinkedField* kinked, double most_bytes)
-        : NetworkSystems(field, kinked), keeps_gradients_(bytes_with(observations_) <= most_bytes) {}
+        : NetworkSystems(field, kinked), keeps_gradients_(bytes_with(observations_) <= most_bytes) {
+    }
 
-    Index lifted_size() const override { return keeps_gradients_ ? NetworkSystems::lifted_size() : 0; }
+    Index lifted_size() const override {
+        return keeps_gradients_ ? NetworkSystems::lifted_size() : 0;
+    }
 
     double factor_work() const override {
         const auto p = double(parameters_), n = double(observations_);
-        return common_work() + product_work(p * (p + 16) * (n / 2 + p / 3)) + pass_work(p * (n + 6 * p));
+        return common_work() + product_work(p * (p + 16) * (n / 2 + p / 3)) +
+               pass_work(p * (n + 6 * p));
     }
     double solve_work() const override {
         return pass_work(double(parameters_ * (parameters_ + observations_ + 100)));
@@ -155,8 +162,7 @@ class InParameterSpace final : public NetworkSystems {
             add_up(0, false);
         } else {
             parallel_for(count, factor_work() / double(count), [&](Range own) {
-                for (Index chunk = own.begin; chunk < own.end; ++chunk)
-                    add_up(chunk, true);
+                for (Index chunk = own.begin; chunk < own.end; ++chunk) add_up(chunk, true);
             });
         }
         for (Index chunk = 1; chunk < count; ++chunk) {
@@ -242,8 +248,8 @@ class InSampleSpace final : public NetworkSystems {
     bool factor_matrix(double shift) override {
         const Index variables = parts_.variables, size = parts_.size();
         for_each_entry(sums_, [to = sums_.data()](Index i) { to[i] = 0; });
-        const Range written =
-            worker_->differentiate({0, parts_.field.data.rows}, false, transposed_, 0, sums_.data());
+        const Range written = worker_->differentiate({0, parts_.field.data.rows}, false,
+                                                     transposed_, 0, sums_.data());
         gradients_.assign_transpose(transposed_, written, false);
         const double negative =
             parallel_sum(parts_.width, double(variables * variables * variables), [&](Range own) {
@@ -267,7 +273,8 @@ class InSampleSpace final : public NetworkSystems {
                     const double mass = parts_.mass(i);
                     for (Index at = 0; at < variables * block_; ++at) rows[at] *= mass;
                 }
-                matrix_.add_products(panel, symmetric_ ? panel : 0, transposed_, responses_, {0, size});
+                matrix_.add_products(panel, symmetric_ ? panel : 0, transposed_, responses_,
+                                     {0, size});
             });
         if (symmetric_) matrix_.mirror();
         for (Index i = 0; i < observations_; ++i) matrix_(i, i) += 1;
@@ -304,8 +311,9 @@ class InSampleSpace final : public NetworkSystems {
 
 std::unique_ptr<Linearisation<double>> network_systems(NetworkField<double>& field,
                                                        const KinkedField* kinked, double bytes) {
-    std::unique_ptr<NetworkSystems> best, both[] = {std::make_unique<InParameterSpace>(field, kinked, bytes),
-                                                    std::make_unique<InSampleSpace>(field, kinked)};
+    std::unique_ptr<NetworkSystems> best,
+        both[] = {std::make_unique<InParameterSpace>(field, kinked, bytes),
+                  std::make_unique<InSampleSpace>(field, kinked)};
     for (auto& systems : both)
         if (systems->has_variables() && systems->bytes() <= bytes &&
             (!best || systems->factor_work() < best->factor_work()))

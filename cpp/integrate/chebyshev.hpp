@@ -127,20 +127,20 @@ template <class T> class Chebyshev final : public Method<T> {
     // The interpolant is Hermite's cubic. The error is 4/5 of the difference from the trapezoidal
     // rule.
     void finish(const Start& start, PathStep<T>& step) override {
-        for_each_entry(step.chord,
-                       [h = T(step.length), chord = step.chord.data(), error = step.error.data(),
-                        before = start.velocity.data(), after = step.end_velocity.data(),
-                        b0 = step.bends[0].data(), b1 = step.bends[1].data(),
-                        b2 = step.bends[2].data()](Index i) {
-                           b0[i] = h * before[i] - chord[i];
-                           b1[i] = chord[i] - h * after[i] - b0[i];
-                           b2[i] = 0;
-                           error[i] = T(-0.4) * b1[i];
-                       });
+        for_each_entry(step.chord, [h = T(step.length), chord = step.chord.data(),
+                                    error = step.error.data(), before = start.velocity.data(),
+                                    after = step.end_velocity.data(), b0 = step.bends[0].data(),
+                                    b1 = step.bends[1].data(), b2 = step.bends[2].data()](Index i) {
+            b0[i] = h * before[i] - chord[i];
+            b1[i] = chord[i] - h * after[i] - b0[i];
+            b2[i] = 0;
+            error[i] = T(-0.4) * b1[i];
+        });
     }
 
   private:
-    static constexpr double tolerance_share = 2, tolerance_share_over_jumps = 0.6; // `make accuracy`
+    static constexpr double tolerance_share = 2,
+                            tolerance_share_over_jumps = 0.6; // `make accuracy`
 
     Field<T>& field_;
     const bool jumps_;

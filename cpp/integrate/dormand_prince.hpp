@@ -39,12 +39,13 @@ template <class T> class DormandPrince final : public Method<T> {
                                     b1 = step.bends[1].data(), b2 = step.bends[2].data(),
                                     error = step.error.data(),
                                     k7 = step.end_velocity.data()](Index i) {
-            // The weights add up to 0, so differences from k_1 give the same sum with less rounding.
+            // The weights add up to 0, so differences from k_1 give the same sum with less
+            // rounding.
             const T k3 = b0[i] - k1[i], k4 = b1[i] - k1[i], k5 = b2[i] - k1[i],
                     k6 = error[i] - k1[i], last = k7[i] - k1[i];
             const auto sum = [&](const double* w) {
-                return h * (T(w[0]) * k3 + T(w[1]) * k4 + T(w[2]) * k5 + T(w[3]) * k6 +
-                            T(w[4]) * last);
+                return h *
+                       (T(w[0]) * k3 + T(w[1]) * k4 + T(w[2]) * k5 + T(w[3]) * k6 + T(w[4]) * last);
             };
             const T quartic = sum(quartic_weights);
             error[i] = sum(error_weights);

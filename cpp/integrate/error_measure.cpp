@@ -77,7 +77,8 @@ double ErrorMeasure<T>::measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>
             return square(std::max(real, 0.0) / scales_[p]);
         });
         const double logarithms = over_logarithms([&](Index i) {
-            const double real = std::abs(error[i]) - (margin ? margin * std::abs((*rounding)[i]) : 0);
+            const double real =
+                std::abs(error[i]) - (margin ? margin * std::abs((*rounding)[i]) : 0);
             return square(std::max(real, 0.0) / std::max<double>(std::abs(to[i]), 1));
         });
         return state_weight * std::sqrt((parts + logarithms) / count_);
@@ -90,8 +91,7 @@ double ErrorMeasure<T>::measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>
 
     const Buffer<T>& predictions = field_.last_predictions(to);
     const double in_predictions = effect(to, predictions, error);
-    const double forgiven =
-        rounding ? rounding_margin * effect(to, predictions, *rounding) : 0;
+    const double forgiven = rounding ? rounding_margin * effect(to, predictions, *rounding) : 0;
     const double total = std::hypot(really_in_state, std::max(in_predictions - forgiven, 0.0));
     rounding_mattered_ = total < 0.9 * std::hypot(in_state, in_predictions);
     return total;
@@ -99,13 +99,12 @@ double ErrorMeasure<T>::measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>
 
 // By a finite difference that is well above rounding.
 template <class T>
-double ErrorMeasure<T>::effect(const Buffer<T>& y, const Buffer<T>& predictions,
-                                              Buffer<T>& error) {
+double ErrorMeasure<T>::effect(const Buffer<T>& y, const Buffer<T>& predictions, Buffer<T>& error) {
     field_.part_squares(error, squares_);
-    const double relative = std::sqrt(
-        (over_parts([&](Index p) { return squares_[p] / square(scales_[p]); }) +
-         over_logarithms([&](Index i) { return square(error[i]); })) /
-        count_);
+    const double relative =
+        std::sqrt((over_parts([&](Index p) { return squares_[p] / square(scales_[p]); }) +
+                   over_logarithms([&](Index i) { return square(error[i]); })) /
+                  count_);
     if (relative == 0) return 0;
     const double gain = std::clamp(4 * std::sqrt(field_.precision) / relative, 1.0, 1e30);
     for_each_entry(y, [gain = T(gain), e = error.data(), at = y.data()](Index i) {
@@ -120,7 +119,8 @@ double ErrorMeasure<T>::effect(const Buffer<T>& y, const Buffer<T>& predictions,
     double scale = field_.prediction_scale;
     if (field_.predictions_grow)
         scale = std::max(scale, root_mean_square([&](Index i) { return predictions[i]; }));
-    return root_mean_square([&](Index i) { return double(moved_predictions_[i]) - predictions[i]; }) /
+    return root_mean_square(
+               [&](Index i) { return double(moved_predictions_[i]) - predictions[i]; }) /
            (gain * scale);
 }
 
@@ -138,7 +138,8 @@ bool ErrorMeasure<T>::is_at_rest(const Buffer<T>& y, const Buffer<T>& velocity, 
     for (int sample = 1; sample <= samples_for_rest; ++sample) {
         const Buffer<T>& drawn = noise(sample);
         field_.part_squares(drawn, squares_);
-        for_each_entry(in_parts, [&](Index p) { in_parts[p] = std::max(in_parts[p], squares_[p]); });
+        for_each_entry(in_parts,
+                       [&](Index p) { in_parts[p] = std::max(in_parts[p], squares_[p]); });
         for_each_entry(in_logarithms, [&](Index i) {
             in_logarithms[i] = std::max(in_logarithms[i], square(drawn[first + i]));
         });

@@ -10,7 +10,8 @@
 namespace rhoflow {
 
 inline double hashed(Index entry, Index draw) {
-    std::uint64_t bits = (std::uint64_t(entry + 1) + (std::uint64_t(draw) << 40)) * 0x9E3779B97F4A7C15;
+    std::uint64_t bits =
+        (std::uint64_t(entry + 1) + (std::uint64_t(draw) << 40)) * 0x9E3779B97F4A7C15;
     bits = (bits ^ (bits >> 31)) * 0xD1B54A32D192ED03;
     return double(std::int64_t(bits)) * 0x1p-63;
 }
@@ -107,10 +108,10 @@ template <class T> class Field {
     Index part_count = 0;
     // These entries are in no part. They are logarithms, so their absolute error is what matters.
     Range logarithms{0, 0};
-    double prediction_scale = 1;    // the natural size of a prediction
-    bool predictions_grow = false;  // without bound, so that their own size is their scale
+    double prediction_scale = 1;     // the natural size of a prediction
+    bool predictions_grow = false;   // without bound, so that their own size is their scale
     double finest_length = INFINITY; // over which F may bend, if that is far below the size of y
-    double evaluation_work = 0;     // in vector operations
+    double evaluation_work = 0;      // in vector operations
     double precision = std::numeric_limits<T>::epsilon(); // of the arithmetic in F
     Index evaluations = 0;
 

@@ -46,23 +46,26 @@ template <class T>
 void combine(const T* base, int count, const double* weights, double gain, T* const* terms,
              Buffer<T>& out) {
     constexpr Index run = 256; // entries, which stay in the nearest cache from term to term
-    parallel_for(ceil_divide(out.size(), run), double(run * count) * sizeof(T) / 16, [&](Range own) {
-        for (Index first = own.begin * run; first < std::min(own.end * run, out.size());
-             first += run) {
-            const Index size = std::min(run, out.size() - first);
-            T sums[run];
-            std::fill_n(sums, size, T(0));
-            for (int j = 0; j < count; j += 2) {
-                const int next = std::min(j + 1, count - 1);
-                const T one = T(gain * weights[j]), other = next > j ? T(gain * weights[next]) : 0;
-                const T *left = terms[j] + first, *right = terms[next] + first;
-                for (Index i = 0; i < size; ++i) sums[i] += one * left[i] + other * right[i];
-            }
-            if (base)
-                for (Index i = 0; i < size; ++i) sums[i] += base[first + i];
-            std::copy_n(sums, size, out.data() + first);
-        }
-    });
+    parallel_for(ceil_divide(out.size(), run), double(run * count) * sizeof(T) / 16,
+                 [&](Range own) {
+                     for (Index first = own.begin * run;
+                          first < std::min(own.end * run, out.size()); first += run) {
+                         const Index size = std::min(run, out.size() - first);
+                         T sums[run];
+                         std::fill_n(sums, size, T(0));
+                         for (int j = 0; j < count; j += 2) {
+                             const int next = std::min(j + 1, count - 1);
+                             const T one = T(gain * weights[j]),
+                                     other = next > j ? T(gain * weights[next]) : 0;
+                             const T *left = terms[j] + first, *right = terms[next] + first;
+                             for (Index i = 0; i < size; ++i)
+                                 sums[i] += one * left[i] + other * right[i];
+                         }
+                         if (base)
+                             for (Index i = 0; i < size; ++i) sums[i] += base[first + i];
+                         std::copy_n(sums, size, out.data() + first);
+                     }
+                 });
 }
 
 } // namespace rhoflow

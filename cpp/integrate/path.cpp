@@ -11,14 +11,15 @@ namespace {
 
 constexpr double radius_margin = 1.25; // power iteration comes from below
 constexpr Index evaluations_per_radius = 60;
-constexpr double unstable_excess = 30; // a step this far off may have been unstable
+constexpr double unstable_excess = 30;  // a step this far off may have been unstable
 constexpr double resting_excess = 1e-4; // and one this easy may have been at rest
-constexpr Index steps_per_noise = 12;  // unless rounding matters, when every step measures it
+constexpr Index steps_per_noise = 12;   // unless rounding matters, when every step measures it
 constexpr Index steps_always_measured = 16, steps_per_measurement = 3; // over jumps
 
 // Measuring a step's error takes about this many evaluations, and its events this many more.
 constexpr double error_overhead = 0.75, events_overhead = 3;
-// After events cut a step, the next is no longer than this many times what was kept, or than 0.6 of it.
+// After events cut a step, the next is no longer than this many times what was kept, or than 0.6 of
+// it.
 constexpr double most_overshoot = 1.25;
 // A step is taken again, and not cut, if its stiffness is above the first of these, and times the
 // accuracy above the second; see `settle`.
@@ -37,8 +38,8 @@ constexpr double slow_time = 1e9, telling_step_share = 1e-3;
 constexpr double least_speed = 1e-140;
 
 // Rounding can also hold a slow flow up before its velocity is within it. A flow has stalled if it
-// is older than `age` of its shortest times, moves by less than `speed` of its size in one of those,
-// and its time has not grown by the factor `headway` in this many steps.
+// is older than `age` of its shortest times, moves by less than `speed` of its size in one of
+// those, and its time has not grown by the factor `headway` in this many steps.
 struct Stall {
     double age, speed, headway;
     Index steps;
@@ -124,7 +125,8 @@ template <class T> void Path<T>::step() {
             } else if (now_.lifted.size() > 0) {
                 now_.lifted = {};
             }
-            progress.policy.note_step(methods_[used]->work(step_.length, progress.radius) + overhead,
+            progress.policy.note_step(methods_[used]->work(step_.length, progress.radius) +
+                                          overhead,
                                       taken() / (trial ? trial->length : length));
         }
     }
@@ -166,7 +168,8 @@ template <class T> bool Path<T>::attempt(int which, double length, StepControlle
     const auto& rules =
         settings_.jumps ? StepController::over_jumps : StepController::for_smooth_fields;
     const bool rejected_before = controller.rejected;
-    // Over jumps the steps are short and change slowly, and measuring one costs as much as taking it.
+    // Over jumps the steps are short and change slowly, and measuring one costs as much as taking
+    // it.
     if (settings_.jumps && !rejected_before && progress.all_steps() > steps_always_measured &&
         progress.all_steps() % steps_per_measurement != 0)
         return move(method, length);

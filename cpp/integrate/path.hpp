@@ -34,8 +34,8 @@ struct Progress {
     std::array<Index, method_count> steps{};
     Index rejections = 0, evaluations = 0;
     double radius = 0;
-    Index radius_due = 0; // in evaluations
-    Index noise_due = 4;  // in steps
+    Index radius_due = 0;  // in evaluations
+    Index noise_due = 4;   // in steps
     Index quiet_steps = 0; // in a row, that began with the velocity within rounding
     // The steps in a row that have hardly moved the time, and when they began.
     Index stalled_steps = 0;
@@ -54,7 +54,7 @@ template <class T> class Path {
         Progress progress;
         Buffer<T> y;
         Buffer<T> direction; // of the stiffest mode
-        Buffer<T> lifted;    // see Linearisation; empty unless the last step was a whole implicit one
+        Buffer<T> lifted; // see Linearisation; empty unless the last step was a whole implicit one
         // What rounding has dropped from y, which the next step adds back. At large alpha the steps
         // are only a few units in float's last place. Double has room to spare, and has none.
         Buffer<T> remainder;
@@ -65,7 +65,9 @@ template <class T> class Path {
     // Takes one accepted step. If the field throws, the next call takes the same step again.
     void step();
 
-    bool has_method(int which) const { return 0 <= which && which < method_count && methods_[which]; }
+    bool has_method(int which) const {
+        return 0 <= which && which < method_count && methods_[which];
+    }
     // The cost of a step by the method in use, in vector operations.
     double step_work() const;
     Status status() const { return status_; }

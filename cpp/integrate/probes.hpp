@@ -22,7 +22,8 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
     const double distance = std::clamp(field.finest_length / 100, shortest, longest);
 
     field.fill_hashed(0, scratch);
-    for_each_entry(y, [v = scratch.data(), f = velocity.data()](Index i) { v[i] = f[i] != 0 ? v[i] : 0; });
+    for_each_entry(
+        y, [v = scratch.data(), f = velocity.data()](Index i) { v[i] = f[i] != 0 ? v[i] : 0; });
     const double old = measure.length(direction), fresh = measure.length(scratch);
     if (fresh == 0) return 0;
     for_each_entry(y, [kept = T(old > 0 ? 1 / old : 0), added = T(fresh_share / fresh),

@@ -16,7 +16,7 @@ struct StepController {
     // Errors from jumps are erratic, and rejecting each large one would bias the steps down.
     static constexpr Rules over_jumps{4, 1.5, false};
 
-    static constexpr double safety = 0.85;        // on the length that would just meet the tolerance
+    static constexpr double safety = 0.85; // on the length that would just meet the tolerance
     static constexpr double most_shrinking = 0.2; // also for a step that could not be taken at all
     static constexpr double least_telling_excess = 1e-2; // a smaller error says little of a trend
 

@@ -40,7 +40,8 @@ void Balance::minimise() {
         if (touch.held) held.push_back(h), touch.open = false;
     }
     for (std::size_t round = 0;; ++round) {
-        while (!move_held_forces()) {}
+        while (!move_held_forces()) {
+        }
         if (round > 4 * touches.size()) return; // only rounding could make it cycle
         // The kink toward whose other side the particle moves fastest joins the held ones.
         Index entering = -1;
@@ -101,7 +102,8 @@ void Balance::look_for_escapes(bool among_all) {
         if (!(touches[h].jump > 4 * tolerance_)) continue;
         std::copy_n(normal(h), dim_, rest.data());
         basis_.project_out(rest.data());
-        if (among_all || length_of(rest.data(), dim_) <= Basis::least_independence) pinned.push_back(h);
+        if (among_all || length_of(rest.data(), dim_) <= Basis::least_independence)
+            pinned.push_back(h);
     }
     if (pinned.empty()) return;
     std::ranges::stable_sort(pinned, std::greater{}, [&](Index h) { return touches[h].jump; });

@@ -30,8 +30,8 @@ class Balance {
     }
     const double* normal(Index h) const { return &normals_[h * dim_]; }
 
-    // `force` is the particle's with all these gates shut. `chatters` says that it stays near all of
-    // them for as long as it does not move, even if none holds it.
+    // `force` is the particle's with all these gates shut. `chatters` says that it stays near all
+    // of them for as long as it does not move, even if none holds it.
     void solve(const double* force, bool chatters);
 
     std::vector<Touch> touches;

@@ -48,7 +48,8 @@ void KinkEvents::begin_step(const Buffer<double>& y) {
                   &regime.gates[0] + own.end * field_.kink_count,
                   &regime_before.gates[own.begin * field_.kink_count]);
         std::vector<double> a(outputs);
-        for (Index i = own.begin * block; i < std::min(own.end * block, Index(outlooks_.size())); ++i) {
+        for (Index i = own.begin * block; i < std::min(own.end * block, Index(outlooks_.size()));
+             ++i) {
             regime_before.held[i] = regime.held[i];
             first_margins_[i].clear();
             if (!regime.held[i].empty()) field_.read(y, i, {0, outputs}, a.data());
@@ -76,7 +77,8 @@ double KinkEvents::earliest(double Outlook::* time) const {
     return first;
 }
 
-bool KinkEvents::settle(const Buffer<double>& y, PathStep<double>& step, const Allowance& allowance) {
+bool KinkEvents::settle(const Buffer<double>& y, PathStep<double>& step,
+                        const Allowance& allowance) {
     const Context context{y, step, allowance};
     const Cloud<double>& cloud = field_.cloud;
     field_.find_residuals();
@@ -123,7 +125,8 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
     const Index first = field_.place(block * lanes, field_.inner_rows.begin);
 
     // The path strays from its chord by s (1 - s) <= 1/4 times the largest of the bends' sum.
-    alignas(64) double margins[most_lanes] = {}, sizes[most_lanes] = {}, scratch[2 * run * most_lanes];
+    alignas(64) double margins[most_lanes] = {}, sizes[most_lanes] = {},
+                       scratch[2 * run * most_lanes];
     for (Index at = first; at < first + field_.inputs * lanes; at += lanes)
         for (Index lane = 0; lane < lanes; ++lane) {
             const Index i = at + lane;
@@ -141,9 +144,9 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
     std::vector<Index>* suspects = scan_memory.suspects;
     bits.resize(run * field_.knot_count);
     for (Index lane = 0; lane < lanes; ++lane) suspects[lane].clear();
-    const KinkScan scan{field_.samples.x,       field_.samples.x_stride, field_.inputs,
-                        field_.x_lengths.data(), &context.y[first],       &step.end[first],
-                        margins};
+    const KinkScan scan{
+        field_.samples.x,  field_.samples.x_stride, field_.inputs, field_.x_lengths.data(),
+        &context.y[first], &step.end[first],        margins};
     for (Index sample = 0; sample < field_.samples.count; sample += run) {
         const Index end = std::min(sample + run, field_.samples.count);
         flow_kernels().scan_kinks(scan, field_.gates(), block, {sample, end}, scratch, bits.data());
@@ -155,7 +158,8 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
         const Index particle = block * lanes + lane;
         const std::vector<Index>& held = field_.regime().held[particle];
         outlooks_[particle] = {INFINITY, -1, INFINITY, INFINITY, false};
-        if (sizes[lane] == 0) outlooks_[particle].is_crowded = !held.empty() || may_leave_origin(particle);
+        if (sizes[lane] == 0)
+            outlooks_[particle].is_crowded = !held.empty() || may_leave_origin(particle);
         std::erase_if(suspects[lane],
                       [&](Index kink) { return std::ranges::find(held, kink) != held.end(); });
         if (suspects[lane].empty()) continue;
@@ -176,7 +180,8 @@ bool KinkEvents::may_leave_origin(Index particle) const {
 // move that would change the predictions by their own scale.
 double KinkEvents::natural_distance(const Context& context, const Track& track) const {
     const Index part = field_.inner_part(track.particle);
-    const double gain = total_weight_ * typical_x_ * length_of(track.a.data(), Index(track.a.size()));
+    const double gain =
+        total_weight_ * typical_x_ * length_of(track.a.data(), Index(track.a.size()));
     return std::min(context.allowance.scales[part], field_.prediction_scale / gain);
 }
 
@@ -236,8 +241,8 @@ void KinkEvents::find_release(const Context& context, Index particle, Track& tra
     const double now = context.step.kept_share;
     const auto note = [&](double speed, double since) {
         track.load(particle);
-        const double missed = speed * std::ranges::max(field_.root_rates) * (now - since) *
-                              context.step.length / 2;
+        const double missed =
+            speed * std::ranges::max(field_.root_rates) * (now - since) * context.step.length / 2;
         const double longest =
             longest_replay / (context.allowance.spectral_radius * context.step.length);
         const double replayed = std::min((now - since) / 2, longest);
@@ -252,7 +257,8 @@ void KinkEvents::find_release(const Context& context, Index particle, Track& tra
     const Contact& contact = field_.contact(particle);
     if (contact.basis.size() < Index(field_.regime().held[particle].size())) return note(0, now);
     field_.read(context.step.end, particle, {0, Index(track.a.size())}, track.a.data());
-    for (Index j = 0; j < std::min(contact.basis.size(), Index(first_margins_[particle].size())); ++j) {
+    for (Index j = 0; j < std::min(contact.basis.size(), Index(first_margins_[particle].size()));
+         ++j) {
         const std::array<double, 2> margins = margins_of(field_, particle, j, track.a.data());
         for (int bound = 0; bound < 2; ++bound) {
             if (margins[bound] > Balance::rounding * margins[1 - bound]) continue;
@@ -295,7 +301,8 @@ void KinkEvents::correct(const Context& context) {
         if (start_of(i) > step.kept_share) return;
         if (has_vanished(i)) {
             for (Index row = 0; row < cloud.shape.rows(); ++row)
-                if (field_.motion.rate[cloud.shape.part_of(row)] > 0) step.end[field_.place(i, row)] = 0;
+                if (field_.motion.rate[cloud.shape.part_of(row)] > 0)
+                    step.end[field_.place(i, row)] = 0;
             field_.read(step.end, i, field_.inner_rows, replay.w.data());
             return field_.reset(i, replay.w.data());
         }

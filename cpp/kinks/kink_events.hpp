@@ -16,18 +16,19 @@ class KinkEvents final : public Events<double> {
 
     void begin_step(const Buffer<double>& y) override;
     void undo_step() override { field_.set_regime(regime_before); }
-    bool settle(const Buffer<double>& y, PathStep<double>& step, const Allowance& allowance) override;
+    bool settle(const Buffer<double>& y, PathStep<double>& step,
+                const Allowance& allowance) override;
 
     Regime regime_before; // the step
 
   private:
     // What a step holds in store for one particle. Times are shares of the step.
     struct Outlook {
-        double crossing;   // when it first crosses a kink, or infinity
-        Index kink;        // which
-        double release;    // from when to replay its being let go by one, or infinity
-        double deadline;   // by when the step must end for its sake
-        bool is_crowded;   // it touches more kinks than hold it, and may escape across them
+        double crossing; // when it first crosses a kink, or infinity
+        Index kink;      // which
+        double release;  // from when to replay its being let go by one, or infinity
+        double deadline; // by when the step must end for its sake
+        bool is_crowded; // it touches more kinks than hold it, and may escape across them
     };
     struct Context {
         const Buffer<double>& y;

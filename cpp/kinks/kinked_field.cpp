@@ -5,7 +5,8 @@ namespace rhoflow {
 namespace {
 
 // Shares of a particle's squared force that may be left once its kinks have cancelled the rest.
-// Below the first, what is left is rounding. Below the second, rounding has tilted it off the kinks.
+// Below the first, what is left is rounding. Below the second, rounding has tilted it off the
+// kinks.
 constexpr double rounding_share = 1e-30, cancelled_share = 1e-4;
 
 } // namespace

@@ -50,7 +50,8 @@ class KinkedField final : public NetworkField<double> {
 
     // A thread may change the particles of a block that no other thread is working on.
     bool is_open(Index particle, Index kink) const {
-        return regime_.gates[particle / cloud.block * kink_count + kink] >> particle % cloud.block & 1;
+        return regime_.gates[particle / cloud.block * kink_count + kink] >> particle % cloud.block &
+               1;
     }
     void set_open(Index particle, Index kink, bool open);
     // Opens the gates on whose upper side these inner weights lie, and lets go of all kinks.

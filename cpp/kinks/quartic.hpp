@@ -26,8 +26,8 @@ struct Quartic {
     // On [0, 1], for a polynomial that does not begin below zero.
     std::optional<double> first_root() const {
         const auto [p0, p1, p2, p3, p4] = powers;
-        return root_within({p0, p0 + p1 / 4, p0 + p1 / 2 + p2 / 6,
-                            p0 + 0.75 * p1 + p2 / 2 + p3 / 4, p0 + p1 + p2 + p3 + p4},
+        return root_within({p0, p0 + p1 / 4, p0 + p1 / 2 + p2 / 6, p0 + 0.75 * p1 + p2 / 2 + p3 / 4,
+                            p0 + p1 + p2 + p3 + p4},
                            0, 1);
     }
 
@@ -43,7 +43,8 @@ struct Quartic {
         std::array<double, 5> first_half; // by de Casteljau's rule, which leaves the second half
         for (int level = 0; level < 5; ++level) {
             first_half[level] = bernstein[0];
-            for (int i = 0; i + level < 4; ++i) bernstein[i] = (bernstein[i] + bernstein[i + 1]) / 2;
+            for (int i = 0; i + level < 4; ++i)
+                bernstein[i] = (bernstein[i] + bernstein[i + 1]) / 2;
         }
         const double middle = (from + to) / 2;
         const auto early = root_within(first_half, from, middle);

@@ -38,7 +38,8 @@ Quartic Track::clearance(Index kink) const {
     const double* x = field_.x(field_.sample_of(kink));
     const double side = field_.is_open(particle, kink) ? 1 : -1;
     const auto along = [&](int which) { return side * dot(x, term(which), field_.inputs); };
-    return Quartic::of_step(side * field_.gap(kink, term(0)), along(1), along(2), along(3), along(4));
+    return Quartic::of_step(side * field_.gap(kink, term(0)), along(1), along(2), along(3),
+                            along(4));
 }
 
 Replay::Replay(KinkedField& field, bool has_dead_region)
@@ -99,11 +100,13 @@ void Replay::gather_touches(Index trigger) {
         const double jump = field_.pull(track_->a.data(), kink) * length;
         const bool was_open = field_.is_open(particle, kink);
         if (was_open) add_multiple(-jump, unit_.data(), inputs_, force_.data());
-        // The first guess is that the particle goes on as it came. If a kink that held it now repels
-        // it, both sides are solutions, and it takes the one where Euler's method spends more time.
+        // The first guess is that the particle goes on as it came. If a kink that held it now
+        // repels it, both sides are solutions, and it takes the one where Euler's method spends
+        // more time.
         const double speed = dot(unit_.data(), velocity_.data(), inputs_);
         bool open = std::abs(speed) > least_speed ? speed > 0 : was_open;
-        if (is_held) open = jump > 0 && place < contact.forces.size() && contact.forces[place] > jump / 2;
+        if (is_held)
+            open = jump > 0 && place < contact.forces.size() && contact.forces[place] > jump / 2;
         balance_.add({kink, jump, open, is_held}, unit_.data());
     }
 }

@@ -1,8 +1,8 @@
 // Follows one particle through the events in the last moments of a step.
 //
-// The step has gone past them with the regime unchanged. Over so short a time the forces are as good
-// as constant, so the true path is a chain of straight legs from kink to kink. Events that coincide
-// or pile up are then no harder than one.
+// The step has gone past them with the regime unchanged. Over so short a time the forces are as
+// good as constant, so the true path is a chain of straight legs from kink to kink. Events that
+// coincide or pile up are then no harder than one.
 #pragma once
 
 #include "kinks/balance.hpp"
@@ -15,7 +15,8 @@ namespace rhoflow {
 class Track {
   public:
     // `blur` is the share of the weights' size within which a particle counts as on a kink.
-    Track(const KinkedField& field, const Buffer<double>& y, const PathStep<double>& step, double blur);
+    Track(const KinkedField& field, const Buffer<double>& y, const PathStep<double>& step,
+          double blur);
 
     void load(Index particle);
     void position(double s, double* w) const;

@@ -52,7 +52,8 @@ template <class T> class TileReader {
                 for (Index s = 0; s < count; ++s) y[s] = T(data_.y[rows_[s] * outputs_ + output]);
             }
         }
-        return {count, stored ? data_.dim : x_stride_, stride_, stored ? stored : x_.data(),
+        return {count,     stored ? data_.dim : x_stride_,
+                stride_,   stored ? stored : x_.data(),
                 y_.data(), rows_[0]};
     }
 

@@ -52,9 +52,7 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
             step.second_bias -= std::pow(optimizer_.beta2, double(step.number + 1));
         }
         const Score score = forces_->pull(
-            {.theta = model.theta,
-             .activation = activation,
-             .position = step.number * batch},
+            {.theta = model.theta, .activation = activation, .position = step.number * batch},
             [&](Index block, T* velocity) {
                 simd.drift(model, motion_, block, velocity);
                 simd.descend(model, motion_, step, block, velocity,

@@ -13,11 +13,12 @@ namespace rhoflow::RHOFLOW_ISA {
 
 // The lanes of one vector of a block whose bits are set.
 RHOFLOW_INLINE xsimd::batch_bool<double> lanes_of(GateBits bits, int half) {
-    constexpr unsigned all = (1u << lanes<double>) - 1;
+    constexpr unsigned all = (1u << lanes<double>)-1;
     return xsimd::batch_bool<double>::from_mask((bits >> (half * lanes<double>)) & all);
 }
 
-// The activation for one block on one tile. Its first knot is kept in registers, as ReLU has no other.
+// The activation for one block on one tile. Its first knot is kept in registers, as ReLU has no
+// other.
 struct Gated {
     using V = Vector<double>;
 
@@ -103,10 +104,11 @@ inline void reactivate_for_flow(const Model<double>& model, const Tile<double>& 
     });
 }
 
-// The plain pull-back, told to read the slopes that were kept, as it does for any piecewise function.
+// The plain pull-back, told to read the slopes that were kept, as it does for any piecewise
+// function.
 inline void pull_back_for_flow(const Model<double>& model, const Tile<double>& tile, Index block,
-                            const Activity<double> kept, const double* u, bool inner,
-                            bool accumulate, double* delta, double* velocity) {
+                               const Activity<double> kept, const double* u, bool inner,
+                               bool accumulate, double* delta, double* velocity) {
     Model<double> piecewise = model;
     piecewise.activation.function = Function::piecewise;
     pull_back(piecewise, tile, block, kept, u, inner, accumulate, delta, velocity);

@@ -9,8 +9,10 @@ namespace rhoflow::RHOFLOW_ISA {
 template <bool Right> RHOFLOW_INLINE Both<Vector<double>> beside(const double* row, Index column) {
     Both<Vector<double>> entries = load_row(row);
     for (int half = 0; half < halves; ++half) {
-        const Vector<double> places = lane_numbers<double>(), edge(double(column - half * lanes<double>));
-        entries[half] = select(Right ? places > edge : places < edge, entries[half], zero<double>());
+        const Vector<double> places = lane_numbers<double>(),
+                             edge(double(column - half * lanes<double>));
+        entries[half] =
+            select(Right ? places > edge : places < edge, entries[half], zero<double>());
     }
     return entries;
 }

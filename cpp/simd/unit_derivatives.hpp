@@ -66,19 +66,21 @@ inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, do
                     store(gradient + c * B + lane, root * value);
                     along_a = fma(root, V(a[c]), along_a);
                     if (samples.mean_unit)
-                        along_mean = fma(root, load(samples.mean_unit + (panel * outputs + c) * B + lane),
-                                         along_mean);
+                        along_mean =
+                            fma(root, load(samples.mean_unit + (panel * outputs + c) * B + lane),
+                                along_mean);
                 }
                 const V slope = along_a * load(jets + (3 * panel + 1) * B + lane);
                 for (Index k = 0; unit.inner && k < inputs; ++k)
                     store(gradient + (outputs + k) * B + lane,
                           slope * load(e + (panel * inputs + k) * B + lane));
                 if (samples.mean_unit)
-                    store(gradient + (unit.coordinates - 1) * B + lane, along_a * value - along_mean);
+                    store(gradient + (unit.coordinates - 1) * B + lane,
+                          along_a * value - along_mean);
             }
-            multiply<Layout::by_rows>(unit.variables, unit.map, unit.coordinates, unit.coordinates,
-                                      gradient, 0.0,
-                                      out.gradients + (panel * outputs + column) * out.panel_stride);
+            multiply<Layout::by_rows>(
+                unit.variables, unit.map, unit.coordinates, unit.coordinates, gradient, 0.0,
+                out.gradients + (panel * outputs + column) * out.panel_stride);
         }
 
     // The sum over the samples of term(panel, lane).
@@ -88,9 +90,8 @@ inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, do
         return reduce_add(low + high);
     };
     const auto row_of = [](const double* panels, Index rows, Index row) RHOFLOW_INLINE_LAMBDA {
-        return [=](Index panel, Index lane) RHOFLOW_INLINE_LAMBDA {
-            return load(panels + (panel * rows + row) * B + lane);
-        };
+        return [=](Index panel, Index lane)
+                   RHOFLOW_INLINE_LAMBDA { return load(panels + (panel * rows + row) * B + lane); };
     };
     const auto sum_of_products = [&](auto... factors) RHOFLOW_INLINE_LAMBDA {
         return sum([&](Index panel, Index lane)
@@ -102,7 +103,8 @@ inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, do
         const double pull = sum_of_products(u, row_of(jets, 3, 0));
         out.outer_pull[c] += pull, pull_along_a += a[c] * pull;
         for (Index k = 0; unit.inner && k < inputs; ++k)
-            out.mixed[c * inputs + k] += sum_of_products(u, row_of(jets, 3, 1), row_of(e, inputs, k));
+            out.mixed[c * inputs + k] +=
+                sum_of_products(u, row_of(jets, 3, 1), row_of(e, inputs, k));
     }
     if (!unit.inner || unit.slopes) return;
     for (Index panel = 0; panel < count; ++panel)

@@ -11,7 +11,8 @@ constexpr Index B = block_size<double>, L = lanes<double>;
 
 void multiply_panel(bool transposed, Index rows, const double* scalars, Index stride, Index depth,
                     const double* panel, double keep, double* out) {
-    if (transposed) return multiply<Layout::by_columns>(rows, scalars, stride, depth, panel, keep, out);
+    if (transposed)
+        return multiply<Layout::by_columns>(rows, scalars, stride, depth, panel, keep, out);
     multiply<Layout::by_rows>(rows, scalars, stride, depth, panel, keep, out);
 }
 

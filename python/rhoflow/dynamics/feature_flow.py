@@ -25,7 +25,7 @@ from ..network import Network
 from ..objectives import Data
 from .clock import Clock
 from .motion import Motion
-from .stepper import BlowUp, Stepper
+from .stepper import BlowUp, OutOfTolerance, Stepper
 
 # The closed form is the default up to a factorisation of about 1,300 by 1,300, which takes about a
 # second, and up to any number of rows for a width at which it costs some tens of passes over them.
@@ -57,12 +57,20 @@ def features_pay(net: Network, data: Dataset) -> bool:
 class FeatureStepper(Stepper[Network]):
     """Factorises the features once, in float64, and then gives the network at any time up to inf.
 
-    It commits no state: a resumed run factorises again.
+    It commits no state: a resumed run factorises again. It refuses a state that rounding leaves
+    further off than `tol`.
     """
 
     def __init__(
-        self, method: str, net: Network, data: Dataset, motion: Motion, clock: Clock
+        self,
+        method: str,
+        net: Network,
+        data: Dataset,
+        motion: Motion,
+        clock: Clock,
+        tol: float = math.inf,
     ) -> None:
+        self.tol = tol
         self.method, self.net, self.data, self.clock = method, net, data, clock
         self.rate, self.decay = motion.rates[0], motion.rates[0] * motion.weight_decay[0]
         self.exact, outputs = net._in_float64(), net.outputs or 1
@@ -100,6 +108,11 @@ class FeatureStepper(Stepper[Network]):
             raise BlowUp(0.0, self.net, f"a is not finite in {self.net.dtype} at t = {t:g}")
         state = self.net._moved_to(theta)
         self.error = self._error(reading, state)
+        if self.error > self.tol:
+            raise OutOfTolerance(
+                f"at t = {t:.6g} rounding in {state.dtype} leaves the predictions good to "
+                f"{self.error:.1e}, not to tol={self.tol:g}. Raise tol, or give weight_decay"
+            )
         return state
 
     def errors(self) -> dict[str, float]:

@@ -123,7 +123,9 @@ def network_flow(given: dict[str, Any], *, with_step_bias: bool = False) -> Run[
         settings = FlowSettings.of(net, given)
         stepper: Stepper[Network]
         if isinstance(data, Dataset) and _has_closed_form(data, settings):
-            stepper = FeatureStepper(_NAME, net, data, settings.motion, settings.clock)
+            stepper = FeatureStepper(
+                _NAME, net, data, settings.motion, settings.clock, settings.tol
+            )
         elif comm is None and isinstance(data, Dataset) and span_pays(net, data, settings.motion):
             small, rows, lifted = in_span(net, data)
             stepper = _stepper(

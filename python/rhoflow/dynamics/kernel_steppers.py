@@ -81,11 +81,11 @@ class _KernelField(Field):
     def factor_work(self) -> float:
         if self.size > rest.LARGEST:
             return math.inf
-        return 4 * self.shape[1] * CALL_WORK + 20 * self.size**2 + self.size**3 / 10
+        return 4 * self.shape[1] * CALL_WORK + 20.0 * self.size**2 + self.size**3 / 10
 
     @property
     def solve_work(self) -> float:
-        return CALL_WORK / 2 + self.size**2
+        return CALL_WORK / 2 + float(self.size) ** 2
 
     def solver(self, y: Floats, velocity: Floats, shift: float) -> Solver:
         """With C the loss's curvature, f − f₀ has the Jacobian −HC/n − ridge, and nβ follows."""

@@ -99,7 +99,7 @@ def _overlaps_of(students: Network, teacher: Network) -> Overlaps:
 def _flow_in_span(call: Call, net: Network, data: GaussianTeacher) -> Run[Network]:
     both = np.vstack([data.teacher.w, net.w], dtype=float)
     with one_blas_thread():
-        coordinates = np.linalg.qr(both.T, mode="r").T
+        coordinates = np.linalg.qr(both.T).R.T
     # The signs make the coordinates the same on any machine, which a saved state relies on.
     coordinates *= np.where(coordinates.diagonal() < 0, -1, 1)
     teacher = data.teacher.replace(w=coordinates[: data.teacher.width])

@@ -218,8 +218,8 @@ class FlowStepper(Stepper[State]):
         """How far the predictions may still move after the path's end."""
         if math.isinf(reading) and (path.growth > _LEAST_GROWTH or not path.at_rest):
             raise self._endless(
-                f"at t = {path.time:.3g} its weights still grow by {path.growth:.1%} each time that "
-                "t grows e-fold"
+                f"at t = {path.time:.3g} its weights still grow by {path.growth:.1%} in each "
+                "e-fold of time"
             )
         return path.drift * min(math.log(reading / path.time), _MOST_DRIFT_FOLDS)
 

@@ -31,7 +31,7 @@ _FINEST_ACCURACY = 2.0
 
 
 class Unsuited(Exception):
-    """Raised by a field that has met what its route is not made for, so that the next takes over."""
+    """Raised by a field that has met what its route is not made for. The next route takes over."""
 
 
 class Route(ABC, Generic[State]):
