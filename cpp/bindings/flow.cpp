@@ -18,6 +18,12 @@ class ArrayPath final : public PathOver<double> {
     void use(const py::object&) override {}
     bool suits_one_thread() const override { return false; }
 
+    py::array predictions_at(double time) override {
+        Buffer<double> predictions;
+        field_.predict(interpolated(time), predictions);
+        return Array<double>(predictions.size(), predictions.data());
+    }
+
   private:
     Index flat_size() const override { return size_; }
     Array<double> flat(const Buffer<double>& vector) const override {
@@ -45,6 +51,14 @@ template <class T> class NetworkPath : public PathOver<T> {
         constexpr double most_evaluation_work = 3e5, most_step_work = 1e7;
         return !field_->cloud.ranks && field_->evaluation_work < most_evaluation_work &&
                this->step_work() < most_step_work;
+    }
+
+    py::array predictions_at(double time) override {
+        const Buffer<T> y = this->interpolated(time);
+        Array<T> predictions(field_->data.rows * field_->cloud.shape.outputs);
+        T* out = predictions.mutable_data();
+        without_gil([&] { field_->predict_plainly(y, out); });
+        return predictions;
     }
 
     void begin(std::unique_ptr<NetworkField<T>> field, const PathSettings& settings) {
@@ -207,6 +221,7 @@ void bind_flow(py::module_& module) {
         .def("use", &AnyPath::use, "activation"_a)
         .def("covers", &AnyPath::covers, "time"_a)
         .def("at", &AnyPath::at, "time"_a)
+        .def("predictions_at", &AnyPath::predictions_at, "time"_a)
         .def("state", &AnyPath::state)
         .def("restore", &AnyPath::restore, "state"_a)
         .def_property_readonly("at_rest",

@@ -40,6 +40,7 @@ class AnyPath {
     virtual void use(const py::object& activation) = 0;
 
     virtual py::array at(double time) = 0;
+    virtual py::array predictions_at(double time) = 0;
     virtual py::dict state() = 0;
     virtual void restore(const py::dict& state) = 0;
 };
@@ -60,11 +61,7 @@ template <class T> class PathOver : public AnyPath {
     Status status() const override { return path_->status(); }
     const Progress& progress() const override { return path_->progress(); }
 
-    py::array at(double time) override {
-        Buffer<T> y(path_->before.y.size());
-        without_gil([&] { path_->interpolate(time, y), tidy(y); });
-        return flat(y);
-    }
+    py::array at(double time) override { return flat(interpolated(time)); }
 
     py::dict state() override {
         py::dict state;
@@ -101,6 +98,12 @@ template <class T> class PathOver : public AnyPath {
         settings.methods[2] = settings.methods[2] && field.linearisation();
         require(std::ranges::count(settings.methods, true) > 0, "no method is left");
         field_ = &field, path_.emplace(field, start, settings);
+    }
+
+    Buffer<T> interpolated(double time) {
+        Buffer<T> y(path_->before.y.size());
+        without_gil([&] { path_->interpolate(time, y), tidy(y); });
+        return y;
     }
 
     double step_work() const { return path_->step_work(); }

@@ -69,6 +69,13 @@ template <class T> void NetworkField<T>::predict(const Buffer<T>& state, Buffer<
     predict_.run(request(state, predictions));
 }
 
+template <class T> void NetworkField<T>::predict_plainly(const Buffer<T>& state, T* predictions) {
+    predict_.run({.theta = state.data(),
+                  .activation = *activation,
+                  .predictions = predictions,
+                  .weight = weights(state)});
+}
+
 template <class T>
 void NetworkField<T>::evaluate_given(const Buffer<T>& state, const Buffer<T>& predictions,
                                      Buffer<T>& velocity) {

@@ -31,6 +31,8 @@ template <class T> class NetworkField : public Field<T> {
 
     void use(std::unique_ptr<Linearisation<T>> systems) { linearisation_ = std::move(systems); }
 
+    // With the activation itself, and not the gates.
+    void predict_plainly(const Buffer<T>& state, T* predictions);
     // The velocity with the residuals of these predictions, in place of the state's own.
     void evaluate_given(const Buffer<T>& state, const Buffer<T>& predictions, Buffer<T>& velocity);
     // The predictions from which the last evaluation took its residuals.

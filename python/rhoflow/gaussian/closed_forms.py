@@ -20,6 +20,8 @@ class Homogeneous:
     @staticmethod
     def pull(targets: Units, sources: Units) -> Pull:
         (s, e), (other_s, other_e), a = _polar(targets.w), _polar(sources.w), targets.weights
+        if targets.blur:  # a shorter direction is that of a unit with noise added to its input
+            e = e * np.minimum(s / targets.blur, 1)
         leak, other_leak = LEAKS[str(targets.sigma)], LEAKS[str(sources.sigma)]
         weights = (1 - leak) * (1 - other_leak) * other_s * sources.weights
         value, turning = _sums("_arc_cosine", e, a, other_e, weights)

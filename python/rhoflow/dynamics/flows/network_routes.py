@@ -3,19 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from ... import _core
 from ..._checks import Floats
-from ..._native import sized
+from ..._native import NativeActivation, sized
 from ...network import Network
 from ...objectives.finite import NativeObjective, UnitObjective
 from ..flow_settings import FlowSettings
 from .particle_field import Forces, ParticleField, moves_as_a_whole, network_at
 from .route import EVENTS, STEP_OVER, FieldRoute, Route
 
+T = TypeVar("T")
 View: TypeAlias = Callable[[Network], Network]
 
 IMPLICIT_BYTES = 2.0**30  # for the matrices of one path's implicit steps
@@ -68,21 +69,28 @@ class _DataRoute(Route[Network]):
     def advance(
         self, paths: list[_core.Path], reading: float, seconds: float, patience: float
     ) -> None:
-        def step_with(activation: _core.Activation32 | _core.Activation64) -> None:
+        self._with_activation(paths, lambda: _core.advance_paths(paths, reading, seconds, patience))
+
+    def predictions(self, path: _core.Path, reading: float) -> Floats:
+        return self._with_activation([path], lambda: path.predictions_at(reading))
+
+    def _with_activation(self, paths: list[_core.Path], work: Callable[[], T]) -> T:
+        """A fitted activation may have to be widened, after which the work is tried again."""
+
+        def attempt(activation: NativeActivation) -> T:
             for path in paths:
                 path.use(activation)
-            _core.advance_paths(paths, reading, seconds, patience)
+            return work()
 
-        self.net._apply(step_with)
-
-    def predictions(self, y: Floats) -> Floats:
-        return network_at(self.net, y)._predict(self.objective.data.X)
+        return self.net._apply(attempt)
 
     def state(self, y: Floats, reading: float) -> Network:
         return self.view(network_at(self.given, y))
 
-    def rounding_error(self, y: Floats, predictions: Floats) -> float:
-        return _rounding_error(self, y, predictions, self.given)
+    def rounding_error(self, path: _core.Path, reading: float) -> float:
+        if self.net.dtype == self.given.dtype:
+            return 0.0
+        return _rounding_error(self, network_at(self.net, path.at(reading)), lambda net: net._predict(self.objective.data.X))
 
     @cached_property
     def implicit_cost(self) -> float:
@@ -144,19 +152,19 @@ class _FormulaRoute(FieldRoute[Network]):
             return view(network_at(settings.net, y))
 
         super().__init__(field_for, state, settings.tol, settings.method)
-        self.given = settings.net
+        self.net, self.given, self.features = net, settings.net, forces.features
 
-    def rounding_error(self, y: Floats, predictions: Floats) -> float:
-        return _rounding_error(self, y, predictions, self.given)
+    def rounding_error(self, path: _core.Path, reading: float) -> float:
+        if self.net.dtype == self.given.dtype:
+            return 0.0
+        return _rounding_error(self, network_at(self.net, path.at(reading)), self.features)
 
 
-def _rounding_error(route: Route[Network], y: Floats, predictions: Floats, given: Network) -> float:
-    """What it does to the predictions to round a state to the precision of the user's network."""
-    if route.precision >= np.finfo(given.dtype).eps:
-        return 0.0
-    with np.errstate(over="ignore"):
-        rounded = y.astype(given.dtype).astype(y.dtype)
-    return route.distance(predictions, route.predictions(rounded))
+def _rounding_error(route: Route[Network], state: Network, predict: Callable[[Network], Floats]) -> float:
+    """What it does to the predictions to round a state to float32."""
+    with np.errstate(all="ignore"):
+        rounded = state._moved_to(state.theta.astype(np.float32).astype(float))
+        return route.distance(predict(state), predict(rounded))
 
 
 def network_routes(forces: Forces, settings: FlowSettings, view: View) -> list[Route[Network]]:

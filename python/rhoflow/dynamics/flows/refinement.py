@@ -38,11 +38,10 @@ class _OutOfTime(Exception):
 
 
 class _Estimate(NamedTuple):
-    """A path's flat state at the reading that is wanted, and its error in the units of tol."""
+    """A path, and its error in the units of tol at the reading that is wanted."""
 
     route: int
     level: int
-    y: Floats
     error: float
 
 
@@ -64,12 +63,13 @@ class FlowStepper(Stepper[State]):
         self.answer: _Estimate | None = None
         self.error = 0.0  # of the state that was last given
         # The reading that is wanted, and what `_look` has found there.
-        self.seen: tuple[float, dict[tuple[int, int], tuple[Floats, Floats, float]]] = (0.0, {})
+        self.seen: tuple[float, dict[tuple[int, int], tuple[Floats, float]]] = (0.0, {})
         self._check_implicit_steps()
 
     def advance(self, t: float, budget: float) -> bool:
-        if self.seen[0] != self.reading(t):
-            self.seen = self.reading(t), {}
+        reading = self.reading(t)
+        if self.seen[0] != reading:
+            self.seen = reading, {}
         best: _Estimate | None = None
         for number in range(len(self.routes)):
             try:
@@ -86,15 +86,13 @@ class FlowStepper(Stepper[State]):
     def at(self, t: float) -> State:
         assert self.answer is not None
         self.error = self.answer.error
-        return self.routes[self.answer.route].state(self.answer.y, self.reading(t))
+        return self._state(self.answer.route, self.answer.level)
 
     def coarser(self) -> State | None:
         """The state that confirmed the last one, from the level before it."""
         if self.answer is None:
             return None
-        reading, found = self.seen
-        y = found[self.answer.route, self.answer.level - 1][0]
-        return self.routes[self.answer.route].state(y, reading)
+        return self._state(self.answer.route, self.answer.level - 1)
 
     def errors(self) -> dict[str, float]:
         return {"prediction_error": self.error}
@@ -148,6 +146,10 @@ class FlowStepper(Stepper[State]):
             self.paths[number, level] = self.routes[number].new_path(level)
         return self.paths[number, level]
 
+    def _state(self, number: int, level: int) -> State:
+        reading = self.seen[0]
+        return self.routes[number].state(self.paths[number, level].at(reading), reading)
+
     def _refine(self, number: int, t: float, budget: float) -> _Estimate | None:
         """The first estimate of a route that is within tol, or else its last, if it has any."""
         route, estimate = self.routes[number], None
@@ -163,11 +165,11 @@ class FlowStepper(Stepper[State]):
                     break
                 coarser, broke_down = None, True
                 continue
-            y, predictions, own_error = self._look(number, level)
+            predictions, own_error = self._look(number, level)
             if coarser is not None:
                 distance = route.distance(predictions, coarser) / route.distance_per_error
                 disagreement = max(distance, disagreement / (_MOST_LUCK * route.refinement))
-                estimate = _Estimate(number, level, y, disagreement + own_error)
+                estimate = _Estimate(number, level, disagreement + own_error)
                 is_hopeless = own_error > self.tol + min(disagreement, _HOPELESS * self.tol)
                 if estimate.error <= self.tol or is_hopeless:
                     break
@@ -201,17 +203,15 @@ class FlowStepper(Stepper[State]):
                 raise _OutOfTime
         return has_state()
 
-    def _look(self, number: int, level: int) -> tuple[Floats, Floats, float]:
-        """A path's flat state, its predictions, and the error that comparing paths cannot show."""
+    def _look(self, number: int, level: int) -> tuple[Floats, float]:
+        """A path's predictions, and the error that comparing paths cannot show."""
         reading, found = self.seen
         if (number, level) not in found:
             route, path = self.routes[number], self.paths[number, level]
-            y = path.at(reading)
-            predictions = route.predictions(y)
-            error = route.rounding_error(y, predictions) if level > 0 else 0.0
+            error = route.rounding_error(path, reading) if level > 0 else 0.0
             if reading > path.time:
                 error += self._drift(path, reading)
-            found[number, level] = y, predictions, error
+            found[number, level] = route.predictions(path, reading), error
         return found[number, level]
 
     def _drift(self, path: _core.Path, reading: float) -> float:

@@ -76,10 +76,6 @@ class Route(ABC, Generic[State]):
         """The path of this level, at time 0."""
 
     @abstractmethod
-    def predictions(self, y: Floats) -> Floats:
-        """The numbers whose error the tolerance bounds, for a path's flat state."""
-
-    @abstractmethod
     def state(self, y: Floats, reading: float) -> State:
         """What the user sees of a path's flat state, at this reading of the flow's clock."""
 
@@ -94,12 +90,16 @@ class Route(ABC, Generic[State]):
         """Step toward the reading, for about this long, and up to this many evaluations."""
         _core.advance_paths(paths, reading, seconds, patience)
 
+    def predictions(self, path: _core.Path, reading: float) -> Floats:
+        """The numbers whose error the tolerance bounds, as a flat array."""
+        return path.predictions_at(reading)
+
     def refusal(self) -> Exception | None:
         """The error to raise if the paths broke down where the field has no formula."""
         return None
 
-    def rounding_error(self, y: Floats, predictions: Floats) -> float:
-        """What `state` adds to the error, in the units of tol, by rounding y."""
+    def rounding_error(self, path: _core.Path, reading: float) -> float:
+        """What `state` adds to the error, in the units of tol, by rounding."""
         return 0.0
 
     def name(self, path: _core.Path) -> str:
@@ -154,9 +154,6 @@ class FieldRoute(Route[State]):
 
     def refusal(self) -> Exception | None:
         return self.last_field.refusal
-
-    def predictions(self, y: Floats) -> Floats:
-        return self.field.trial_predictions(y)
 
     def state(self, y: Floats, reading: float) -> State:
         return self.view(y, reading)
