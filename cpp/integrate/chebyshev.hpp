@@ -140,7 +140,7 @@ template <class T> class Chebyshev final : public Method<T> {
 
   private:
     static constexpr double tolerance_share = 2,
-                            tolerance_share_over_jumps = 0.6; // `make accuracy`
+                            tolerance_share_over_jumps = 0.3; // `make accuracy`
 
     Field<T>& field_;
     const bool jumps_;

@@ -23,8 +23,8 @@ _STUDENT_T = 3.5  # its 99% point, for 7 degrees of freedom
 _FIRST_WIDTH = 64
 # The loss is far less sensitive than the predictions, so the clouds' flows begin with a tolerance
 # of this many times tol. It is tightened while their error in the loss is over this share of tol.
-_FIRST_FLOW_TOL, _FLOW_SHARE, _TIGHTENING = 3.0, 0.2, 4.0
-_FINEST_FLOW_TOL, _COARSEST_FLOW_TOL = 1e-10, 3e-3
+_FIRST_FLOW_TOL, _FLOW_SHARE, _TIGHTENING = 10.0, 0.25, 2.0
+_FINEST_FLOW_TOL, _COARSEST_FLOW_TOL = 1e-10, 1e-2
 # Options that leave the path as it is.
 _WATCHING = ("observe", "until", "keep", "test", "checkpoint")
 

@@ -90,7 +90,11 @@ class _DataRoute(Route[Network]):
     def rounding_error(self, path: _core.Path, reading: float) -> float:
         if self.net.dtype == self.given.dtype:
             return 0.0
-        return _rounding_error(self, network_at(self.net, path.at(reading)), lambda net: net._predict(self.objective.data.X))
+        return _rounding_error(
+            self,
+            network_at(self.net, path.at(reading)),
+            lambda net: net._predict(self.objective.data.X),
+        )
 
     @cached_property
     def implicit_cost(self) -> float:
@@ -160,7 +164,9 @@ class _FormulaRoute(FieldRoute[Network]):
         return _rounding_error(self, network_at(self.net, path.at(reading)), self.features)
 
 
-def _rounding_error(route: Route[Network], state: Network, predict: Callable[[Network], Floats]) -> float:
+def _rounding_error(
+    route: Route[Network], state: Network, predict: Callable[[Network], Floats]
+) -> float:
     """What it does to the predictions to round a state to float32."""
     with np.errstate(all="ignore"):
         rounded = state._moved_to(state.theta.astype(np.float32).astype(float))

@@ -24,8 +24,8 @@ EVENTS, STEP_OVER = "events", "step_over"
 _FIRST_STABILITY_SHARE, _STABILITY_FACTOR, _LEAST_STABILITY_SHARE = 1.0, 0.7, 0.3
 # A part that shrinks is followed on its own scale through 3 + 2·level² decades, up to this many.
 _MOST_DECADES = 120
-# Each level may take this many times the evaluations of the last, as a first-order method would.
-_PATIENCE_GROWTH = 4.0
+# Later levels may take this many times the evaluations of the first.
+_LATER_PATIENCE = 6.0
 # The last level aims for this multiple of the arithmetic's precision, or more.
 _FINEST_ACCURACY = 2.0
 
@@ -66,10 +66,11 @@ class Route(ABC, Generic[State]):
     def step_over_jumps(self) -> None:
         """Over jumps no method is better than the first order, so the cheapest stable one serves.
 
-        The cost then goes as 1/accuracy, so the levels lie closer, and their errors differ by less.
+        The cost then goes as 1/accuracy, so the levels lie closer. Their errors fall erratically,
+        as units end up on one side of a kink or the other, so a distance counts for more.
         """
         self.jumps, self.methods = True, [name == "stabilised" for name in TIME_METHODS]
-        self.refinement, self.distance_per_error = 4.0, 1.25
+        self.refinement, self.distance_per_error = 4.0, 0.5
 
     @abstractmethod
     def new_path(self, level: int) -> _core.Path:
@@ -115,7 +116,7 @@ class Route(ABC, Generic[State]):
         return 1 + math.floor(math.log(headroom, self.refinement))
 
     def patience(self, level: int) -> float:
-        return self.first_patience * _PATIENCE_GROWTH**level
+        return self.first_patience * (1 if level == 0 else _LATER_PATIENCE)
 
     def accuracy(self, level: int) -> float:
         return self.tol / self.refinement**level
