@@ -115,8 +115,10 @@ def test_a_unit_held_at_zero_leaves_when_a_direction_is_wanted():
     data = rf.Dataset(X, [-3, -0.3, -0.3, -0.3, -0.3, -0.3])
     run = assert_descent_tends_to_it(net, data, 30, bound=100)
     sizes = [np.linalg.norm(state.w[0]) for state in run.states]
+    descended = rf.sgd(net, data, 30, step=1e-4, batch=None, record=2).final
     assert min(sizes) == 0
-    assert sizes[-1] > 0.05
+    assert sizes[-1] == pytest.approx(np.linalg.norm(descended.w[0]), rel=1e-2)
+    assert sizes[-1] > sizes[0]
 
 
 def test_events_that_pile_up_at_a_small_w_cost_little():

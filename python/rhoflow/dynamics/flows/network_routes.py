@@ -36,7 +36,7 @@ _STEPPING_OVER_PATIENCE = 1000.0
 
 # A late event can leave a unit on the wrong side of a kink for good. So events get a small share of
 # the accuracy, which grows as the square of tol·N·n once a single kink is within tol.
-_EVENTS_SHARE, _ONE_KINK, _MOST_LOOSENING = 0.05, 0.4, 1000.0
+_EVENTS_SHARE, _ONE_KINK, _MOST_LOOSENING = 0.05, 0.4, 300.0
 
 _LEAST_TOL_OVER_TIPS = 1e-5
 _BLUR_SHARE = 1.0  # of the accuracy; see `Objective.step_velocity`
