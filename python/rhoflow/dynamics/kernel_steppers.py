@@ -81,7 +81,7 @@ class _KernelField(Field):
     def factor_work(self) -> float:
         if self.size > rest.LARGEST:
             return math.inf
-        return 4 * self.shape[1] * CALL_WORK + 20.0 * self.size**2 + self.size**3 / 10
+        return float(4 * self.shape[1] * CALL_WORK + 20.0 * self.size**2 + self.size**3 / 10)
 
     @property
     def solve_work(self) -> float:
