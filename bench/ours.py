@@ -122,7 +122,7 @@ def adaptive(case: Adaptive, dtype: str) -> Callable[[], Array]:
 
 def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
     if isinstance(case, Flow):
-        return [flow(case, dtype, tol) for tol in (3e-3, 2e-3, 1.5e-3, 1e-3, 3e-4)]
+        return [flow(case, dtype, tol) for tol in (1e-2, 3e-3, 2e-3, 1.5e-3, 1e-3, 3e-4)]
     if isinstance(case, FlowToAnError):
         tols = [factor * case.error for factor in _TOL_LADDER]
         return [flow_to_an_error(case, tol) for tol in tols if tol <= 0.1]

@@ -31,6 +31,8 @@ struct MethodPolicy {
     // Below this product of step and spectral radius, unlimited stability seldom has anything to
     // offer, so its trial waits the longest.
     static constexpr double least_stiffness = 0.5;
+    // So does a step of this much work, whose matrices take hundreds of megabytes.
+    static constexpr double large_work = 1e8;
 
     // The method in use is about to try a step of this length. `overhead` is the work that each
     // step needs besides its method's.
@@ -44,15 +46,16 @@ struct MethodPolicy {
             if (other == current || !methods[other]) continue;
             const Method<T>& method = *methods[other];
             const double longest = method.longest_stable_step(radius);
-            const bool unlikely = std::isinf(longest) && progress * radius < least_stiffness;
             // Work is concave in the length, so this iteration rises to where the rates are equal.
             double needed = 0, work = 0;
             for (double before = -1; needed > 1.01 * before && needed <= longest;) {
                 work = method.work(needed, radius) + overhead;
                 before = std::exchange(needed, work / work_rate);
             }
-            if (needed <= longest && credit[other] >= (unlikely ? most_wait : wait[other]) * work)
-                return Trial{other, needed};
+            const bool last_resort =
+                std::isinf(longest) && (progress * radius < least_stiffness || work > large_work);
+            const double awaited = (last_resort ? most_wait : wait[other]) * work;
+            if (needed <= longest && credit[other] >= awaited) return Trial{other, needed};
         }
         return std::nullopt;
     }
