@@ -265,7 +265,8 @@ template <class T> double Path<T>::relative_speed() {
 // The time in which the state would change by its own size, times the share that one step can take.
 template <class T> double Path<T>::first_length(const Method<T>& method, double speed) const {
     const double tolerance = method.step_tolerance(settings_.accuracy);
-    const double rate = std::max(speed, now_.progress.radius);
+    // The speed is measured over a unit of time, in which a fast-growing mass can overflow.
+    const double rate = std::max(std::isfinite(speed) ? speed : 0, now_.progress.radius);
     return std::pow(tolerance, 1.0 / method.error_power()) / (rate == 0 ? 1 : rate);
 }
 
