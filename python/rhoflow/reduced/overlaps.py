@@ -92,8 +92,13 @@ def saad_solla(
     return drive(call, stepper, field.score, start, settings.t)
 
 
+def _r_and_q(students: Network, teacher: Network) -> Floats:
+    """A row for each student: its overlaps with the teacher's units, and then with the students."""
+    return students.w @ np.vstack([teacher.w, students.w]).T
+
+
 def _overlaps_of(students: Network, teacher: Network) -> Overlaps:
-    return Overlaps._like(students, students.w @ np.vstack([teacher.w, students.w]).T)
+    return Overlaps._like(students, _r_and_q(students, teacher))
 
 
 def _flow_in_span(call: Call, net: Network, data: GaussianTeacher) -> Run[Network]:
@@ -120,7 +125,7 @@ class _InSpan:
         self.score, self.step_velocity = objective.score, objective.step_velocity
 
     def features(self, net: Network) -> Floats:
-        return np.column_stack([net.a, net.w @ np.vstack([self.teacher.w, net.w]).T])
+        return np.column_stack([net.a, _r_and_q(net, self.teacher)])
 
 
 class _OverlapField(Field):

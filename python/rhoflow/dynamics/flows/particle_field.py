@@ -122,7 +122,7 @@ class ParticleField(Field):
         return np.asarray(np.linalg.norm(theta[:, self.net._columns["a"].stop :], axis=1))
 
     def _theta(self, y: Floats) -> Floats:
-        return y[: math.prod(self.net.theta.shape)].reshape(self.net.theta.shape)
+        return y[: self.net.theta.size].reshape(self.net.theta.shape)
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
