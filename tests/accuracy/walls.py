@@ -53,19 +53,21 @@ class Walls:
     @cached_property
     def meet_at_origin(self):
         """Whether the origin is a vertex at which more walls meet than there are dimensions."""
-        count, dim = self.normals.shape
-        spanning = np.linalg.matrix_rank(self.normals) == dim
-        return self.activation.homogeneous and count > dim and spanning
+        normals = self.normals[self.offsets == 0]
+        count, dim = normals.shape
+        return count > dim and np.linalg.matrix_rank(normals) == dim
 
     @cached_property
     def values_on_edges(self):
-        """σ on each row, (n, rays), for the rays in which the walls through the origin meet.
+        """σ's slope on each row, (n, rays), along the rays where the walls through 0 meet.
 
         A sum of these values is linear in each cell between the walls, so it is positive in
         some direction only if it is positive on one of the rays.
         """
         dim = self.normals.shape[1]
-        lines = [null_space(np.array(some))[:, 0] for some in combinations(self.normals, dim - 1)]
+        subsets = combinations(self.normals[self.offsets == 0], dim - 1)
+        lines = [null_space(np.array(some))[:, 0] for some in subsets]
         z = self.inputs @ np.transpose(lines)
         z[np.abs(z) < _SAME * np.abs(z).max()] = 0
-        return self.activation.value(np.hstack([z, -z]))
+        z = np.hstack([z, -z])
+        return z * self.activation.slope(np.sign(z) * np.finfo(float).tiny)

@@ -174,3 +174,20 @@ def test_a_fitted_power_keeps_its_digits_near_zero(power, dtype):
     np.testing.assert_allclose(
         found, z.astype(float) ** power, rtol=1e-4 if dtype == np.float32 else 1e-10
     )
+
+
+VANISHING = {
+    "tanh": np.tanh,
+    "square": np.square,
+    "sine cubed": lambda z: np.sin(z) ** 3,
+    "signed square": lambda z: z * np.abs(z),
+    "leaky": lambda z: np.maximum(z, 0.1 * z),
+    "mish": lambda z: z * np.tanh(np.logaddexp(0, z)),
+}
+
+
+@pytest.mark.parametrize("name", VANISHING)
+def test_a_fitted_function_keeps_its_digits_at_the_smallest_starts(name, dtype):
+    z = (np.geomspace(1e-11, 1, 999) * np.resize([1, -1], 999)).astype(dtype)
+    found, exact = rf.activation(VANISHING[name])(z), VANISHING[name](z.astype(float))
+    np.testing.assert_allclose(found, exact, rtol=1e-4 if dtype == np.float32 else 1e-10)

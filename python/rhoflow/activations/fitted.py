@@ -14,6 +14,7 @@ from .._native import NativeActivation, sized
 from .base import Activation
 from .chebyshev import FitError, Fitter
 from .polynomials import piece_rows
+from .zeros import with_exact_zero
 
 T = TypeVar("T")
 
@@ -32,7 +33,11 @@ class _Fit:
     @cached_property
     def native(self) -> NativeActivation:
         left, right = self.edges[:-1], self.edges[1:]
-        rows = piece_rows(left, (left + right) / 2, 2 / (right - left), self.coefficients)
+        centres, coefficients = (left + right) / 2, self.coefficients.copy()
+        for piece in np.flatnonzero((left == 0) | (right == 0)):
+            coefficients[piece] = with_exact_zero(coefficients[piece], -np.sign(centres[piece]))
+            centres[piece] = 0
+        rows = piece_rows(left, centres, 2 / (right - left), coefficients)
         table: type[NativeActivation] = sized("Activation", self.itemsize)
         with np.errstate(over="ignore"):
             return table(rows, self.edges[-1])
