@@ -154,3 +154,10 @@ def test_the_estimate_is_near_the_true_error():
         error = prediction_error(run.final, data, exact_flow(net, data, [10])[0]) / rms(data.y)
         ratios.append(run["prediction_error"][-1] / error)
     assert 1 < min(ratios) < np.median(ratios) < 30
+
+
+def test_a_flow_that_really_leaves_its_activations_domain_says_so():
+    """The logarithm can be fitted for |z| up to 8, and the target needs z = 44."""
+    net = rf.Network([1.0], [[1.0]], activation=lambda z: np.log(z + 10), trainable="w")
+    with pytest.raises(ValueError, match=r"cannot be fitted .* it is nan at z = -1"):
+        rf.gradient_flow(net, rf.Dataset([[1.0]], [4.0]), 1e4)

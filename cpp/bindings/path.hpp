@@ -95,7 +95,7 @@ template <class T> class PathOver : public AnyPath {
   protected:
     void begin(Field<T>& field, const Buffer<T>& start, PathSettings settings) {
         // Without linear systems, the host has made sure that another method is allowed.
-        settings.methods[2] = settings.methods[2] && field.linearisation();
+        settings.methods[rosenbrock] = settings.methods[rosenbrock] && field.linearisation();
         require(std::ranges::count(settings.methods, true) > 0, "no method is left");
         field_ = &field, path_.emplace(field, start, settings);
     }

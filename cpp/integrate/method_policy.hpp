@@ -14,8 +14,8 @@
 
 namespace rhoflow {
 
-// The explicit method, the stabilised one and the implicit one. Any but one may be null.
-inline constexpr int method_count = 3;
+// From the least stable to the most. Any but one may be null.
+enum MethodNumber { dormand_prince, chebyshev, rosenbrock, method_count };
 template <class T> using Methods = std::array<std::unique_ptr<Method<T>>, method_count>;
 
 struct MethodPolicy {

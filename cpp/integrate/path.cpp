@@ -56,11 +56,13 @@ template <class T>
 Path<T>::Path(Field<T>& field, const Buffer<T>& start, const PathSettings& settings)
     : field_(field), settings_(settings), measure_(field, start, settings.depth),
       start_length_(measure_.parts_length(start)), step_(start.size()), velocity_(start.size()) {
-    if (settings.methods[0])
-        methods_[0] = std::make_unique<DormandPrince<T>>(field, settings.stability_share);
-    if (settings.methods[1])
-        methods_[1] = std::make_unique<Chebyshev<T>>(field, settings.accuracy, settings.jumps);
-    if (settings.methods[2]) methods_[2] = std::make_unique<Rosenbrock<T>>(field);
+    if (settings.methods[dormand_prince])
+        methods_[dormand_prince] =
+            std::make_unique<DormandPrince<T>>(field, settings.stability_share);
+    if (settings.methods[chebyshev])
+        methods_[chebyshev] =
+            std::make_unique<Chebyshev<T>>(field, settings.accuracy, settings.jumps);
+    if (settings.methods[rosenbrock]) methods_[rosenbrock] = std::make_unique<Rosenbrock<T>>(field);
     while (!methods_.at(before.progress.policy.current)) ++before.progress.policy.current;
 
     before.y.assign(start);

@@ -32,15 +32,25 @@ class _Fit:
 
     @cached_property
     def native(self) -> NativeActivation:
+        return self._table(self._rows(), self.edges[-1])
+
+    def native_with_nan_outside(self) -> NativeActivation:
+        undefined = np.full((2, self.coefficients.shape[1]), np.nan)
+        outside = piece_rows([-np.inf, self.edges[-1]], [0, 0], [1, 1], undefined)
+        return self._table(np.column_stack([outside[:, 0], self._rows(), outside[:, 1]]), np.inf)
+
+    def _rows(self) -> Floats:
         left, right = self.edges[:-1], self.edges[1:]
         centres, coefficients = (left + right) / 2, self.coefficients.copy()
         for piece in np.flatnonzero((left == 0) | (right == 0)):
             coefficients[piece] = with_exact_zero(coefficients[piece], -np.sign(centres[piece]))
             centres[piece] = 0
-        rows = piece_rows(left, centres, 2 / (right - left), coefficients)
+        return piece_rows(left, centres, 2 / (right - left), coefficients)
+
+    def _table(self, rows: Floats, reach: float) -> NativeActivation:
         table: type[NativeActivation] = sized("Activation", self.itemsize)
         with np.errstate(over="ignore"):
-            return table(rows, self.edges[-1])
+            return table(rows, reach)
 
 
 class Fitted(Activation):
@@ -77,6 +87,14 @@ class Fitted(Activation):
             except _core.OutOfReach as escape:
                 needed = escape.args[0]
             fit = self._fits[dtype.itemsize] = self._widen(fit, needed)
+
+    def _widest(self, dtype: np.dtype[Any]) -> NativeActivation:
+        """The function as far as it can be fitted, and NaN beyond."""
+        fit = self._fit(dtype.itemsize)
+        with contextlib.suppress(FitError):
+            while True:
+                fit = self._widen(fit, _GROWTH * fit.edges[-1])
+        return fit.native_with_nan_outside()
 
     @cached_property
     def _fits(self) -> dict[int, _Fit]:

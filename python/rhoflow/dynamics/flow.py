@@ -27,7 +27,6 @@ from .records import DEFAULT_RECORDS, Observers
 from .rounding import check_resolution
 from .scores import measurements
 from .span import in_span, span_pays
-from .stepper import Stepper
 
 _NAME = "gradient flow"
 # How far the loss of the next coarser path lies above the recorded one. It is over its own error.
@@ -121,7 +120,8 @@ def network_flow(given: dict[str, Any], *, with_step_bias: bool = False) -> Run[
         objective = objective_of(net, data, shared=True)
         measure = measurements(net, data, given.get("test"))
         settings = FlowSettings.of(net, given)
-        stepper: Stepper[Network]
+        why_endless = partial(_why_endless, data=data, motion=settings.motion)
+        stepper: FeatureStepper | FlowStepper[Network]
         if isinstance(data, Dataset) and _has_closed_form(data, settings):
             stepper = FeatureStepper(
                 _NAME, net, data, settings.motion, settings.clock, settings.tol
@@ -129,12 +129,10 @@ def network_flow(given: dict[str, Any], *, with_step_bias: bool = False) -> Run[
         elif comm is None and isinstance(data, Dataset) and span_pays(net, data, settings.motion):
             small, rows, lifted = in_span(net, data)
             stepper = _stepper(
-                _NAME, settings._replace(net=small), objective_of(small, rows), lifted
+                _NAME, settings._replace(net=small), objective_of(small, rows), lifted, why_endless
             )
         else:
-            stepper = _stepper(_NAME, settings, objective)
-        if isinstance(stepper, FlowStepper):
-            stepper.why_endless = partial(_why_endless, data=data, motion=settings.motion)
+            stepper = _stepper(_NAME, settings, objective, why_endless=why_endless)
 
         def measure_with_bias(state: Network) -> dict[str, float]:
             row = measure(state)
@@ -161,7 +159,11 @@ def flow_of(
 
 
 def _stepper(
-    name: str, settings: FlowSettings, forces: Forces, view: View = lambda state: state
+    name: str,
+    settings: FlowSettings,
+    forces: Forces,
+    view: View = lambda state: state,
+    why_endless: Callable[[Network], str | None] | None = None,
 ) -> FlowStepper[Network]:
     if settings.method == FEATURES:
         raise ValueError(
@@ -169,7 +171,9 @@ def _stepper(
             "moves, and neither birth_death nor comm"
         )
     check_resolution(settings.net, forces, settings.tol)
-    return FlowStepper(name, network_routes(forces, settings, view), settings.clock, settings.t)
+    return FlowStepper(
+        name, network_routes(forces, settings, view), settings.clock, settings.t, why_endless
+    )
 
 
 def _has_closed_form(data: Dataset, settings: FlowSettings) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import _checks as check
+from ..kernels.routes import FeatureRoute
 from ..network import Network
 from ..schedules import schedule_of
 from .clock import Clock
@@ -13,7 +14,7 @@ from .motion import Motion
 # By the bytes in a float.
 _LEAST_TOL = {4: (1e-6, " in float32 (float64 allows less)"), 8: (1e-12, " in float64")}
 
-FEATURES = "features"  # the closed form, for a network in which only a moves
+FEATURES = FeatureRoute.NAME  # the closed form, for a network in which only a moves
 METHODS = ("auto", *TIME_METHODS, EVENTS, STEP_OVER, FEATURES)
 
 

@@ -17,7 +17,7 @@ _SMALL_WORK = 2e8  # a factorisation of 600 by 600, which is too quick to be wor
 _PROBE_ROWS = 64  # for the size of the kernel, which is needed only roughly
 
 
-class Route:
+class KernelFlowRoute:
     """A way to the whole path from `start`. Exhaust `solve` before asking for a state."""
 
     def solve(self) -> Generator[float, None, None]:
@@ -37,7 +37,7 @@ class Route:
         raise NotImplementedError
 
 
-def route_for(start: KernelPredictor, end: float, *, end_only: bool) -> Route:
+def route_for(start: KernelPredictor, end: float, *, end_only: bool) -> KernelFlowRoute:
     """The route up to the reading `end`. With `end_only`, no state before it is wanted."""
     if start.data.loss != "square":
         return NewtonRoute(start)
@@ -54,7 +54,7 @@ def route_for(start: KernelPredictor, end: float, *, end_only: bool) -> Route:
     return CheckedKernelRoute(by_kernel)
 
 
-class NewtonRoute(Route):
+class NewtonRoute(KernelFlowRoute):
     """The point of rest under a ridge, for any loss."""
 
     def __init__(self, start: KernelPredictor) -> None:
@@ -73,7 +73,7 @@ class NewtonRoute(Route):
         return {"route": self.rest.route, "steps": self.rest.steps, "error": self.rest.error}
 
 
-class KernelRoute(Route):
+class KernelRoute(KernelFlowRoute):
     """The square loss, from the kernel: by a dense factorisation, or by Lanczos's method."""
 
     def __init__(self, start: KernelPredictor, end: float, *, end_only: bool) -> None:
@@ -93,7 +93,7 @@ class KernelRoute(Route):
         return {"route": self.flow.route, "steps": self.flow.steps, "error": self.flow.error}
 
 
-class FeatureRoute(Route):
+class FeatureRoute(KernelFlowRoute):
     """The square loss when only a moves, from the singular values of the features."""
 
     NAME = "features"
@@ -142,12 +142,12 @@ class FeatureRoute(Route):
         return gain
 
 
-class CheckedKernelRoute(Route):
+class CheckedKernelRoute(KernelFlowRoute):
     """Many features: their kernel is tried first, and they are factorised only if it misses tol."""
 
     def __init__(self, by_kernel: KernelRoute) -> None:
         self.by_kernel, self.error = by_kernel, 0.0
-        self.chosen: Route = by_kernel
+        self.chosen: KernelFlowRoute = by_kernel
 
     def solve(self) -> Generator[float, None, None]:
         yield from self.by_kernel.solve()

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._checks import Floats
+from ...activations import FitError
 from ...objectives import NoExactRoute
 from ...objectives.base import LARGEST_WEIGHT
 from ...runtime import one_blas_thread
@@ -50,7 +51,7 @@ class Field(ABC):
     finest_length = math.inf
     precision = float(np.finfo(float).eps)
     work = CALL_WORK
-    refusal: NoExactRoute | None = None
+    refusal: NoExactRoute | FitError | None = None
 
     @abstractmethod
     def velocity(self, y: Floats) -> Floats:
@@ -120,7 +121,7 @@ class Field(ABC):
             try:
                 with np.errstate(all="ignore"):
                     return formula(y)
-            except NoExactRoute as refusal:
+            except (NoExactRoute, FitError) as refusal:
                 self.refusal = refusal
         return np.full(size, np.nan)
 

@@ -10,6 +10,8 @@ import numpy as np
 from ... import _core
 from ..._checks import Floats
 from ..._native import NativeActivation, sized
+from ...activations import FitError
+from ...activations.fitted import Fitted
 from ...network import Network
 from ...objectives.finite import NativeObjective, UnitObjective
 from ..flow_settings import FlowSettings
@@ -46,6 +48,9 @@ class _DataRoute(Route[Network]):
     """On a data set, in the core. `net` is the start in the precision of the work."""
 
     steps_side_by_side = True
+    # Once a fitted activation has refused to widen: why, and the fit that serves from then on.
+    fit_refusal: FitError | None = None
+    widest: NativeActivation | None = None
 
     def __init__(
         self, net: Network, objective: NativeObjective, settings: FlowSettings, view: View
@@ -75,14 +80,26 @@ class _DataRoute(Route[Network]):
         return self._with_activation([path], lambda: path.predictions_at(reading))
 
     def _with_activation(self, paths: list[_core.Path], work: Callable[[], T]) -> T:
-        """A fitted activation may have to be widened, after which the work is tried again."""
+        """A fitted activation may have to be widened, after which the work is tried again.
+
+        A trial step can land where there is no fit to be had. NaNs then make that step shorter.
+        """
 
         def attempt(activation: NativeActivation) -> T:
             for path in paths:
                 path.use(activation)
             return work()
 
-        return self.net._apply(attempt)
+        if self.widest is None:
+            try:
+                return self.net._apply(attempt)
+            except FitError as refusal:
+                assert isinstance(self.net.activation, Fitted)
+                self.fit_refusal, self.widest = refusal, self.net.activation._widest(self.net.dtype)
+        return attempt(self.widest)
+
+    def refusal(self) -> Exception | None:
+        return self.fit_refusal
 
     def state(self, y: Floats, reading: float) -> Network:
         return self.view(network_at(self.given, y))

@@ -48,13 +48,20 @@ class _Estimate(NamedTuple):
 class FlowStepper(Stepper[State]):
     """Follows a flow on the user's clock, by the first of these routes that can keep `tol`.
 
-    Attributes:
+    Args:
         why_endless: Says of a state why the flow from there has no point of rest, if it can tell.
     """
 
-    def __init__(self, method: str, routes: Sequence[Route[State]], clock: Clock, t: float) -> None:
+    def __init__(
+        self,
+        method: str,
+        routes: Sequence[Route[State]],
+        clock: Clock,
+        t: float,
+        why_endless: Callable[[State], str | None] | None = None,
+    ) -> None:
         self.method, self.routes, self.clock = method, routes, clock
-        self.why_endless: Callable[[State], str | None] = lambda _: None
+        self.why_endless = why_endless
         self.reading = clock if clock.schedule.function is None else lru_cache(maxsize=1)(clock)
         self.end, self.tol = self.reading(t), routes[0].tol
         self.paths: dict[tuple[int, int], _core.Path] = {}  # by route and level
@@ -224,7 +231,7 @@ class FlowStepper(Stepper[State]):
         return path.drift * min(math.log(reading / path.time), _MOST_DRIFT_FOLDS)
 
     def _check_for_rest(self, route: Route[State], path: _core.Path) -> None:
-        if math.isinf(self.seen[0]) and not path.broke_down:
+        if self.why_endless and math.isinf(self.seen[0]) and not path.broke_down:
             reason = self.why_endless(route.state(path.at(path.time), path.time))
             if reason:
                 raise self._endless(reason)
