@@ -7,10 +7,12 @@ from accuracy.draw import problem
 from accuracy.sweep import sweep
 from accuracy.trial import flow, predictions
 
-OVERFLOWING_MASSES = 5405  # they start at rates whose exponential is beyond float64
-DECAYING_FITTED_UNITS = 5212  # they end far below the error of an ordinary fit
-UNITS_AT_A_VERTEX = 5392  # of a piecewise linear activation with a knot at 0
-HARD_SEEDS = [OVERFLOWING_MASSES, DECAYING_FITTED_UNITS, UNITS_AT_A_VERTEX]
+HARD_SEEDS = [
+    5405,  # masses start at rates whose exponential is beyond float64
+    5212,  # fitted units decay to far below the error of an ordinary fit
+    5392,  # piecewise linear units rest at the origin, where their kinks meet
+    6442,  # a dead ReLU unit decays for ever, and would revive if a step changed its sign
+]
 
 
 @pytest.mark.parametrize("seed", [*range(60), *HARD_SEEDS])

@@ -9,8 +9,8 @@ namespace {
 constexpr double state_weight = 0.3; // of the state's relative error, beside the predictions'
 // A part that starts at 0 is measured against this share of a typical part.
 constexpr double share_for_zero_start = 1e-3;
-// Events depend on a part's direction however small it is, so with them no step may change a part
-// by more than this share in error.
+// Events depend on a part's direction however small it is, so with them a step's error may be no
+// more than this share of what the step leaves of a part. A decaying part could else change sign.
 constexpr double coarsest_with_events = 0.03;
 constexpr double rounding_margin = 4; // times a sample of rounding is still rounding
 // With several samples, it is unlikely that any of thousands of parts draws only small ones.
@@ -60,11 +60,13 @@ template <class T>
 void ErrorMeasure<T>::set_scales(const Buffer<T>& from, const Buffer<T>& to, double tolerance) {
     field_.part_squares(from, other_squares_);
     size_ = parts_length(to);
-    const double most_inflation = field_.events() ? coarsest_with_events / tolerance : INFINITY;
+    const double most_inflation =
+        field_.events() ? std::max(coarsest_with_events / tolerance, 1.0) : INFINITY;
     for_each_entry(scales_, [&](Index p) {
         const double size = std::sqrt(std::max(squares_[p], other_squares_[p]));
-        const double floor = size > 0 ? std::min(floors_[p], most_inflation * size) : floors_[p];
-        scales_[p] = std::max(size, floor);
+        const double last_size = squares_[p] > 0 ? std::sqrt(squares_[p]) : size;
+        const double ceiling = last_size > 0 ? most_inflation * last_size : INFINITY;
+        scales_[p] = std::min(std::max(size, floors_[p]), ceiling);
     });
 }
 

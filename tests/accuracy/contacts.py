@@ -195,5 +195,7 @@ def _slowest_shares(force, pushes):
     if size == 0:
         return np.zeros(len(pushes))
     bounds = (0, lengths / size)
+    if not (bounds[1] > 0).all():
+        raise OutOfReach("solver failed")
     found = lsq_linear(pushes.T / lengths, -force / size, bounds, method="bvls", tol=1e-15)
     return np.select([found.active_mask < 0, found.active_mask > 0], [0, 1], found.x / bounds[1])
