@@ -70,11 +70,11 @@ class _Driver(Generic[State]):
             self._restore(earlier)
         # Rounding may put a record a hair after an earlier end.
         after = self.recorder.time * (1 + 1e-9)
+        times = [when for when in times if when > after and when >= self.origin.goal]
+        self._check_memory(len(times))
         try:
             with self.call.following(self._result):
-                self._follow(
-                    t, [when for when in times if when > after and when >= self.origin.goal]
-                )
+                self._follow(t, times)
         except DivergenceError:
             raise
         except OutOfTolerance as reason:
@@ -109,9 +109,10 @@ class _Driver(Generic[State]):
         recorder = self.recorder
         try:
             stopped = recorder.time in recorder.rows and self._stops()
-            for when in times:
+            for done, when in enumerate(times):
                 if stopped:
                     break
+                self._check_memory(len(times) - done)
                 if not recorder.add(when, self._reach(when)):
                     raise BlowUp(recorder.time, recorder.state)
                 stopped = self._stops()
@@ -126,6 +127,11 @@ class _Driver(Generic[State]):
             self.origin.goal = end.time
         except BlowUp as blow_up:
             raise self._divergence(blow_up) from None
+
+    def _check_memory(self, ahead: int) -> None:
+        """`until` may stop a run at any record, so then it only needs room for as many again."""
+        made = len(self.recorder.rows)
+        self.recorder.check_memory(made + (ahead if self.until is None else min(ahead, made)))
 
     def _stops(self) -> bool:
         return self.until is not None and self.call.ranks.any(bool(self.until(self.recorder.state)))

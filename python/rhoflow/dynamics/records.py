@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks as check
 from .._checks import Floats
+from ..network import Network
 from ..run import Run
 
 State = TypeVar("State")
@@ -84,8 +85,25 @@ class Recorder(Generic[State]):
             row[name] = self._checked(name, observer(state))
         if self.keep:
             self.states[time] = state
+            if isinstance(self.state, Network):
+                # Measuring the last one left it with a packed copy in the core, as large again.
+                vars(self.state).pop("_cloud", None)
         self.rows[time], self.time, self.state = row, time, state
         return True
+
+    def check_memory(self, records: int) -> None:
+        """Refuse so many records, if they would not fit at the size of the latest."""
+        if not (self.keep or self.observers):
+            return
+        row = self.rows.get(self.time, {})
+        # An observation is held twice: in its row, and in the series.
+        observed = 2 * sum(row[name].nbytes for name in self.observers if name in row)
+        kept = _own_bytes(self.state) if self.keep else 0
+        cause = "keep=True" if kept >= observed else "observe"
+        advice = "record less often, or observe only the numbers that you need"
+        check.fits_in_memory(
+            f"{cause}, for {records:,} records,", records * (kept + observed), advice
+        )
 
     def restore(self, run: Run[State], revived: Callable[[State], State]) -> None:
         times = run.times.tolist()
@@ -110,3 +128,12 @@ class Recorder(Generic[State]):
         if array.shape != first.shape:
             raise ValueError(f"observer {name!r} gave shape {first.shape}, and then {array.shape}")
         return array
+
+
+def _own_bytes(state: Any) -> int:
+    """The size of a state's own arrays. All states share the data that they may refer to."""
+    state = getattr(state, "net", state)  # of a policy
+    if isinstance(state, Network):
+        return state.theta.nbytes
+    parts = getattr(state, "__dict__", {"itself": state}).values()
+    return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
