@@ -139,6 +139,7 @@ CALLS = {
     ),
     reduced.two_gaussians: call(LAW, rf.TwoGaussians(3, 0.5), 0.01, width=2, **SHORT),
     reduced.saad_solla: call(ERF, TEACHER, 0.01, **SHORT),
+    rf.Checkpoint: call("absent.npz", trust="observe"),
     rf.load: call("absent.npz"),
     rf.read_table: call("absent.csv", "y"),
     rf.threads: call(1),

@@ -1,15 +1,20 @@
 """What a saved file holds, and which files are refused."""
 
 import json
+import os
 import pickle
+import shutil
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 import rhoflow as rf
 from every_dynamic import (
     CASES,
+    DATA,
     NET,
     NUDGED,
     TEACHER,
@@ -20,7 +25,9 @@ from every_dynamic import (
     run,
     wave,
 )
+from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_allclose, assert_array_equal
+from rhoflow import _mapped
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -129,3 +136,109 @@ def test_mapped_data_is_read_in_place_and_saved_by_reference(tmp_path, path, dty
     mapped(tmp_path, np.tile(NUDGED * 2, (500, 1)).astype(dtype))
     with pytest.raises(ValueError, match="another data"):
         rf.load(path).resume(1)
+
+
+def test_a_pickle_of_mapped_data_is_checked_on_opening(tmp_path, monkeypatch):
+    for large in (10**9, 0):  # a large file is read again only if its time has changed
+        monkeypatch.setattr(_mapped, "_LARGE_BYTES", large)
+        pickled = pickle.dumps(rf.Dataset(mapped(tmp_path), X[:, 0]))
+        os.utime(tmp_path / "X.npy", (large + 1, large + 1))
+        assert_array_equal(pickle.loads(pickled).X, X)
+        mapped(tmp_path, NUDGED)
+        os.utime(tmp_path / "X.npy", (large + 2, large + 2))
+        with pytest.raises(ValueError, match=r"X\.npy, which held the data, has changed"):
+            pickle.loads(pickled)
+
+
+def test_mapped_data_whose_file_was_replaced_is_saved_whole(tmp_path, path):
+    data = rf.Dataset(mapped(tmp_path), X[:, 0])
+    (tmp_path / "X.npy").unlink()
+    mapped(tmp_path, 2 * X)
+    rf.sgd(NET, data, 0.1).save(path)
+    assert_array_equal(rf.load(path).origin.arguments["data"].X, X)
+
+
+def test_a_model_that_joblib_mapped_keeps_its_weights(tmp_path, path):
+    joblib.dump((NET, DATA), tmp_path / "first")
+    net, data = joblib.load(tmp_path / "first", mmap_mode="r")
+    joblib.dump((net, data), tmp_path / "copy")
+    rf.sgd(net, data, 0.1).save(path)
+    (tmp_path / "first").unlink()
+    saved = rf.load(path).origin.arguments
+    for net, data in (joblib.load(tmp_path / "copy"), (saved["net"], saved["data"])):
+        assert_array_equal(net.theta, NET.theta)
+        assert_array_equal(data.X, X)
+
+
+def test_a_run_saved_inside_joblib_holds_its_data(path):
+    def work(rows):
+        assert isinstance(rows, np.memmap)
+        made = rf.sgd(NET, rf.Dataset(rows, rows[:, 0]), 0.1, step=0.1, record=2)
+        made.save(path)
+        return made
+
+    rows = np.tile(X, (3000, 1))
+    (returned,) = joblib.Parallel(2)([joblib.delayed(work)(rows)])
+    get_reusable_executor().shutdown()
+    for each in (returned, rf.load(path)):
+        assert _mapped.mapping_of(each.origin.arguments["data"].X) is None
+        assert_array_equal(each.origin.arguments["data"].X, rows)
+
+
+def test_saving_over_a_file_keeps_its_mode_and_syncs_its_folder(path, monkeypatch):
+    synced, saved = [], run("online")
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.fstat(file)))
+    for mode in (0o600, 0o664):
+        path.touch()
+        path.chmod(mode)
+        saved.save(path)
+        assert path.stat().st_mode & 0o777 == mode
+        assert [each.st_ino for each in synced[-2:]] == [
+            path.stat().st_ino,
+            path.parent.stat().st_ino,
+        ]
+
+
+def test_a_pickled_run_of_the_first_release_goes_on():
+    old = pickle.loads((FORMAT_1 / "noisy.pickle").read_bytes())
+    resumed = old.resume(1, **python_arguments("noisy"))
+    assert_allclose(resumed.final.theta, run("noisy").final.theta, atol=1e-9)
+
+
+def test_a_checkpoint_without_fingerprints_goes_on_only_when_trusted(path):
+    shutil.copy(FORMAT_1 / "noisy.npz", path)
+    with pytest.raises(ValueError, match=r'no fingerprint.*trust="schedule"'):
+        run("noisy", checkpoint=path)
+    with pytest.raises(ValueError, match=r"another schedule.*other values"):
+        rf.load(path).resume(1, schedule=lambda t: 1 / (2 + t))
+    for file in (rf.Checkpoint(path, trust="schedule"), path):
+        assert_allclose(
+            run("noisy", checkpoint=file).final.theta, run("noisy").final.theta, atol=1e-9
+        )
+    shutil.copy(FORMAT_1 / "adam.npz", path)  # it has no Python code
+    assert run("adam", checkpoint=path, keep=True).stats["time"] == 1
+
+
+def test_a_sweep_folder_without_fingerprints_is_reused_only_when_trusted(tmp_path, capsys):
+    """It holds 10 k, and a curve."""
+    grid = {"k": [1, 2], "thing": ["relu", NET]}
+    with ThreadPoolExecutor(1) as pool:
+        for trust, expected in [(False, [1, 1, 2, 2]), (True, [10] * 4 + [20] * 4)]:
+            folder = shutil.copytree(FORMAT_1 / "sweep", tmp_path / str(trust))
+            for given in (trust, False):
+                table = rf.sweep(
+                    lambda k, thing: k, grid, folder=folder, executor=pool, trust=given
+                )
+                assert table["value"].tolist() == expected
+            assert len(list(folder.iterdir())) == 8
+        assert table["curve"].tolist()[:2] == [1, 1.5]
+        assert capsys.readouterr().err.count("Computing 4 points again") == 1
+
+        # Three closures that differ in a dict shared one file, which is therefore of none of them.
+        def scaling(settings):
+            return lambda: settings["c"]
+
+        folder = shutil.copytree(FORMAT_1 / "sweep_of_closures", tmp_path / "closures")
+        grid = {"f": [scaling({"c": c}) for c in (2, 4, 8)]}
+        table = rf.sweep(lambda f: f(), grid, folder=folder, executor=pool, trust=True)
+        assert table["value"].tolist() == [2, 4, 8]

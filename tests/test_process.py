@@ -103,10 +103,10 @@ CHECKPOINTED = """
     import os, signal
     def stop(_, calls=[]):
         calls.append(0)
-        if len(calls) == 5:
+        if len(calls) == 4:
             {}
         return 0
-    options = dict(step=0.01, temperature=0.1, seed=0, record=11, observe=dict(zero=stop))
+    options = dict(step=0.01, temperature=0.1, seed=0, record=11, until=stop)
     rf.sgd(*problem(50, 30, 3), 1, checkpoint="{}", **options)
 """
 

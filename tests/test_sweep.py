@@ -167,21 +167,37 @@ def test_a_failure_leaves_whole_numbers_whole(pool):
     assert table["value"][1] == 2**62 + 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_points_save_their_own_checkpoints_when_the_sweep_is_stopped(number, tmp_path):
-    script = f"""
-import os, signal, rhoflow as rf
+STOPPED = """
+import os, signal, sys, time, rhoflow as rf
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts by ignoring it
-def trial(parent):
-    stop = lambda net: os.kill(parent, {int(number)}) or 0
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+PARENT, NUMBER, PATH, GROWING = os.getpid(), int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+def trial(k):
+    print(os.getpid(), flush=True)
+    if k < GROWING:  # loky looks at a worker's size after its first task, and then once a second
+        sys.grown = b"x" * 400_000_000 * k
+        return time.sleep(1.1 * k)
+    stop = lambda net: os.kill(PARENT, NUMBER) or 0
     net, data = rf.Network.random(9, 2, seed=0), rf.Dataset([[1, 2]], [1])
-    options = dict(observe=dict(stop=stop), checkpoint="{tmp_path}/run.npz")
-    rf.sgd(net, data, 1e9, step=0.01, record=[1, 1e9], **options)
-rf.sweep(trial, dict(parent=os.getpid()))
+    rf.sgd(net, data, 1e9, step=0.01, record=[1, 1e9], observe=dict(stop=stop), checkpoint=PATH)
+with rf.threads(1):
+    rf.sweep(trial, dict(k=range(GROWING + 1)))
 """
-    # The pipes close only when the worker has ended too.
-    subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert rf.load(tmp_path / "run.npz").method == "SGD"
+
+
+@pytest.mark.parametrize(
+    ("number", "growing"),
+    [(signal.SIGINT, 0), (signal.SIGKILL, 0), (signal.SIGUSR1, 0), (signal.SIGTERM, 2)],
+)
+def test_points_save_their_own_checkpoints_when_the_sweep_is_stopped(number, growing, path):
+    command = [sys.executable, "-c", STOPPED, str(int(number)), path, str(growing)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+        assert job.wait(60) == -number
+        assert number == signal.SIGKILL or path.exists()  # the sweep outlasts its workers
+        # The pipe closes only when the worker has ended too.
+        workers = set(job.communicate(timeout=60)[0].split())
+    assert len(workers) == (2 if growing else 1)
+    assert rf.load(path).method == "SGD"
 
 
 @pytest.mark.parametrize(

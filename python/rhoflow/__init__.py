@@ -9,6 +9,7 @@ from .bound import measure_bound
 from .curvature import fisher, hessian, hessian_blocks, sharpness
 from .dataset import Dataset
 from .distances import sliced_wasserstein, wasserstein
+from .dynamics.checkpoint import Checkpoint
 from .dynamics.flow import gradient_flow
 from .dynamics.kernel_flow import kernel_flow
 from .dynamics.langevin import langevin
@@ -49,6 +50,7 @@ __version__ = _core.version
 
 __all__ = [
     "Adam",
+    "Checkpoint",
     "Dataset",
     "DivergenceError",
     "GaussianTeacher",

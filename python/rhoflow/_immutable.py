@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ._checks import frozen
-from ._mapped import Mapped
+from ._mapped import Mapped, note_unpickled
 
 _NAMESPACES = ("diffusion", "families", "policy", "reduced")
 KINDS: dict[str, type["Immutable"]] = {}  # rhoflow's own, by the name that a saved run gives them
@@ -66,4 +66,6 @@ class Immutable:
         return {name: Mapped.of(value) or value for name, value in self._attributes().items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            note_unpickled(value)
         self._set(**{k: v.opened() if isinstance(v, Mapped) else v for k, v in state.items()})

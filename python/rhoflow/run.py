@@ -1,6 +1,6 @@
 """What a dynamic returns."""
 
-from collections.abc import Iterator, KeysView, Mapping
+from collections.abc import Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass, fields
 from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
@@ -12,7 +12,7 @@ from . import _checks as check
 from ._checks import Floats
 from .saving import archive
 from .saving.archive import PathLike
-from .saving.origin import Origin
+from .saving.origin import Origin, trusted_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,21 +93,27 @@ class Run(Generic[State]):
 
         Across ranks each writes a file of its own, with its rank in the name.
         """
-        own = {name: value for name, value in vars(self).items() if name != "origin"}
         file, rank = archive.checked_path("path", path), self.origin.settled.get("rank")
-        archive.write(
-            archive.of_rank(file, *rank) if rank else file, "run", own | self.origin.parts()
-        )
+        archive.write(archive.of_rank(file, *rank) if rank else file, "run", self._parts())
 
-    def resume(self, t: float | None = None, **again: Any) -> "Run[State]":
+    def _parts(self) -> dict[str, Any]:
+        """What its file holds."""
+        own = {name: value for name, value in vars(self).items() if name != "origin"}
+        return own | vars(self.origin)
+
+    def resume(
+        self, t: float | None = None, *, trust: str | Iterable[str] = (), **again: Any
+    ) -> "Run[State]":
         """Go on to the end time t, or to the first one, on the path that an unbroken run takes.
 
         Args:
             t: The new end time.
+            trust: The name of an argument, or a list of names, whose Python functions are to count
+                as the first call's although they were edited, or cannot be compared.
             again: Arguments of the first call. After a save, those that hold Python functions
                 must be passed again. `record`, `until`, `progress` and `checkpoint` may differ.
         """
-        earlier = Resumed(self, again.pop("checkpoint", None))
+        earlier = Resumed(self, again.pop("checkpoint", None), trusted_names(trust))
         run: Run[State] = self.origin.function(
             **self.origin.completed(t, again), checkpoint=earlier
         )
@@ -148,11 +154,13 @@ class Resumed(NamedTuple):
 
     run: Run[Any]
     checkpoint: PathLike | None
+    trust: tuple[str, ...]
 
 
 def load(path: PathLike) -> Run[Any]:
     """A run that was saved, or a checkpoint. Nothing in the file is unpickled or executed."""
     parts = archive.read(archive.checked_path("path", path), "run")
+    parts.setdefault("fingerprints", {})  # version 0.2.0 wrote none
     try:
         parts["origin"] = Origin(*(parts[field.name] for field in fields(Origin)))
         return Run(*(parts[field.name] for field in fields(Run)))

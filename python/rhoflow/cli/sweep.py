@@ -22,15 +22,24 @@ from .options import out_option
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Of a Dask cluster; by default the local cores."
 )
+@click.option(
+    "--trust", is_flag=True, help="Reuse the finished points although the script has changed."
+)
 @out_option
 def sweep(
-    target: str, axes: tuple[str, ...], threads: int | None, scheduler: str | None, out: Path
+    target: str,
+    axes: tuple[str, ...],
+    threads: int | None,
+    scheduler: str | None,
+    trust: bool,
+    out: Path,
 ) -> None:
     """Call a function of your own for every combination of the values.
 
     For instance: rhoflow sweep study.py:trial width=10,100 activation=relu,tanh seed=0:8
 
-    Writes sweep.csv into DIR. Finished points are kept in DIR/points, and skipped the next time.
+    Writes sweep.csv into DIR. Finished points are kept in DIR/points, and skipped the next time
+    unless the function's code or a value that it reads has changed.
     """
     grid, function = dict(map(_axis, axes)), _function(target)
     if len(grid) < len(axes):
@@ -40,7 +49,7 @@ def sweep(
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", ".* points failed")
         table = sweeps.sweep(
-            function, grid, executor=client, folder=out / "points", threads=threads
+            function, grid, executor=client, folder=out / "points", trust=trust, threads=threads
         )
     table.to_csv(out / "sweep.csv", index=False)
     click.echo(f"{table.to_string(index=False, max_rows=30)}\nWrote {out / 'sweep.csv'}")
@@ -77,8 +86,9 @@ def _function(target: str) -> Any:
     script, _, name = target.rpartition(":")
     if not Path(script).is_file():
         raise ValueError(f"{target} must be a script and a function in it, as in study.py:trial")
-    sys.path.insert(0, str(Path(script).resolve().parent))
-    names = runpy.run_path(script)
+    file = Path(script).resolve()  # so that `__file__` is the same from any folder
+    sys.path.insert(0, str(file.parent))
+    names = runpy.run_path(str(file))
     if not callable(names.get(name)):
         raise ValueError(f"{script} has no function {name!r}")
     return names[name]

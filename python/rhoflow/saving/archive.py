@@ -1,8 +1,11 @@
 """The file: an .npz archive, with the JSON in its array "metadata"."""
 
+import contextlib
 import json
 import os
+import re
 import secrets
+import stat
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,8 +33,18 @@ def of_rank(path: Path, rank: int, size: int) -> Path:
     return path if mark in path.name else path.with_name(f"{path.stem}{mark}{path.suffix}")
 
 
-def write(path: Path, content: str, parts: dict[str, Any]) -> None:
-    """The path holds the old file until it holds the whole new one."""
+def rank_counts(path: Path) -> set[int]:
+    """The numbers of ranks that have saved under this path."""
+    pattern = re.compile(rf"{re.escape(path.stem)}\.rank\d+of(\d+){re.escape(path.suffix)}")
+    names = (pattern.fullmatch(file.name) for file in path.parent.iterdir())
+    return {int(name[1]) for name in names if name}
+
+
+def write(path: Path, content: str, parts: dict[str, Any], *, like: Path | None = None) -> None:
+    """The path holds the old file until it holds the whole new one.
+
+    The new file gets the permissions of the old one, or of `like`.
+    """
     encoder, build = Encoder(), build_info()
     metadata = {"format": FORMAT, "content": content}
     metadata |= {"written_by": {name: build[name] for name in ("version", "simd", "compiler")}}
@@ -40,12 +53,34 @@ def write(path: Path, content: str, parts: dict[str, Any]) -> None:
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
+            _copy_permissions(like or path, file.fileno())
             np.savez(file, allow_pickle=False, metadata=json.dumps(metadata), **encoder.arrays)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        rename(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def rename(file: Path, path: Path) -> None:
+    """A new name outlasts a power cut only once its folder is on the disk too."""
+    file.replace(path)
+    with contextlib.suppress(OSError):  # some network file systems cannot sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _copy_permissions(source: Path, file: int) -> None:
+    if not source.exists():
+        return
+    before = source.stat()
+    with contextlib.suppress(OSError):  # a user can give a file only to a group of their own
+        os.fchown(file, -1, before.st_gid)
+    if os.fstat(file).st_mode != before.st_mode:
+        os.fchmod(file, stat.S_IMODE(before.st_mode))
 
 
 def read(path: Path, content: str) -> dict[str, Any]:

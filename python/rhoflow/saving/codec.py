@@ -33,8 +33,17 @@ class Absent:
         return self.name
 
 
-def _kind(value: Any) -> Any:
-    return vars(type(value)).get("_kind")
+@dataclass(frozen=True, repr=False)
+class Unread(Absent):
+    """Stands for mapped data whose file has gone or has changed."""
+
+    mapped: Mapped
+    changed: bool
+
+
+def is_model(value: Any) -> bool:
+    """Whether it is a model or data of rhoflow's own, and not of a user's subclass."""
+    return isinstance(value, Immutable) and "_kind" in vars(type(value))
 
 
 def plain(value: Any) -> Any:
@@ -45,7 +54,7 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, Immutable) and _kind(value):
+    if is_model(value):
         return value
     if isinstance(value, (range, complex)) or hasattr(value, "__array__"):
         array = check.rectangular("an array", value)
@@ -84,9 +93,9 @@ class Encoder:
         if isinstance(value, Named):
             return {"$activation": str(value)}
         if isinstance(value, Immutable):
-            return {"$type": _kind(value)} | {k: inner(v, k) for k, v in value._stored().items()}
+            return {"$type": value._kind} | {k: inner(v, k) for k, v in value._stored().items()}
         if isinstance(value, np.ndarray):
-            mapped = Mapped.of(value) if refer and value.dtype.kind == "f" else None
+            mapped = Mapped.of(value) if refer else None
             return {"$file": mapped._asdict()} if mapped else {"$array": self._name(value, place)}
         if isinstance(value, Mapping):
             if all(isinstance(key, str) and not key.startswith("$") for key in value):
@@ -95,6 +104,8 @@ class Encoder:
         if isinstance(value, (list, tuple)):
             parts = [inner(part, k) for k, part in enumerate(value)]
             return parts if isinstance(value, list) else {"$tuple": parts}
+        if isinstance(value, Unread):
+            return {"$file": value.mapped._asdict()}
         if isinstance(value, Absent):
             return {"$python": value.name}
         finite = not isinstance(value, float) or math.isfinite(value)
@@ -129,10 +140,11 @@ def decode(node: Any, arrays: Arrays) -> Any:
         case {"$python": name}:
             return Absent(name)
         case {"$file": where}:
+            mapped = Mapped(**where)
             try:
-                return Mapped(**where).opened()
-            except (OSError, ValueError):
-                return Absent(f"the file {where['path']}")
+                return mapped.opened()
+            except (OSError, ValueError) as error:
+                return Unread(f"the file {mapped.path}", mapped, isinstance(error, ValueError))
         case {"$type": name, **attributes}:
             if unknown := attributes.keys() - KINDS[name]._fields():
                 raise ValueError(f"a {name} has no {min(unknown)}")
@@ -147,7 +159,7 @@ def without_python(value: Any) -> Any:
 
 
 def digest(value: Any) -> bytes:
-    """Python functions count by their names alone."""
+    """Of what a file would hold of it. That is only the name of a Python function."""
     encoder = Encoder()
     total = hashlib.sha256(json.dumps(encoder(value, ""), sort_keys=True).encode())
     for _, array in sorted(encoder.arrays.items()):

@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from .._checks import Floats
 from .._immutable import Immutable
-from .._mapped import mapping_of
-from ..activations.fitted import Fitted
-from .codec import Absent, leaves, plain, without_python
-from .witness import WITNESSES, agree, outside, witness
+from .arguments import absent_parts, python_parts, same_values
+from .codec import Absent, Unread, leaves, without_python
+from .fingerprint import Fingerprint, mismatch
+from .witness import agree, witness
 
 FREE = ("until", "progress", "checkpoint")  # arguments that change neither the path nor a record
 
@@ -31,7 +31,8 @@ class Origin:
         stepper: Its committed state.
         goal: The time that it was making for, and so the earliest that it can still show.
         first_loss: By which a blow-up is judged.
-        witnesses: For arguments that a file does not hold whole.
+        fingerprints: Of the Python functions and objects in each argument that has any.
+        witnesses: What a run that was saved by version 0.2.0 has in their place.
     """
 
     dynamic: str
@@ -42,6 +43,7 @@ class Origin:
     stepper: dict[str, Any] = field(default_factory=dict)
     goal: float = 0.0
     first_loss: float = 0.0
+    fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
     witnesses: dict[str, Floats] = field(default_factory=dict)
 
     @property
@@ -56,23 +58,22 @@ class Origin:
         function: Callable[..., Any] = found
         return function
 
-    def take_witnesses(self, kind: str) -> None:
-        """Python functions may change, so theirs are taken at the call. Those of data can wait."""
-        for name in WITNESSES.keys() & self.arguments.keys() - self.witnesses.keys():
-            if kind in outside(self.arguments[name]):
-                self.witnesses[name] = witness(name, self.arguments, self.end)
-
-    def parts(self) -> dict[str, Any]:
-        self.take_witnesses("mapped")
-        return vars(self)
-
     def __getstate__(self) -> dict[str, Any]:
-        return self.parts() | {"arguments": without_python(self.arguments)}
+        return vars(self) | {"arguments": without_python(self.arguments)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"fingerprints": {}} | state)
 
     def completed(self, t: float | None, again: dict[str, Any]) -> dict[str, Any]:
         """The arguments for going on to t."""
         arguments = self.arguments | again
-        lacking = {name: gap for name, value in arguments.items() if (gap := _lacks(value))}
+        lacking = {name: gap for name, value in arguments.items() for gap in absent_parts(value)}
+        for name, gap in lacking.items():
+            if isinstance(gap, Unread) and gap.changed:
+                raise ValueError(
+                    f"this run was made with another {name}: {gap.name} has changed since; pass "
+                    f"the first rows, as in run.resume(t, {name}=...)"
+                )
         if lacking:
             raise TypeError(
                 "a saved run holds no Python code and no mapped data; pass these again, as in "
@@ -89,65 +90,56 @@ class Origin:
         return arguments | {self.end_name: t}
 
     def difference(self, later: "Origin", *, free: tuple[str, ...]) -> str | None:
-        """The first setting in which a later call is not this one."""
+        """The first setting in which a later call is not this one, Python code apart."""
         if (self.dynamic, self.end_name) != (later.dynamic, later.end_name):
             return f"dynamic, {self.dynamic}"
-        if any(
-            later.arguments.get(name) is not self.arguments.get(name) for name in ("data", "test")
-        ):
-            self.take_witnesses("mapped")
         # A keyword that is newer than the file had its default there.
         ours = (later.function.__kwdefaults__ or {}) | self.arguments
         for name in dict.fromkeys([*later.arguments, *ours]):
             given = later.arguments.get(name)
             if name in (*FREE, *free, self.end_name):
                 continue
-            if given is not None and name in self.settled and _same(self.settled[name], given):
+            is_settled = given is not None and name in self.settled
+            if is_settled and same_values(self.settled[name], given):
                 continue
-            if not _same(ours.get(name), given):
+            if not same_values(ours.get(name), given):
                 return name
-            seen = self.witnesses.get(name)
-            if seen is not None and not agree(seen, witness(name, later.arguments, self.end)):
+            # Version 0.2.0 kept the checksum of mapped data as a witness.
+            if name not in later.fingerprints and not self._witness_agrees(name, later):
                 return name
         return None
 
+    def code_difference(self, name: str, later: "Origin", *, vouched: bool) -> str | None:
+        """Why the Python code in an argument cannot be taken for this run's; None if it can.
 
-def _lacks(value: Any) -> Absent | None:
-    """A fitted activation can do without its function."""
-    if isinstance(value, Immutable):
-        return None if isinstance(value, Fitted) else _lacks(value._attributes())
-    if isinstance(value, (Mapping, list, tuple)):
-        parts = value.values() if isinstance(value, Mapping) else value
-        return next(filter(None, map(_lacks, parts)), None)
-    return value if isinstance(value, Absent) else None
+        `vouched` says that the user has passed it to `resume` as the first call's, which counts
+        only where there is no fingerprint to compare it with.
+        """
+        stored, given = self.fingerprints.get(name), later.fingerprints[name]
+        if stored is None:
+            if not self._witness_agrees(name, later):
+                return "it gives other values"
+            if vouched:
+                return None
+            return "it may have changed, since the file has no fingerprint of it"
+        ours, theirs = (python_parts(each.arguments.get(name)) for each in (self, later))
+        # While a run is in memory, what cannot be read in its functions is the very same object.
+        same_objects = list(map(id, ours.values())) == list(map(id, theirs.values()))
+        if same_objects and stored["digest"] == given["digest"]:
+            return None
+        return mismatch(stored, given)
+
+    def _witness_agrees(self, name: str, later: "Origin") -> bool:
+        seen = self.witnesses.get(name)
+        return seen is None or agree(seen, witness(name, later.arguments, self.end))
 
 
-def _same(saved: Any, given: Any) -> bool:
-    """Python objects and mapped data are left to their witnesses."""
-    saved, given = plain(saved), plain(given)
-    if saved is given or isinstance(saved, Absent):
-        return saved is given or isinstance(given, (Absent, np.ndarray))
-    if isinstance(saved, Fitted) and isinstance(given, Fitted):
-        return saved._matches(given)
-    if not isinstance(saved, str) and (
-        isinstance(saved, Immutable) or isinstance(given, Immutable)
-    ):
-        return type(saved) is type(given) and _same(saved._attributes(), given._attributes())
-    if isinstance(saved, Mapping) and isinstance(given, Mapping):
-        return saved.keys() == given.keys() and all(_same(saved[k], given[k]) for k in saved)
-    if isinstance(saved, np.ndarray) and isinstance(given, np.ndarray):
-        if "f" == saved.dtype.kind == given.dtype.kind and saved.dtype != given.dtype:
-            return False
-        if mapping_of(saved) is not None:
-            return bool(saved.shape == given.shape)
-        return np.array_equal(saved, given)
-    sequences = [
-        isinstance(value, (list, tuple, np.ndarray)) and np.iterable(value)
-        for value in (saved, given)
-    ]
-    if any(sequences):
-        return all(sequences) and len(saved) == len(given) and all(map(_same, saved, given))
-    return bool(saved == given)
+def trusted_names(trust: str | Iterable[str]) -> tuple[str, ...]:
+    """The names that the user gave for `trust`."""
+    names = tuple(trust) if np.iterable(trust) and not isinstance(trust, str) else (trust,)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f'trust must name arguments, as in trust="schedule", not be {trust!r}')
+    return tuple(map(str, names))
 
 
 def revived(state: Any, start: Any) -> Any:
@@ -159,4 +151,6 @@ def revived(state: Any, start: Any) -> Any:
         for name, value in state._attributes().items()
         if any(isinstance(leaf, Absent) for leaf in leaves(value))
     }
-    return type(state)._of(vars(state) | live | start._links())
+    if not live:
+        return type(state)._of(vars(state) | start._links())
+    return type(state)._of(state._attributes() | live | start._links())  # without its caches

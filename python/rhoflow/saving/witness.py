@@ -1,4 +1,7 @@
-"""Numbers that stand for an argument's Python functions or mapped data, so that a change shows."""
+"""The values by which a file of version 0.2.0 knows an argument's functions or mapped data.
+
+Later files hold fingerprints and checksums instead. These values are part of the file format.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,34 +10,21 @@ import numpy as np
 
 from .._arrays import thinned
 from .._checks import Floats
-from .._immutable import Immutable
-from .._mapped import mapping_of
 from ..dataset import Dataset
 from ..infinite import InfiniteNetwork, Model
 from ..populations import MultiIndex, Population
 from ..schedules import TimeFunction
-from .codec import Absent, digest, leaves, plain
+from .codec import digest
 
 Arguments = dict[str, Any]
 _LATEST = 1e12
-
-
-def outside(value: Any) -> frozenset[str]:
-    """What it holds that a file would not: "python" objects, or "mapped" arrays."""
-    cache = vars(value) if isinstance(value, Immutable) else {}
-    if "_outside" not in cache:
-        parts = list(leaves(value))
-        python = any(isinstance(plain(part), Absent) for part in parts)
-        mapped = any(mapping_of(part) is not None for part in parts)
-        cache["_outside"] = frozenset(["python"] * python + ["mapped"] * mapped)
-    return frozenset(cache["_outside"])
 
 
 def witness(name: str, arguments: Arguments, end: float) -> Floats:
     """Over the times up to `end`."""
     try:
         with np.errstate(all="ignore"):
-            parts = WITNESSES[name](arguments[name], arguments, min(end, _LATEST))
+            parts = _WITNESSES[name](arguments[name], arguments, min(end, _LATEST))
         return np.concatenate([np.ravel(part) for part in parts], dtype=float)
     except Exception:  # a function need not be defined where the run never asks it
         return np.empty(0)
@@ -89,7 +79,7 @@ def _at_start(function: Any, arguments: Arguments, _: float) -> list[Any]:
     return [getattr(function, "fisher", function)(np.array(arguments["start"], float, ndmin=1))]
 
 
-WITNESSES: dict[str, Callable[[Any, Arguments, float], list[Any]]] = {
+_WITNESSES: dict[str, Callable[[Any, Arguments, float], list[Any]]] = {
     **dict.fromkeys(("schedule", "temperature"), _of_time),
     **dict.fromkeys(("net", "model", "start"), _units),
     **dict.fromkeys(("data", "test"), _rows),

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -13,9 +14,10 @@ import numpy as np
 from .. import _checks as check
 from .. import _core, runtime
 from .._native import MOST_THREADS
+from ..dynamics.stopping import StopSignals
 from ..progress import Progress
 from ..saving.archive import PathLike
-from .folder import Folder
+from .folder import TRUSTING, Folder
 from .results import Columns, columns_of, tidy
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ def sweep(
     *,
     executor: "Executor | None" = None,
     folder: PathLike | None = None,
+    trust: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> "DataFrame":
@@ -47,7 +50,10 @@ def sweep(
         grid: {name: values}, for every combination; or a list of points.
         executor: Any `concurrent.futures` executor, or a Dask client. By default, processes that
             share the local cores, and take lambdas and a notebook's functions too.
-        folder: Finished points are kept there, and skipped the next time.
+        folder: Finished points are kept there, and skipped the next time. If the function's code
+            or a value that it reads has changed by then, the folder is refused. The number of
+            points that were reused is printed, and is in the table's `attrs["reused"]`.
+        trust: Reuse the folder's points all the same, as after an edit that leaves them right.
         threads: For each point. By default 1, or more if there are fewer points than local cores.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
     """
@@ -56,18 +62,27 @@ def sweep(
     check.function("function", function)
     points, bar = _points(grid), Progress("sweep", progress)
     threads = None if threads is None else check.integer("threads", threads, most=MOST_THREADS)
-    kept = None if folder is None else Folder(folder, function)
-    results = [kept.read(point) if kept else None for point in points]
+    trust = check.flag("trust", trust)
+    kept = None if folder is None else Folder(folder, function, points)
+    results: list[Columns | None] = kept.read(trust=trust) if kept else [None] * len(points)
     waiting = [number for number, result in enumerate(results) if result is None]
+    reused = len(points) - len(waiting)
+    if kept and progress is not False:
+        _announce(kept, reused)
     failures: dict[int, str] = {}
 
     with ExitStack() as stack:
         stack.callback(bar.close)
+        if kept:
+            stack.callback(kept.note_own_changes)
         if executor is None:
             from .processes import Processes
 
             cores = _core.thread_limit()
             threads = threads or max(cores // max(len(waiting), 1), 1)
+            # A scheduler kills what is left of a job, so this process must outlast its workers.
+            signals = StopSignals(interrupting=True)
+            stack.enter_context(signals.held_back())
             executor = stack.enter_context(Processes(max(cores // threads, 1), threads))
         elif hasattr(executor, "get_executor"):
             executor = executor.get_executor(pure=False)
@@ -88,7 +103,7 @@ def sweep(
             else:
                 results[number] = outcome
                 if kept:
-                    kept.write(points[number], outcome)
+                    kept.write(number, outcome)
             bar.update(count / len(futures))
 
     if failures:
@@ -99,7 +114,22 @@ def sweep(
             RuntimeWarning,
             stacklevel=2,
         )
-    return tidy(points, results, failures)
+    table = tidy(points, results, failures)
+    table.attrs["reused"] = reused
+    return table
+
+
+def _announce(folder: Folder, reused: int) -> None:
+    if reused:
+        print(
+            f"Reusing {reused} of {len(folder.points)} points from {folder.path}", file=sys.stderr
+        )
+    if folder.passed_over:
+        print(
+            f"Computing {folder.passed_over} points again, since rhoflow 0.2.0 kept no fingerprint "
+            f"of their function in {folder.path}. To reuse them, pass {TRUSTING}",
+            file=sys.stderr,
+        )
 
 
 def _points(grid: Any) -> list[Point]:

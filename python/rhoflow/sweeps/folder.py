@@ -1,100 +1,112 @@
 """A sweep's finished points, a file for each."""
 
-import functools
-import inspect
-from collections.abc import Callable, Mapping
-from pathlib import Path
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .. import _checks as check
-from .._immutable import Immutable
 from ..saving import archive
 from ..saving.archive import PathLike
-from ..saving.codec import Absent, digest, plain
+from ..saving.codec import digest
+from ..saving.fingerprint import Fingerprint, Identified, mismatch
+from .first_folders import first_names
 from .results import Columns
 
-_CONTENT, _DEEPEST = "point of a sweep", 8
-_SETTINGS = (int, float, str, tuple, Path, np.generic, np.ndarray, Immutable)
+_CONTENT = "point of a sweep"
+_FIRST_NAME = re.compile(r"[0-9a-f]{32}\.npz")
+TRUSTING = "trust=True (--trust)"
 
 
 class Folder:
-    def __init__(self, path: PathLike, function: Callable[..., Any]) -> None:
-        self.path, self.marks = check.path("folder", path), dict[int, tuple[Any, str]]()
-        name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-        self.function = f"{name} ({self._mark(function)[:12]})"
+    """A file is named for its point's fingerprint, and holds that of the function.
+
+    Attributes:
+        passed_over: How many points have a result from version 0.2.0 that was not used.
+    """
+
+    def __init__(
+        self, path: PathLike, function: Callable[..., Any], points: list[dict[str, Any]]
+    ) -> None:
+        self.path, self.points = check.path("folder", path), points
+        self.name = getattr(
+            getattr(function, "func", function), "__name__", type(function).__name__
+        )
+        self.function = Identified(function)
+        values = {id(value): value for point in points for value in point.values()}
+        self.values = {key: Identified(value) for key, value in values.items()}
+        self.files = self._file_names()
+        self.passed_over = 0
         self.path.mkdir(parents=True, exist_ok=True)
 
-    def read(self, point: dict[str, Any]) -> Columns | None:
-        if not self._file(point).exists():
+    def read(self, *, trust: bool) -> list[Columns | None]:
+        """Each point's stored result, or None. With `trust`, they become this function's."""
+        results = [self._read(number, trust=trust) for number in range(len(self.points))]
+        for number, name in self._first_files().items():
+            if results[number] is None and trust:
+                results[number] = columns = archive.read(self.path / name, _CONTENT)["results"]
+                self.write(number, columns)
+            elif results[number] is None:
+                self.passed_over += 1
+        return results
+
+    def write(self, number: int, results: Columns) -> None:
+        if (file := self.files[number]) is None:
+            return
+        point = self.points[number]
+        shown = {name: v if isinstance(v, (int, float)) else str(v) for name, v in point.items()}
+        parts = {"function": self.name, "fingerprint": self.function.fingerprint, "point": shown}
+        archive.write(self.path / file, _CONTENT, parts | {"results": results})
+
+    def note_own_changes(self) -> None:
+        """Points that ran on this process's threads may have changed their own state."""
+        for each in (self.function, *self.values.values()):
+            each.note_own_changes()
+
+    def _read(self, number: int, *, trust: bool) -> Columns | None:
+        file = self.files[number]
+        if file is None or not (self.path / file).exists():
             return None
-        saved = archive.read(self._file(point), _CONTENT)
-        if saved["function"] != self.function:
-            raise ValueError(
-                f"{self.path} holds results of {saved['function']}, and this is {self.function}: "
-                "another function, or one with other values bound to it; give another folder"
-            )
+        saved = archive.read(self.path / file, _CONTENT)
+        if reason := mismatch(saved["fingerprint"], self.function.fingerprint):
+            if not trust:
+                raise ValueError(
+                    f"{self.path} holds results of {saved['function']}, and this {self.name} is "
+                    f"not known to be that function: {reason}. Give another folder, or pass "
+                    f"{TRUSTING} if the stored results still hold"
+                )
+            self.write(number, saved["results"])
         return dict(saved["results"])
 
-    def write(self, point: dict[str, Any], results: Columns) -> None:
-        shown = {name: v if isinstance(v, (int, float)) else str(v) for name, v in point.items()}
-        parts = {"function": self.function, "point": shown, "results": results}
-        archive.write(self._file(point), _CONTENT, parts)
+    def _file_names(self) -> list[str | None]:
+        """None for a point that cannot be told from others. Repeats of a point are numbered."""
+        files: list[str | None] = []
+        repeats, unreadable = Counter[str](), None
+        for point in self.points:
+            marks: dict[str, Fingerprint] = {
+                name: self.values[id(value)].fingerprint for name, value in point.items()
+            }
+            if causes := [mark["unreadable"] for mark in marks.values() if mark["unreadable"]]:
+                files.append(None)
+                unreadable = causes[0]
+                continue
+            key = digest({name: mark["digest"] for name, mark in marks.items()}).hex()[:32]
+            files.append(f"{key}-{repeats[key]}.npz")
+            repeats[key] += 1
+        if unreadable:
+            warnings.warn(
+                f"{files.count(None)} points will not be kept in {self.path}, since they hold "
+                f"{unreadable}, which rhoflow cannot compare. Put names in the grid, and make such "
+                "objects inside the function",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        return files
 
-    def _file(self, point: dict[str, Any]) -> Path:
-        marks = {name: self._mark(value) for name, value in point.items()}
-        return self.path / f"{digest(marks).hex()[:32]}.npz"
-
-    def _mark(self, value: Any) -> str:
-        if id(value) not in self.marks:
-            self.marks[id(value)] = value, digest(_described(value, _DEEPEST)).hex()
-        return self.marks[id(value)][1]
-
-
-def _described(value: Any, depth: int) -> Any:
-    """As data.
-
-    A function is its name and the values bound to it, so that its code can be mended.
-    """
-    if depth == 0:
-        return None
-    parts: Any
-    if isinstance(value, functools.partial):
-        parts = [value.func, value.args, value.keywords]
-    elif inspect.isfunction(value):
-        # A list or an object in a closure is more often a log than a setting.
-        cells = inspect.getclosurevars(value).nonlocals.items()
-        bound = {
-            name: cell
-            for name, cell in cells
-            if isinstance(cell, _SETTINGS) or inspect.isfunction(cell)
-        }
-        parts = [value.__name__, value.__defaults__, value.__kwdefaults__, bound]
-        if value.__name__ == "<lambda>":
-            code = value.__code__
-            parts += [
-                code.co_code.hex(),
-                code.co_names,
-                [c for c in code.co_consts if not inspect.iscode(c)],
-            ]
-    elif inspect.ismethod(value):
-        parts = [value.__func__, value.__self__]
-    elif isinstance(value, (type, type(inspect))):
-        return value.__name__
-    elif isinstance(value, (Mapping, list, tuple)):
-        parts = value
-    elif isinstance(value, Immutable) and not isinstance(value, str):
-        parts = [type(value), value._attributes()]
-    elif isinstance(value, (set, frozenset)):
-        return sorted(map(repr, value))
-    elif not isinstance(plain(value), Absent):
-        return int(value) if isinstance(value, float) and value.is_integer() else value
-    else:
-        parts = [
-            type(value),
-            getattr(value, "__dict__", None) or repr(value).partition(" at 0x")[0],
-        ]
-    if isinstance(parts, Mapping):
-        return {str(key): _described(part, depth - 1) for key, part in parts.items()}
-    return [_described(part, depth - 1) for part in parts]
+    def _first_files(self) -> dict[int, str]:
+        """The files of version 0.2.0, by the one point that each belongs to."""
+        found = {file.name for file in self.path.iterdir() if _FIRST_NAME.fullmatch(file.name)}
+        names = first_names(self.points) if found else []
+        counts = Counter(names)
+        return {k: name for k, name in enumerate(names) if name in found and counts[name] == 1}
