@@ -13,7 +13,11 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 _PADDING = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "PRECALL", "COPY_FREE_VARS"}
-_ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
+_SYNONYMS = {
+    "LOAD_METHOD": "LOAD_ATTR",
+    "LOAD_SMALL_INT": "LOAD_CONST",
+    "LOAD_FAST_BORROW": "LOAD_FAST",
+}
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _CLOSURE_LOADS = {"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
 _KEY_LOADS = {"LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF"}
@@ -55,7 +59,7 @@ class Code(NamedTuple):
 def read(code: CodeType, closure: frozenset[str]) -> Code:
     """The code, with that of the functions defined in it. `closure` names what it has bound."""
     bytecode: Any = dis.Bytecode(code)
-    instructions = [each for each in bytecode if each.opname not in _PADDING]
+    instructions = [_plainly(each) for each in bytecode if each.opname not in _PADDING]
     offsets = [each.offset for each in instructions]
     assigned = {each.argval for each in instructions if each.opname in _STORES}
     steps: list[Any] = [_signature(code)]
@@ -68,8 +72,8 @@ def read(code: CodeType, closure: frozenset[str]) -> Code:
             steps.append(("LOAD", this.argval) if named else "LOAD_CONST")
             if not (_only_counts(instructions, index) or _starts_stopwatch(instructions, index)):
                 operands.append(Variable(this.argval, _accesses(instructions, index), is_global))
-        elif this.opcode in dis.hasconst:
-            constant = code.co_consts[this.arg]
+        elif this.opname == "LOAD_CONST" or this.opcode in dis.hasconst:
+            constant = code.co_consts[this.arg] if this.opcode in dis.hasconst else this.argval
             if isinstance(constant, CodeType):
                 inner = read(constant, closure.intersection(constant.co_freevars))
                 steps.append(inner.digest)
@@ -84,13 +88,20 @@ def read(code: CodeType, closure: frozenset[str]) -> Code:
         elif this.opcode in _JUMPS:
             steps.append((this.opname, bisect_left(offsets, this.argval)))
         else:
-            name = "LOAD_ATTR" if this.opname in _ATTRIBUTE_LOADS else this.opname
-            steps.append((name, this.argval))
+            steps.append((this.opname, this.argval))
     steps += (
         [bisect_left(offsets, offset) for offset in (handler.start, handler.end, handler.target)]
         for handler in bytecode.exception_entries
     )
     return Code(hashlib.sha256(repr(steps).encode()).digest(), tuple(operands))
+
+
+def _plainly(instruction: dis.Instruction) -> Any:
+    """Under one name for all the forms that Python's versions and optimisations give it."""
+    name = _SYNONYMS.get(instruction.opname, instruction.opname)
+    if name == "BINARY_OP" and instruction.argrepr == "[]":
+        name = "BINARY_SUBSCR"
+    return instruction._replace(opname=name)
 
 
 def _signature(code: CodeType) -> tuple[Any, ...]:
@@ -101,7 +112,7 @@ def _signature(code: CodeType) -> tuple[Any, ...]:
 def _accesses(instructions: list[dis.Instruction], index: int) -> tuple[str, ...]:
     """What is done with the variable that is loaded at this index."""
     match instructions[index + 1 : index + 3]:
-        case [load, *_] if load.opname in _ATTRIBUTE_LOADS:
+        case [load, *_] if load.opname == "LOAD_ATTR":
             return load.argval, *_accesses(instructions, index + 1)
         case [key, access] if key.opname in _KEY_LOADS and access.opname in _ITEM_ACCESSES:
             later = _accesses(instructions, index + 2) if access.opname == "BINARY_SUBSCR" else ()
@@ -112,7 +123,7 @@ def _accesses(instructions: list[dis.Instruction], index: int) -> tuple[str, ...
 def _only_counts(instructions: list[dis.Instruction], index: int) -> bool:
     """Whether the load is that of `count += 1`, by which the count affects nothing else."""
     match instructions[index : index + 4]:
-        case [load, amount, operation, store] if amount.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        case [load, amount, operation, store] if amount.opname == "LOAD_CONST":
             is_stored = store.opname in _STORES and store.argval == load.argval
             return operation.argrepr == "+=" and is_stored
     return False
