@@ -1,128 +1,94 @@
-"""From a table in a file to a data set."""
+"""From a table to a data set."""
 
-import os
 import warnings
-from collections.abc import Sequence
-
-import numpy as np
 
 from .. import _checks as check
 from ..dataset import LOSSES, Dataset
-from .columns import Column, complete_rows, read_column
-from .sheet import Sheet
-
-_MOST_CATEGORIES = 100
-_MOST_NUMBERED_CLASSES = 10
+from .columns import Column, complete_rows, read_columns
+from .features import candidates, matrix_of, why_useless
+from .sheet import Key, Keys, Sheet, Source
+from .spelling import Format
+from .target import labelled
 
 
 def read_table(
-    path: str | os.PathLike[str],
-    target: str,
+    path: Source,
+    target: Key,
     *,
-    features: Sequence[str] | None = None,
-    categorical: Sequence[str] = (),
+    features: Keys | None = None,
+    categorical: Keys = (),
+    header: bool | None = None,
     decimal: str = ".",
+    thousands: str | None = None,
     encoding: str | None = None,
     loss: str | None = None,
 ) -> Dataset:
-    """Read a delimited text file or a spreadsheet's first sheet, unscaled.
+    """Read a table, unscaled.
 
     A text feature becomes one 0/1 column for each category. Rows with a missing value are dropped,
     and a warning says which, as it does for every other choice that was made.
 
     Args:
-        path: The file.
-        target: The column to predict. The header is the row that holds this name.
-        features: The columns to predict from; by default all the others.
+        path: A pandas DataFrame, or a file: text with delimited or aligned columns, which may be
+            compressed; a spreadsheet; Parquet; `.npz` or `.npy`.
+        target: The column to predict, by name or by position: 0 is the first and -1 the last.
+        features: The columns to predict from; by default all the others that can be of use.
         categorical: Columns to read as categories even though they hold numbers.
+        header: Whether a text file or a spreadsheet has one. By default its first rows decide.
         decimal: The decimal mark, "." or ",".
+        thousands: The mark between thousands, if there is one: ",", ".", " " or "'".
         encoding: Of a text file that is not UTF-8, UTF-16 or Windows-1252.
         loss: By default "softmax" if the target is text or up to ten consecutive whole numbers,
             and otherwise "square".
+
+    Raises:
+        ValueError: The table can be read in two ways, or over half of its rows would be dropped.
     """
-    data, notes = read_with_notes(path, target, features, categorical, decimal, encoding, loss)
+    form = Format(decimal, thousands, encoding, header)
+    data, notes = read_with_notes(path, target, features, categorical, form, loss)
     if notes:
         warnings.warn("\n".join(notes), stacklevel=2)
     return data
 
 
 def read_with_notes(
-    path: str | os.PathLike[str],
-    target: str,
-    features: Sequence[str] | None,
-    categorical: Sequence[str],
-    decimal: str,
-    encoding: str | None,
+    source: Source,
+    target: Key,
+    features: Keys | None,
+    categorical: Keys,
+    form: Format,
     loss: str | None,
 ) -> tuple[Dataset, list[str]]:
-    check.one_of("decimal", decimal, (".", ","))
     if loss is not None:
         check.one_of("loss", loss, LOSSES)
-    sheet = Sheet(
-        check.path("path", path), check.instance("target", target, str), decimal, encoding
-    )
-    notes = sheet.notes
-    as_text = sheet.find_all(categorical)
-    chosen = sheet.other_columns() if features is None else sheet.find_all(features)
-    if sheet.target in chosen:
+    sheet = Sheet(source, form, target, categorical)
+    notes, at = sheet.notes, sheet.find(target)
+    chosen = candidates(sheet, besides=at) if features is None else sheet.find_all(features)
+    if at in chosen:
         raise ValueError(f"the target {target!r} cannot be a feature as well")
 
-    labels, *inputs = (
-        read_column(sheet, at, as_text=at in as_text) for at in (sheet.target, *chosen)
-    )
+    labels, *inputs = read_columns(sheet, [at, *chosen])
     if features is None:
-        inputs = [column for column in inputs if _is_usable(column, notes)]
+        inputs = _useful(inputs, sheet)
     if not inputs:
         raise ValueError(
             f"there is no column to predict {labels.name!r} from. {' '.join(notes)}".strip()
         )
-    kept = complete_rows([labels, *inputs], sheet, notes)
-
-    blocks, names = zip(*(column.encoded(kept, notes) for column in inputs), strict=True)
-    y = labels.values[kept]
-    if len(np.unique(y)) < 2:
-        raise ValueError(f"the target {labels.name!r} is {y[0].item()!r} in every complete row")
-    loss = loss or _infer_loss(labels, y, notes)
-    if labels.is_text and loss != "softmax":
-        raise ValueError(f"the target {labels.name!r} holds text, which the {loss} loss cannot use")
-    if labels.is_text:
-        labels.note_doubts(kept, notes)
-    data = Dataset(
-        np.column_stack(blocks),
-        y,
-        loss=loss,
-        feature_names=[name for block in names for name in block],
-        target_name=labels.name,
-    )
-    return data, notes
+    kept = complete_rows([labels, *inputs], sheet)
+    inputs = [column.of_rows(kept) for column in inputs]
+    for column in inputs:
+        notes += column.remarks()
+    data = labelled(labels.of_rows(kept), kept, loss, notes)
+    # X is finite and nobody else holds it, so it needs neither the check nor the copy.
+    X, names = matrix_of(inputs, kept)
+    return data._changed(X=X, feature_names=tuple(names)), notes
 
 
-def _is_usable(column: Column, notes: list[str]) -> bool:
-    present = column.values[~column.missing]
-    categories = len(np.unique(present)) if column.is_text else 0
-    if len(present) == 0:
-        notes.append(f"Left out column {column.name!r}: it is empty.")
-    elif categories > _MOST_CATEGORIES or categories == len(present) > 10:
-        notes.append(f"Left out column {column.name!r}: its {categories} texts look like names.")
-    else:
-        return True
-    return False
-
-
-def _infer_loss(labels: Column, y: np.ndarray, notes: list[str]) -> str:
-    values = np.unique(y)
-    if labels.is_text:
-        if len(values) == len(y) > 10:
-            raise ValueError(f"the target {labels.name!r} has a different text in every row")
-        return "softmax"
-    numbered = (
-        len(values) <= min(_MOST_NUMBERED_CLASSES, len(y) / 2)
-        and (values == np.round(values)).all()
-        and (values.tolist() == [-1, 1] or (np.diff(values) == 1).all())
-    )
-    if numbered:
-        notes.append(
-            f"Took the target's {len(values)} whole numbers for classes; for a regression, choose "
-            'the square loss (--loss square, or loss="square").'
-        )
-    return "softmax" if numbered else "square"
+def _useful(columns: list[Column], sheet: Sheet) -> list[Column]:
+    useful = []
+    for column in columns:
+        if reason := why_useless(column, sheet, is_alone=len(columns) == 1):
+            sheet.notes.append(f"Left out column {column.name!r}: {reason}.")
+        else:
+            useful.append(column)
+    return useful

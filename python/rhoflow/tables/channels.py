@@ -1,44 +1,57 @@
 """A table as a recording, with a channel in each column."""
 
-import os
-import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .._checks import Floats
-from .columns import complete_rows, read_column
-from .sheet import Sheet
+from .columns import Column, complete_rows, read_columns
+from .features import candidates, matrix_of, why_useless
+from .rows import Mask
+from .sheet import Sheet, Source
+from .spelling import Format
 
 _TIME_NAMES = ("t", "time", "date", "timestamp", "datetime")
 
 
-def read_channels(
-    path: str | os.PathLike[str], names: Sequence[str], decimal: str, encoding: str | None
-) -> tuple[Floats, list[str]]:
+class Recording(NamedTuple):
+    """`samples` has a row for each row of the table where `kept` is true."""
+
+    samples: Floats
+    names: list[str]
+    kept: Mask
+    notes: list[str]
+
+
+def read_channels(source: Source, names: Sequence[str], form: Format) -> Recording:
     """Unless named, they are the columns of numbers, apart from any that only counts time."""
-    sheet = Sheet(path, None, decimal, encoding)
-    columns = []
-    for at in sheet.find_all(names) if names else sheet.other_columns():
-        name = sheet.header[at]
-        column = (
-            None
-            if not names and name.casefold() in _TIME_NAMES
-            else read_column(sheet, at, as_text=False)
-        )
-        if names and column and column.is_text:
-            raise ValueError(f"column {name!r} holds text, and cannot be a channel")
-        if column is None or not (names or _is_signal(column.values[~column.missing])):
-            sheet.notes.append(f"Left out column {name!r}: it is text, is empty or only rises.")
-        else:
-            columns.append(column)
+    sheet = Sheet(source, form, names[0] if names else None)
+    columns = read_columns(sheet, sheet.find_all(names)) if names else _signals(sheet)
+    for column in columns:
+        if column.categories is not None:
+            raise ValueError(f"column {column.name!r} holds text, and cannot be a channel")
     if not columns:
-        raise ValueError(f"{path} has no column of numbers that could be a channel")
-    kept = complete_rows(columns, sheet, sheet.notes)
-    for note in sheet.notes:
-        warnings.warn(note, stacklevel=2)
-    return np.column_stack([column.values[kept] for column in columns]), [c.name for c in columns]
+        raise ValueError(f"{sheet.source} has no column of numbers that could be a channel")
+    samples, channels = matrix_of(columns, complete_rows(columns, sheet))
+    return Recording(samples, channels, sheet.rows.without_blank_lines(), sheet.notes)
 
 
-def _is_signal(values: np.ndarray) -> bool:
-    return values.dtype.kind == "f" and not (np.diff(values) > 0).all()
+def _signals(sheet: Sheet) -> list[Column]:
+    places = candidates(sheet)
+    times = [at for at in places if sheet.header[at].casefold() in _TIME_NAMES]
+    sheet.notes += [f"Left out column {sheet.header[at]!r}: it is the time." for at in times]
+    signals = []
+    for column in read_columns(sheet, [at for at in places if at not in times]):
+        if reason := why_useless(column, sheet) or _why_no_signal(column, sheet.rows.kept):
+            sheet.notes.append(f"Left out column {column.name!r}: {reason}.")
+        else:
+            signals.append(column)
+    return signals
+
+
+def _why_no_signal(column: Column, kept: Mask) -> str | None:
+    if column.categories is not None:
+        return "it is text"
+    values = column.values[kept & ~column.missing]
+    return "it only rises" if np.all(values[1:] > values[:-1]) else None

@@ -1,115 +1,132 @@
 """A column's cells as numbers or as categories. What lies between the two is refused."""
 
-import contextlib
+import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .sheet import Sheet, listing, tidy
-
-_SPREADSHEET_ERRORS = {"#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?"}
-_MISSING_TEXT = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "?"}
-_MISSING_TEXT |= _SPREADSHEET_ERRORS
-_MISSING_NUMBER = {text.lower() for text in _MISSING_TEXT} | {"none", "-", "–", "—", "."}
-# 12 kg, $5, (3), 2020-01-31; US$5, EUR 5, CHF5, Rs. 5, kr 5
-_STARTS_AS_NUMBER = re.compile(r"(\W*|[A-Z]{1,3}[$£¥] ?|[A-Z]{3} |(CHF|USD|EUR|Rs|Rp|kr)\.? ?)\d")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_SWAP_MARKS = str.maketrans(",.", ".,")
+from . import doubts
+from .rows import Mask
+from .sheet import Sheet
+from .spelling import MISSING, listing
 
 
 class Column(NamedTuple):
+    """`values` has a number for each row of the sheet, or else a place among the `categories`."""
+
+    at: int
     name: str
     values: NDArray[Any]
-    missing: NDArray[np.bool_]
+    categories: list[str] | None = None
 
     @property
-    def is_text(self) -> bool:
-        return self.values.dtype.kind == "U"
+    def missing(self) -> Mask:
+        return ~np.isfinite(self.values) if self.categories is None else self.values < 0
 
-    def encoded(self, rows: NDArray[np.bool_], notes: list[str]) -> tuple[NDArray[Any], list[str]]:
-        """These rows as features, with the features' names."""
-        if not self.is_text:
-            return self.values[rows], [self.name]
-        self.note_doubts(rows, notes)
-        categories, codes = np.unique(self.values[rows], return_inverse=True)
-        names = [f"{self.name}={category}" for category in categories]
-        return codes[:, None] == np.arange(len(categories)), names
+    def of_rows(self, rows: Mask) -> "Column":
+        """With only those categories that these rows have. The other rows keep their places."""
+        if self.categories is None:
+            return self
+        counts = np.bincount(self.values[rows] + 1, minlength=len(self.categories) + 1)
+        present = counts[1:] > 0
+        if present.all():
+            return self
+        places = np.append(np.where(present, present.cumsum() - 1, -1), -1)
+        categories = [text for text, used in zip(self.categories, present, strict=True) if used]
+        return self._replace(values=places[self.values], categories=categories)
 
-    def note_doubts(self, rows: NDArray[np.bool_], notes: list[str]) -> None:
-        spellings: dict[str, list[str]] = {}
-        categories = np.unique(self.values[rows]).tolist()
+    def remarks(self) -> list[str]:
+        """What the user should know about the categories."""
+        categories, notes = self.categories or [], []
         if 2 * sum(bool(re.search(r"\d", text)) for text in categories) > len(categories):
             notes.append(
                 f"Read column {self.name!r} as {len(categories)} categories, such as "
                 f"{categories[0]!r}, and not as numbers."
             )
+        spellings: dict[str, list[str]] = {}
         for category in categories:
             plain = unicodedata.normalize("NFKC", category).casefold().rstrip(".")
             spellings.setdefault(plain, []).append(repr(category))
-        notes.extend(
+        return notes + [
             f"Column {self.name!r} has {listing(alike)}, which count as different categories."
             for alike in spellings.values()
             if len(alike) > 1
+        ]
+
+
+class Doubt(NamedTuple):
+    """Why a column is neither numbers nor categories."""
+
+    reason: str
+
+
+def read_columns(sheet: Sheet, places: Sequence[int]) -> list[Column]:
+    """One error names all the doubtful columns, so that one more try is enough."""
+    read = [read_column(sheet, at) for at in places]
+    if reasons := [each.reason for each in read if isinstance(each, Doubt)]:
+        raise ValueError(
+            f"{'; '.join(reasons)}. Otherwise mend the cells, leave the columns out (--features or "
+            "--channels, or features=), or name them as categories (--categorical, or categorical=)"
         )
+    return [each for each in read if isinstance(each, Column)]
 
 
-def read_column(sheet: Sheet, at: int, *, as_text: bool) -> Column:
-    name, decimal = sheet.header[at], sheet.decimal
-    cells = [row[at] for row in sheet.rows]
-    if decimal == "." and not as_text and "_" not in "".join(cells):  # Python reads 1_2 as 12
-        with contextlib.suppress(ValueError):
-            return _numbers(name, np.array(cells, float))
+def read_column(sheet: Sheet, at: int, count: int | None = None) -> Column | Doubt:
+    """The whole column, or its first `count` rows. Each different text is judged once."""
+    cells = sheet.columns[at].iloc[:count] if count else sheet.columns[at]
+    name = sheet.header[at] or f"column {at + 1}"
+    as_text = at in sheet.categorical or cells.dtype.name == "category"
+    if cells.dtype.kind in "iuf" and not as_text:
+        plain = isinstance(cells.dtype, np.dtype)
+        return Column(at, name, cells.to_numpy() if plain else cells.to_numpy(float, na_value=np.nan))
 
-    texts = {cell: tidy(cell) for cell in set(cells)}
-    if not as_text:
-        numbers = {cell: _number(text, decimal) for cell, text in texts.items()}
-        words = {cell for cell, number in numbers.items() if number is None}
-        if not words:
-            return _numbers(name, np.array([numbers[cell] for cell in cells]))
-        plain = any(number is not None and np.isfinite(number) for number in numbers.values())
-        if plain or 2 * sum(bool(_STARTS_AS_NUMBER.match(texts[c])) for c in words) > len(words):
-            row = next(row for row, cell in enumerate(cells) if cell in words)
-            raise ValueError(_not_a_number(name, texts[cells[row]], sheet.numbers[row], decimal))
-    values = np.array([texts[cell] for cell in cells])
-    return Column(name, values, np.isin(values, [""] if as_text else list(_MISSING_TEXT)))
-
-
-def _numbers(name: str, values: NDArray[Any]) -> Column:
-    return Column(name, values, ~np.isfinite(values))
-
-
-def _number(text: str, decimal: str) -> float | None:
-    """NaN for a missing value, and None for anything else that is no number."""
-    if text.lower() in _MISSING_NUMBER:
-        return np.nan
-    spelled = (text.translate(_SWAP_MARKS) if decimal == "," else text).replace("−", "-")
-    try:
-        return None if "_" in spelled else float(spelled)
-    except ValueError:
-        return None
+    codes, different = (cells.astype(str) if cells.dtype.kind in "mM" else cells).factorize()
+    # pandas gives a missing cell the code −1, which picks the empty text at the end.
+    texts = [*map(sheet.form.spelled, different.tolist()), ""]
+    if as_text:
+        return _categories(at, name, codes, texts, {""})
+    numbers = [sheet.form.number(text) for text in texts]
+    if None in numbers and any(number is not None and math.isfinite(number) for number in numbers):
+        sheet.rows.drop_short()  # the words may be a footnote's
+    kept = sheet.rows.kept[: len(codes)]
+    counts = np.bincount(codes[kept] + 1, minlength=len(texts))[1:].tolist()
+    used = [each for each in zip(texts, numbers, counts, strict=False) if each[2]]
+    words = Counter({text: times for text, number, times in used if number is None})
+    if not words:
+        return Column(at, name, np.array(numbers, float)[codes])
+    finite = [number for _, number, _ in used if number is not None and math.isfinite(number)]
+    if doubts.are_categories(words, finite):
+        return _categories(at, name, codes, texts, MISSING)
+    row = int((np.array([number is None for number in numbers])[codes] & kept).argmax())
+    word = texts[codes[row]]
+    return Doubt(
+        f"column {name!r} looks like numbers, but row {sheet.rows.number(row)} has {word[:60]!r}"
+        + doubts.advice(word, sheet.form)
+    )
 
 
-def _not_a_number(name: str, text: str, row: int, decimal: str) -> str:
-    if decimal == "." and _DECIMAL_COMMA.fullmatch(text):
-        fix = 'if the comma is a decimal mark, say so (--decimal , or decimal=",")'
-    else:
-        fix = (
-            "mend the cell, leave the column out (--features or --channels, or features=), or "
-            "name it as categories (--categorical, or categorical=)"
-        )
-    return f"column {name!r} looks like numbers, but row {row} has {text[:60]!r}; {fix}"
+def complete_rows(columns: list[Column], sheet: Sheet) -> Mask:
+    """Drops the rows that lack a value in any of these columns, unless they are over half."""
+    gaps = [(column.name, missing) for column in columns if (missing := column.missing).any()]
+    last_is_used = any(column.at == sheet.rows.width - 1 for column in columns)
+    most_have_gaps = 2 * sum(int(missing.sum()) for _, missing in gaps) > sheet.rows.count
+    if most_have_gaps or not last_is_used:
+        sheet.rows.drop_short()
+    for name, missing in gaps:
+        sheet.rows.drop(missing, f"no value for {name!r}")
+    sheet.rows.require_half()
+    return sheet.rows.kept
 
 
-def complete_rows(columns: list[Column], sheet: Sheet, notes: list[str]) -> np.ndarray:
-    kept = np.ones(len(sheet.rows), bool)
-    for column in columns:
-        dropped = kept & column.missing
-        sheet.note_dropped(sheet.numbers[dropped].tolist(), f"no value for {column.name!r}")
-        kept &= ~dropped
-    if not kept.any():
-        gaps = listing([f"{c.name!r} lacks {c.missing.sum()}" for c in columns if c.missing.any()])
-        raise ValueError(f"none of the {len(kept)} rows is complete: {gaps}")
-    return kept
+def _categories(
+    at: int, name: str, codes: NDArray[np.intp], texts: list[str], missing: set[str]
+) -> Column:
+    categories = sorted(set(texts) - missing)
+    place = {text: k for k, text in enumerate(categories)}
+    places = np.array([place.get(text, -1) for text in texts], np.int32)
+    return Column(at, name, places[codes], categories)

@@ -1,45 +1,93 @@
-"""The cells of a spreadsheet or of delimited text, as they would be typed."""
+"""Opens a file with the library that reads its kind."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cells import Cells, ListedCells
+from .spelling import Format, listing, name_key
+from .text import read_text
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 
 
-def read_cells(path: Path, decimal: str, encoding: str | None) -> list[list[str]]:
+def open_table(path: Path, form: Format, key: str | None, notes: list[str]) -> "Cells | DataFrame":
+    """A frame if the file names its own columns. `key` is a column that the user has named."""
+    import pandas as pd
+
+    suffix = path.suffix.lower()
+    path = path.absolute()  # so that no library takes it for an address
+    if suffix in _SPREADSHEETS:
+        return _spreadsheet(path, form, notes)
+    if suffix in (".parquet", ".pq"):
+        return pd.read_parquet(path)
+    if suffix == ".npy":
+        return _frame_of({"": np.load(path, allow_pickle=False)}, key, notes)
+    if suffix == ".npz":
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            return _frame_of(dict(archive), key, notes)
+    return read_text(path, form)
+
+
+@contextmanager
+def failures_named(source: str) -> Iterator[None]:
+    """Each library has exceptions of its own for a file that it cannot read."""
     try:
-        if path.suffix.lower() in _SPREADSHEETS:
-            from python_calamine import CalamineWorkbook
-
-            with path.open("rb") as file:
-                sheet = CalamineWorkbook.from_filelike(file).get_sheet_by_index(
-                    0, load_merged_cells=False
-                )
-            rows = sheet.to_python(skip_empty_area=False)
-            return [[_spelled(cell, decimal) for cell in row] for row in rows]
-        import chardet
-        import clevercsv
-
-        if not encoding:
-            # Left to choose among all encodings, a detector garbles short Western tables.
-            content = path.read_bytes()
-            found = chardet.detect(
-                content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS
-            )
-            encoding = found["encoding"]
-        return clevercsv.read_table(str(path), encoding=encoding)
-    except UnicodeError as error:
+        yield
+    except UnicodeDecodeError as error:
         raise ValueError(
-            f"{path} is not a table in {encoding} ({error}); name its encoding (--encoding, or "
-            "encoding=)"
+            f"{source} is not a table in {error.encoding} ({error.reason}); if it is text, name "
+            "its encoding (--encoding, or encoding=)"
         ) from None
-    except OSError:
-        raise
     except Exception as error:
-        cause = str(error) or "no delimiter fits it"
-        raise ValueError(f"{path} is not a table that can be read: {cause}") from error
+        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+            raise
+        raise ValueError(f"{source} is not a table that can be read: {error}") from error
 
 
-def _spelled(cell: object, decimal: str) -> str:
-    """A spreadsheet's cell as it would be typed: it keeps 3 as 3.0."""
-    return repr(cell).removesuffix(".0").replace(".", decimal) if type(cell) is float else str(cell)
+def _spreadsheet(path: Path, form: Format, notes: list[str]) -> Cells:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    visible = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+    for name in visible:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        if rows := sheet.to_python(skip_empty_area=False):
+            if len(visible) > 1:
+                notes.append(f"Read the worksheet {name!r}, of {listing(visible)}.")
+            return ListedCells([[form.spelled(cell) for cell in row] for row in rows])
+    raise ValueError("it has no visible worksheet with anything in it")
+
+
+def _frame_of(arrays: dict[str, NDArray[Any]], key: str | None, notes: list[str]) -> "DataFrame":
+    """The arrays side by side, if they are as long as the one named, or else as the largest."""
+    import pandas as pd
+
+    named = [array for name, array in arrays.items() if key and name_key(name) == name_key(key)]
+    length = max(named or arrays.values(), key=np.size).shape[:1]
+    parts = []
+    for name, array in arrays.items():
+        if array.shape[:1] != length:
+            notes.append(f"Left out the array {name!r}: its shape is {array.shape}.")
+        elif array.dtype.names:
+            parts.append(pd.DataFrame(array))
+        else:
+            width = math.prod(array.shape[1:])
+            names = [f"{name}[{k}]" if name else f"column {k + 1}" for k in range(width)]
+            native = array.astype(str if array.dtype.kind == "S" else array.dtype.type, copy=False)
+            columns = [name] if name and width == 1 else names
+            parts.append(pd.DataFrame(native.reshape(-1, width), columns=columns, copy=False))
+    return pd.concat(parts, axis=1)

@@ -1,140 +1,134 @@
-"""A table's header, and its rows with the numbers that an editor shows."""
+"""A table from any source: its header, its columns, and which rows are still in use."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from .files import read_cells
+from .. import _checks as check
+from .cells import Cells
+from .files import failures_named, open_table
+from .header import position_in, table_start
+from .rows import RowFilter
+from .spelling import Format, listing, name_key, tidy
 
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
-_HEADER_WITHIN = 100  # rows
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
+Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
+Key: TypeAlias = str | int  # a column's name or position
+Keys: TypeAlias = Key | Sequence[Key]
 
-def tidy(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.strip())
-
-
-def listing(items: Sequence[object], most: int = 12) -> str:
-    rest = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + rest
+_TYPED_BY = 5  # rows; a column with a word among them is parsed as text
 
 
 class Sheet:
-    """With no target, a table whose rows are all numbers gets names for its columns."""
+    """The one way into a table.
+
+    Args:
+        source: A file or a frame.
+        form: How it is written.
+        key: A column that the user has asked for. Its name helps to find the header.
+        categorical: Columns whose cells are categories, even those that spell numbers.
+
+    Attributes:
+        notes: Each choice that was made, for the user.
+    """
 
     def __init__(
-        self, path: str | os.PathLike[str], target: str | None, decimal: str, encoding: str | None
+        self, source: Source, form: Format, key: Key | None, categorical: Keys = ()
     ) -> None:
-        self.decimal = decimal
-        self.path = Path(path)
+        import pandas as pd
+
+        self.form = form
         self.notes: list[str] = []
-        numbered = [
-            pair
-            for pair in enumerate(read_cells(self.path, decimal, encoding), 1)
-            if "".join(pair[1]).strip()
-        ]
-        if not numbered:
-            raise ValueError(f"{self.path} is empty")
+        name = None if key is None else _as_name(key)
+        table: Cells | DataFrame
+        if isinstance(source, pd.DataFrame):
+            self.source, table = "the DataFrame", source
+        elif isinstance(source, (str, os.PathLike)):
+            path = check.path("path", source)
+            self.source = str(path)
+            with failures_named(self.source):
+                table = open_table(path, form, name, self.notes)
+        else:
+            raise TypeError(f"path must be a path or a pandas DataFrame, not {type(source).__name__}")
 
-        top = [[tidy(cell) for cell in row] for _, row in numbered[:_HEADER_WITHIN]]
-        at = _header_position(top, tidy(target)) if target is not None else _above_numbers(top)
-        if at < 0:
-            names = [f"column {k + 1}" for k in range(max(map(len, top)))]
-            top, numbered, at = [names], [(0, names), *numbered], 0
-        self.header = top[at]
-        self.target = -1 if target is None else self.find(target)
-        if at > 0:
-            self.notes.append(
-                f"Took row {numbered[at][0]} for the header, and skipped those above."
-            )
-        self._keep_rows(numbered[at][1], numbered[at + 1 :])
+        if isinstance(table, pd.DataFrame):
+            self.header = [tidy(str(label)) for label in table.columns]
+            self.categorical = self.find_all(categorical)
+            cells, first, frame = None, 0, table
+        else:
+            cells, first = table, self._take_header(table, name)
+            self.categorical = self.find_all(categorical)
+            frame = self._body(table, first)
+        if frame.empty:
+            raise ValueError(f"{self.source} has no row of {len(self.header)} cells below its header")
+        self.columns = [column for _, column in frame.items()]
+        self.rows = RowFilter(self.source, self.header, self.columns, cells, first, self.notes)
 
-    def find(self, name: str) -> int:
-        """A column's position: by its exact name, or else in any letter case."""
-        wanted = tidy(name)
-        found = [at for at, cell in enumerate(self.header) if cell == wanted] or [
-            at for at, cell in enumerate(self.header) if cell.casefold() == wanted.casefold()
+    def find(self, key: Key) -> int:
+        """A column's position: by its exact name, by that in any letter case, or as a number."""
+        name = _as_name(key)
+        found = [at for at, cell in enumerate(self.header) if cell == name] or [
+            at for at, cell in enumerate(self.header) if name_key(cell) == name_key(name)
         ]
-        if not found or not wanted:
+        if len(found) > 1 and name:
+            raise ValueError(f"{self.source} has {len(found)} columns named {key!r}")
+        at = found[0] if found and name else position_in(name, self._named_width())
+        if at is None:
             names = listing([repr(cell[:60]) for cell in self.header if cell], 30)
-            raise ValueError(f"{self.path} has no column {name!r}; its columns are {names}")
-        if len(found) > 1:
-            raise ValueError(f"{self.path} has {len(found)} columns named {name!r}")
-        return found[0]
+            raise ValueError(
+                f"{self.source} has no column {key!r}; its columns are {names}. A position also "
+                "does: 0 is the first and -1 the last"
+            )
+        return at
 
-    def find_all(self, names: Sequence[str]) -> list[int]:
-        return list(dict.fromkeys(map(self.find, [names] if isinstance(names, str) else names)))
+    def find_all(self, keys: Keys) -> list[int]:
+        """The name of a matrix X stands for its columns X[0], X[1], and so on."""
+        found = []
+        for key in [keys] if isinstance(keys, (str, int, np.integer)) else keys:
+            parts = [at for at, name in enumerate(self.header) if name.startswith(f"{key}[")]
+            found += parts if parts and key not in self.header else [self.find(key)]
+        return list(dict.fromkeys(found))
 
-    def other_columns(self) -> list[int]:
-        """All that have a name, apart from the target."""
-        for at, name in enumerate(self.header):
-            if not name and any(row[at].strip() for row in self.rows if at < len(row)):
-                self.notes.append(f"Left out column {at + 1}: it has no name.")
-        return [at for at, name in enumerate(self.header) if name and at != self.target]
+    def _named_width(self) -> int:
+        return max((at + 1 for at, name in enumerate(self.header) if name), default=0)
 
-    def note_dropped(self, numbers: list[int], reason: str) -> None:
-        if numbers:
-            count = f"{len(numbers)} row{'s' * (len(numbers) > 1)}"
-            self.notes.append(f"Dropped {count} with {reason}: {listing(numbers)}.")
+    def _take_header(self, cells: Cells, name: str | None) -> int:
+        """Sets the header, and returns the first row of data."""
+        places = [at for at, row in enumerate(cells.top) if any(row)]
+        if not places:
+            raise ValueError(f"{self.source} is empty")
+        rows = [cells.top[at] for at in places]
+        start = table_start(rows, name, self.form, self.source)
+        at, skipped = places[start.row], ", and skipped those above" if start.row else ""
+        if not start.is_header:
+            width = max(k + 1 for row in rows[start.row :] for k, cell in enumerate(row) if cell)
+            self.header = [f"column {k + 1}" for k in range(width)]
+            if skipped or not start.is_plain:
+                self.notes.append(f"Found no header. Took row {at + 1} for data{skipped}.")
+            return at
+        self.header = [rows[start.row][0].removeprefix("# "), *rows[start.row][1:]]
+        if skipped or not start.is_plain:
+            self.notes.append(f"Took row {at + 1} for the header{skipped}.")
+        return at + 1
 
-    def _keep_rows(self, raw_header: list[str], numbered: list[tuple[int, list[str]]]) -> None:
-        named = max(at for at, name in enumerate(self.header) if name) + 1
-        for number, row in numbered:
-            if len(row) > len(self.header) and "".join(row[len(self.header) :]).strip():
-                raise ValueError(
-                    f"row {number} of {self.path} has {len(row)} cells, but the header has "
-                    f"{len(self.header)}; every column needs a name, with one delimiter between "
-                    "cells and quotes around a cell that holds it"
-                )
-        self.note_dropped(
-            [n for n, row in numbered if len(row) < named], f"fewer than {named} cells"
-        )
-        self.note_dropped([n for n, row in numbered if row == raw_header], "the header again")
-        kept = [(n, row) for n, row in numbered if len(row) >= named and row != raw_header]
-        label = tidy(kept[-1][1][0]) if kept else ""
-        if label.casefold().rstrip(":") in _TOTALS and all(
-            tidy(row[0]) != label for _, row in kept[:-1]
-        ):
-            self.note_dropped([kept.pop()[0]], f"the label {label!r}, at the end")
-        if not kept:
-            raise ValueError(f"{self.path} has no row of {named} cells below its header")
-        self.numbers, self.rows = np.array([n for n, _ in kept]), [row for _, row in kept]
-
-
-def _above_numbers(rows: list[list[str]]) -> int:
-    """The row above the first that is about full and mostly numbers; −1 if that is the top one."""
-    counts = [
-        sum(bool(re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", cell)) for cell in row)
-        for row in rows
-    ]
-    first = next(
-        at for at, count in enumerate(counts) if 2 * count > max(counts) or count == max(counts)
-    )
-    # Data frames name their columns 0, 1, 2, ...
-    named = [cell for cell in rows[first] if cell]
-    if len(named) > 1 and named in (
-        [str(k + start) for k in range(len(named))] for start in (0, 1)
-    ):
-        return first
-    filled = [sum(map(bool, row)) for row in rows]
-    return next(
-        (at for at in range(first) if filled[at] >= filled[first] - (filled[first] > 2)), first - 1
-    )
+    def _body(self, cells: Cells, first: int) -> "DataFrame":
+        rows = cells.top[first:]
+        worded = {
+            at
+            for row in rows[:_TYPED_BY]
+            for at, cell in enumerate(row)
+            if self.form.number(cell) is None or cell == "None"
+        }
+        width = max(map(len, [self.header, *rows]))
+        with failures_named(self.source):
+            return cells.body(first, width, worded | set(self.categorical))
 
 
-def _header_position(rows: list[list[str]], target: str) -> int:
-    """The first row that names the target and is about full; failing that, the first about full."""
-    filled = [sum(map(bool, row)) for row in rows]
-    # A header may leave one column unnamed.
-    full = [at for at, count in enumerate(filled) if count >= max(filled) - (max(filled) > 2)]
-    naming = [at for at, row in enumerate(rows) if target.casefold() in map(str.casefold, row)]
-    best = next(
-        (at for at in naming if at in full), max(naming, key=filled.__getitem__, default=full[0])
-    )
-    # Below a row as full, one with numbers in it is data, and the name was one of its values.
-    has_numbers = any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in rows[best])
-    return full[0] if best > full[0] and has_numbers and filled[full[0]] >= filled[best] else best
+def _as_name(key: Key) -> str:
+    if isinstance(key, bool) or not isinstance(key, (str, int, np.integer)):
+        raise TypeError(f"a target or another column is a name or a position, not {key!r}")
+    return tidy(str(key))

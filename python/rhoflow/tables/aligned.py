@@ -1,0 +1,88 @@
+"""Columns that are aligned with spaces, where a space may also lie within a title or a cell."""
+
+import re
+import sys
+from pathlib import Path
+from statistics import mode
+
+from .cells import ListedCells
+from .spelling import tidy
+
+Rows = list[list[str]]
+
+
+def tabs_are_padding(lines: list[str], at_tabs: Rows, at_spaces: Rows) -> bool:
+    """Whether rows that hold tabs make a better table when they are split at all white space."""
+    padded = any(re.search(r"\S  +\S", line) for line in lines)
+    return len(_widths(at_spaces)) == 1 and (padded or len(_widths(at_tabs)) > 1)
+
+
+def with_heading_in_place(rows: Rows) -> Rows:
+    """Titles and comments become single cells, and the header's names stand over their columns."""
+    filled = [row for row in rows if row and not row[0].startswith("#")]
+    if not filled:
+        return rows
+    width = mode(map(len, reversed(filled)))
+    start = rows.index(next(row for row in filled if len(row) == width))
+    # `to_string` and R's `write.table` put no name over the labels of the rows.
+    labels = [row[0] for row in filled if len(row) == width]
+    labelled = len(set(labels)) == len(labels) and not any("." in label for label in labels)
+
+    def in_place(row: list[str], *, last: bool) -> list[str]:
+        is_comment = bool(row) and row[0].startswith("#")
+        words = [word for word in [row[0].lstrip("#"), *row[1:]] if word] if is_comment else row
+        if is_comment and last and len(words) == width:
+            return words
+        if not is_comment and labelled and len(words) == width - 1:
+            return ["", *words]
+        return [" ".join(row)] if is_comment or len(row) > width else row
+
+    heading = [in_place(row, last=at == start - 1) for at, row in enumerate(rows[:start])]
+    return heading + rows[start:]
+
+
+def fixed_width_cells(path: Path, encoding: str, lines: list[str]) -> ListedCells | None:
+    """If lines are all as long, but their words do not line up, cells hold spaces or are blank."""
+    import pandas as pd
+
+    texts = [line.rstrip("\r\n") for line in lines]
+    table = [text for text in texts if text.strip()]
+    table = [text for text in table if len(text) == len(table[-1])]
+    start = texts.index(table[0])
+    if len(table) < 3 or any(text.strip() and len(text) != len(table[0]) for text in texts[start:]):
+        return None
+    header, *body = (tuple(word.end() for word in re.finditer(r"\S+", text)) for text in table)
+    if len(set(body)) == 1 and header in (body[0], body[0][1:]):
+        return None
+    frame = pd.read_fwf(
+        path,
+        encoding=encoding,
+        skiprows=start,
+        skip_blank_lines=False,
+        header=None,
+        infer_nrows=sys.maxsize,
+        dtype=str,
+        na_filter=False,
+    )
+    columns = [[tidy(cell) for cell in column.tolist()] for _, column in frame.items()]
+    if len(columns) < min(map(len, body)):  # the lines were as long by chance
+        return None
+    if not any(text.endswith(" ") for text in table):
+        columns = _joined_rightward(columns)
+    titles = [[tidy(text)] for text in texts[:start]]
+    return ListedCells(titles + [list(row) for row in zip(*columns, strict=True)])
+
+
+def _joined_rightward(columns: Rows) -> Rows:
+    """In right-aligned text, first words of a long name or cell can pass for a column."""
+    joined = [columns[-1]]
+    for at, column in reversed(list(enumerate(columns[:-1]))):
+        if any(column[1:]) and (column[0] or at == 0):
+            joined.append(column)
+        else:
+            joined[-1] = [" ".join(pair).strip() for pair in zip(column, joined[-1], strict=True)]
+    return joined[::-1]
+
+
+def _widths(rows: Rows) -> set[int]:
+    return {len(row) for row in rows if row}
