@@ -134,18 +134,37 @@ def compared(out, *arguments):
 
 
 def test_compare_reports_what_the_library_gives(tmp_path, penguins):
-    table = compared(tmp_path, "penguins", "--width", "64", "--time", "20").set_index("method")
+    table = compared(tmp_path / "out", "penguins", "--width", "64", "--time", "20")
+    table = table.set_index("method")
     net = rf.Network.random(64, 2, "tanh", outputs=3, bias=True, centered=True, seed=0)
     for method, dynamic in (("mean field", rf.gradient_flow), ("kernel limit", rf.kernel_flow)):
         run = dynamic(net, penguins[0], 20, test=penguins[1])
         assert table.test_loss[method] == pytest.approx(run["test_loss"][-1], rel=1e-3)
-    assert set(pd.read_csv(tmp_path / "curves.csv").method) == set(table.index)
+    assert set(pd.read_csv(tmp_path / "out/curves.csv").method) == set(table.index)
+
+
+def test_compare_sizes_its_work_to_a_large_table(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(5, size=4000)
+    np.savetxt("large.data", np.c_[rng.normal(size=(4000, 5)) + 2 * np.eye(5)[y], y], "%9.4f")
+    words = ["compare", "large.data", "--target", "-1", "--time", "0.5", "--natural-time", "0.2"]
+    printed = CliRunner().invoke(main, words).output
+    assert "Chosen for 2,800 rows of 5 features: 1024 units" in printed
+    assert "float32" in printed
+    assert "K-FAC" in printed
+    table = pd.read_csv("out/table.csv").set_index("method")
+    with pytest.warns(UserWarning, match="for classes"):
+        data, test = rf.read_table("large.data", -1).split(seed=0, scale=True)
+    net = rf.Network.random(1024, 5, "tanh", outputs=5, bias=True, centered=True, seed=0)
+    for method, dynamic in (("mean field", rf.gradient_flow), ("kernel limit", rf.kernel_flow)):
+        run = dynamic(net, data, 0.5, tol=1e-4, test=test, record=2)
+        assert table.test_loss[method] == pytest.approx(run["test_loss"][-1], rel=1e-3)
 
 
 @pytest.mark.parametrize("population", ["teacher", "two-gaussians", "staircase"])
 def test_a_sweep_of_alpha_approaches_the_limit(tmp_path, population):
     options = ["--width", "32", "--time", "5", "--dim", "4", "--samples", "40"]
-    table = compared(tmp_path, population, *options, "--alpha", "100,1", "--alpha", "1000")
+    table = compared(tmp_path / "out", population, *options, "--alpha", "100,1", "--alpha", "1000")
     flow = table[table.method == "mean field"]
     assert flow.alpha.tolist() == [1, 100, 1000]
     assert flow.from_limit.iloc[1] / flow.from_limit.iloc[2] == pytest.approx(100, rel=0.1)
@@ -160,8 +179,8 @@ def test_a_sweep_of_alpha_approaches_the_limit(tmp_path, population):
         (["teacher", "--target", "y"], "no columns to choose"),
     ],
 )
-def test_compare_names_a_mistake_in_one_line(tmp_path, arguments, message):
-    result = CliRunner().invoke(main, ["compare", *arguments, "--out", str(tmp_path)])
+def test_compare_names_a_mistake_in_one_line(arguments, message):
+    result = CliRunner().invoke(main, ["compare", *arguments])
     assert result.exit_code == 1
     assert message in result.output.splitlines()[-1]
 

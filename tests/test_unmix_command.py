@@ -1,3 +1,5 @@
+import gzip
+
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
@@ -36,8 +38,10 @@ def separated(found):
             "A recording\n\n"
             + frame.assign(seconds=np.arange(3000) / 250, note="ok").to_csv(index=False, sep=";")
         ),
+        lambda frame: frame.to_string(),
+        lambda frame: frame.to_string(index=False, header=False),
     ],
-    ids=["plain", "no header", "spaces", "numbered", "title and time"],
+    ids=["plain", "no header", "spaces", "numbered", "title and time", "aligned", "bare aligned"],
 )
 def test_a_table_is_separated(tmp_path, saved):
     (path := tmp_path / "in.csv").write_text(saved(pd.DataFrame(MIXED, columns=["=a", "$b$", "c"])))
@@ -47,6 +51,39 @@ def test_a_table_is_separated(tmp_path, saved):
     assert (
         not pd.read_csv(tmp_path / "out/mixing.csv").channel.astype(str).str.startswith("=").any()
     )
+
+
+def test_a_header_of_wavelengths_is_never_a_sample(tmp_path):
+    pd.DataFrame(MIXED, columns=[450, 550, 650]).to_csv(path := tmp_path / "in.csv", index=False)
+    result = unmixed(path)
+    assert (result.exit_code, "--header or --no-header" in result.output) == (1, True)
+    assert unmixed(path, "--header").exit_code == 0
+    assert separated(pd.read_csv(tmp_path / "out/sources.csv").to_numpy())
+    assert pd.read_csv(tmp_path / "out/mixing.csv").channel.tolist() == [450, 550, 650]
+
+
+@pytest.mark.parametrize("name", ["in.csv.gz", "in.parquet"])
+def test_sources_line_up_with_the_rows_of_the_table(name, tmp_path):
+    frame = pd.DataFrame(MIXED, columns=["a", "b", "c"], copy=True)
+    frame.iloc[5, 1] = frame.iloc[700] = frame.iloc[-1] = np.nan
+    if name == "in.parquet":
+        frame.to_parquet(tmp_path / name)
+    else:
+        text = frame.to_csv(index=False).replace("\n", "\n\n", 3)
+        (tmp_path / name).write_bytes(gzip.compress(text.encode()))
+    assert unmixed(tmp_path / name).exit_code == 0
+    found = pd.read_csv(tmp_path / "out/sources.csv")
+    assert np.flatnonzero(found.isna().all(axis=1)).tolist() == [5, 700, 2999]
+    mixing = pd.read_csv(tmp_path / "out/mixing.csv", index_col=0).to_numpy()
+    rows = frame.dropna()
+    assert np.allclose(found.dropna().to_numpy() @ mixing.T, rows - rows.mean())
+
+
+def test_a_recording_that_is_mostly_gaps_fails(tmp_path):
+    frame = pd.DataFrame(MIXED, columns=["a", "b", "c"])
+    frame.assign(b=frame.b[:400]).to_csv(path := tmp_path / "in.csv", index=False)
+    result = unmixed(path)
+    assert (result.exit_code, "2600 rows with no value for 'b'" in result.output) == (1, True)
 
 
 def test_a_sound_is_separated(tmp_path):

@@ -9,16 +9,15 @@ from .. import _checks as check
 from .. import plot
 from .._arrays import rms
 from ..dataset import Dataset
-from ..dynamics.flow import gradient_flow
 from ..dynamics.kernel_flow import kernel_flow
-from ..dynamics.records import log_times
 from ..kernels.observers import kernel_drift
 from ..natural.gradient import natural_gradient
 from ..network import Network
 from ..plot import style
 from ..plot.overview import predictions
 from ..run import Run, to_frame
-from .output import outputs, write_figure
+from .output import Outputs
+from .plan import Plan
 from .sources import load
 from .study import Study, study_options
 
@@ -28,7 +27,8 @@ if TYPE_CHECKING:
 
 Runs = dict[tuple[str, float], Run[Any]]  # by method and α
 _LIMIT = ("kernel limit", math.inf)
-_DRIFT_ROWS, _NATURAL_ROWS = 600, 750  # times the outputs
+_DRIFT_ROWS = 600  # times the outputs
+_SILENT_ALPHA = 1e-30
 
 
 @click.command()
@@ -50,45 +50,58 @@ _DRIFT_ROWS, _NATURAL_ROWS = 600, 750  # times the outputs
 def compare(alpha: tuple[str, ...], tol: float | None, natural_time: float, **options: Any) -> None:
     """Run SGD, the mean-field flow, natural gradient and the kernel limit from one centred start.
 
-    FILE is a table (.csv, .tsv, .xlsx, ...), `penguins`, or a population: `teacher`,
+    FILE is a table (.csv, .xlsx, .parquet, ...), `penguins`, or a population: `teacher`,
     `two-gaussians` or `staircase`. Writes table.csv, curves.csv and figure.png into DIR.
     """
     study, alphas = Study(**options), _alphas(alpha)
-    table, curves, figure = outputs(
-        study.source, study.out, "table.csv", "curves.csv", "figure.png"
-    )
+    outputs = Outputs(study.out, "table.csv", "curves.csv", "figure.png", inputs=[study.source])
     data, test = load(study)
-    start, runs = study.begin(data, centered=True), Runs()
+    plan = Plan.of(data, study.width)
+    start, runs = study.begin(data, plan, centered=True), Runs()
     for scale in alphas:
         net = start.replace(alpha=scale)
-        # A smooth flow is within about 1/α² of the limit, and the tolerance must not hide that.
-        enough = 1e-3 if net.activation.kinked else min(max(0.1 / scale**2, 1e-7), 1e-4)
-        error = enough if tol is None else tol
-        runs["SGD", scale] = study.sgd(net, data, test)
-        runs["mean field", scale] = gradient_flow(
-            net, data, study.t, tol=error, **study.records(test)
-        )
+        error = plan.flow_tol(net) if tol is None else tol
+        run = study.sgd(net, data, test, plan)
+        runs["SGD", scale] = _told(run, f"step {run.stats['step']:g}, batches of {study.batch}")
+        run = study.flow(net, data, test, plan, error)
+        runs["mean field", scale] = _told(run, f"tol {error:g}, {run.final.dtype}")
     if natural_time > 0 and data.loss != "correlation":
-        t, batch = min(study.t, natural_time), max(_NATURAL_ROWS // (data.outputs or 1), 16)
-        runs["natural gradient", alphas[0]] = natural_gradient(
-            start.replace(alpha=alphas[0]),
-            data,
-            t,
-            batch=batch if batch < len(data) else None,
-            seed=study.seed,
-            test=test,
-            record=log_times(t),
-        )
-    runs[_LIMIT] = kernel_flow(start, data, study.t, tol=min(error, 1e-5), **study.records(test))
+        t, route = min(study.t, natural_time), plan.natural_route(data)
+        net = start.replace(alpha=alphas[0])
+        run = natural_gradient(net, data, t, seed=study.seed, **route, **plan.recording(t, test))
+        batches = f"batches of {route['batch']}" if route["batch"] else "all rows"
+        runs["natural gradient", alphas[0]] = _told(run, batches)
+    error = plan.limit_tol(error)
+    limit = kernel_flow(
+        _one_of_each_pair(start), data, study.t, tol=error, **plan.recording(study.t, test)
+    )
+    runs[_LIMIT] = _told(limit, f"tol {error:g}")
 
     rows, named = _table(start, runs, data, test), _named(runs, sweep=len(alphas) > 1)
     click.echo(f"\n{rows.to_string(index=False, float_format='{:.4g}'.format)}\n")
-    rows.to_csv(table, index=False)
-    to_frame(named).to_csv(curves, index=False)
-    write_figure(
-        figure, lambda: _sweep_figure(named, rows) if len(alphas) > 1 else _figure(named, data)
+    outputs.write_table("table.csv", rows)
+    outputs.write_table("curves.csv", to_frame(named))
+    outputs.write_figure(
+        "figure.png",
+        lambda: _sweep_figure(named, rows) if len(alphas) > 1 else _figure(named, data),
     )
-    click.echo(f"Wrote {table}, {curves} and {figure}")
+    click.echo(f"Wrote {outputs}")
+
+
+def _told(run: Run[Any], settings: str) -> Run[Any]:
+    """Prints how a run was made, as soon as it ends."""
+    route = f", route {run.stats['route']}" if "route" in run.stats else ""
+    click.echo(f"Ran {run.method}: {settings}{route}; {run.stats['seconds']:.1f} s")
+    return run
+
+
+def _one_of_each_pair(centered: Network) -> Network:
+    """A network with the same kernel limit, for half the work.
+
+    The units of a pair add the same term to the kernel, which does not depend on α. They also
+    cancel in f₀, and a vanishing α does that as well.
+    """
+    return centered.replace(theta=centered.theta[::2], mass=None, alpha=_SILENT_ALPHA)
 
 
 def _alphas(given: tuple[str, ...]) -> list[float]:

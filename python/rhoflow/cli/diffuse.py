@@ -13,7 +13,7 @@ from ..diffusion.potential import Potential
 from ..plot import density, style
 from ..run import Run
 from .options import out_option
-from .output import announce_engine, write_figure
+from .output import Outputs, announce_engine
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,6 +83,7 @@ def diffuse(
     )
     start = grid.gaussian(scene.start, 0.3)
     walls: dict[str, Any] = {"periodic" if ring else "reflect": grid.bounds}
+    outputs = Outputs(out, "curves.csv", "figure.png")
     out.mkdir(parents=True, exist_ok=True)
     click.echo(f"{energy!r}\n{grid!r}")
     announce_engine()
@@ -125,9 +126,9 @@ def diffuse(
             f"grid {apart:.1e}; {run.stats['seconds']:.2f} s"
         )
     click.echo(f"Spectral gap: {gap:.6g}")
-    curves.to_csv(out / "curves.csv", index=False)
-    write_figure(out / "figure.png", lambda: _figure(grid, runs, films, curves, gap))
-    click.echo(f"Wrote {out / 'curves.csv'} and {out / 'figure.png'}")
+    outputs.write_table("curves.csv", curves)
+    outputs.write_figure("figure.png", lambda: _figure(grid, runs, films, curves, gap))
+    click.echo(f"Wrote {outputs}")
 
 
 def _figure(

@@ -10,7 +10,7 @@ import click
 
 from ..studies import NAMES
 from .options import out_option
-from .output import write_figure
+from .output import Outputs
 
 
 @click.command()
@@ -50,11 +50,12 @@ def _made(name: str, study: ModuleType, out: Path, *, quick: bool) -> bool:
     from matplotlib import pyplot
 
     pyplot.switch_backend("agg")
+    outputs = Outputs(out, f"{name}.png", f"{name}.csv")
     out.mkdir(parents=True, exist_ok=True)
     started = time.perf_counter()
     figure, table, checks = study.main(quick)
-    write_figure(out / f"{name}.png", lambda: figure)
-    table.to_csv(out / f"{name}.csv", index=False)
+    outputs.write_figure(f"{name}.png", lambda: figure)
+    outputs.write_table(f"{name}.csv", table)
     good = [abs(measured - expected) <= within for _, measured, expected, within in checks]
     click.echo(f"  {'':<58}{'measured':>12}{'expected':>12}")
     for (what, measured, expected, within), met in zip(checks, good, strict=True):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..run import Run, load
-from .output import outputs, write_figure
+from .output import Outputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,14 +45,13 @@ def plot(files: tuple[Path, ...], series: tuple[str, ...], out: Path | None) -> 
         for file, run in zip(files, map(load, files), strict=True)
     }
     figure = out or files[0].with_suffix(".png")
+    outputs = Outputs(figure.parent, figure.name, inputs=files)
     for file, run in zip(files, runs.values(), strict=False):
-        outputs(file, figure.parent, figure.name)
         if not len(run.times):
             raise ValueError(f"{file} has no records yet")
         for name in set(series or [next(iter(next(iter(runs.values()))))]) - set(run):
             raise ValueError(f"{file} has no series {name!r}, only {', '.join(run)}")
-    figure.parent.mkdir(parents=True, exist_ok=True)
-    write_figure(figure, lambda: _figure(runs, series))
+    outputs.write_figure(figure.name, lambda: _figure(runs, series))
     click.echo(f"Wrote {figure}")
 
 

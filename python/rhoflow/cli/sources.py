@@ -12,7 +12,7 @@ from ..dataset import Dataset
 from ..network import Network
 from ..populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
 from ..tables import read_with_notes
-from ..tables.sheet import listing
+from ..tables.spelling import listing
 from .study import Study
 
 POPULATIONS = ("teacher", "two-gaussians", "staircase")
@@ -63,14 +63,13 @@ def _table(study: Study) -> Dataset:
     if not Path(source).is_file():
         raise ValueError(f"{source} is {'a folder' if Path(source).is_dir() else 'not a file'}")
     if study.target is None:
-        raise ValueError("say which column to predict, with --target COLUMN")
+        raise ValueError("say which column to predict, with --target COLUMN; -1 is the last")
     data, notes = read_with_notes(
         source,
         study.target,
         features or None,
         study.categorical,
-        study.decimal,
-        study.encoding,
+        study.form,
         study.loss,
     )
     for note in notes:

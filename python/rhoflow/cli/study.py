@@ -8,24 +8,28 @@ import click
 
 from ..activations.base import NAMED
 from ..dataset import LOSSES, Dataset
+from ..dynamics.flow import gradient_flow
 from ..dynamics.records import log_times
 from ..dynamics.sgd import sgd
 from ..network import Network
 from ..run import Run
-from .options import decimal_option, encoding_option, out_option
+from ..tables.spelling import Format
+from .options import format_options, out_option
 from .output import announce_engine
+from .plan import Plan
 
-_OPTIONS = (
+_OPTIONS: tuple[Any, ...] = (
     click.argument("source", metavar="FILE"),
-    click.option("--target", metavar="COLUMN", help="The column to predict."),
+    click.option(
+        "--target", metavar="COLUMN", help="To predict: a name, or a position such as -1."
+    ),
     click.option(
         "--features", metavar="COLUMN", multiple=True, help="Repeat for each; all by default."
     ),
     click.option(
         "--categorical", metavar="COLUMN", multiple=True, help="Numbers that are categories."
     ),
-    decimal_option,
-    encoding_option,
+    format_options,
     click.option(
         "--loss", type=click.Choice(list(LOSSES)), help="Inferred from the target by default."
     ),
@@ -33,7 +37,7 @@ _OPTIONS = (
     click.option(
         "--samples", type=click.IntRange(1), help="Rows to draw from a population; 500 by default."
     ),
-    click.option("--width", default=2000, help="Particles."),
+    click.option("--width", type=int, help="Particles; 2000, or fewer for a large table."),
     click.option("--activation", type=click.Choice(list(NAMED)), default="tanh"),
     click.option("--time", "t", default=300.0, help="The end time."),
     click.option("--step", type=float, help="SGD's step; from the data by default."),
@@ -56,12 +60,11 @@ class Study:
     target: str | None
     features: tuple[str, ...]
     categorical: tuple[str, ...]
-    decimal: str
-    encoding: str | None
+    form: Format
     loss: str | None
     dim: int | None
     samples: int | None
-    width: int
+    width: int | None
     activation: str
     t: float
     step: float | None
@@ -70,9 +73,9 @@ class Study:
     seed: int
     out: Path
 
-    def begin(self, data: Dataset, *, centered: bool) -> Network:
+    def begin(self, data: Dataset, plan: Plan, *, centered: bool) -> Network:
         net = Network.random(
-            self.width,
+            plan.width,
             data.dim,
             self.activation,
             outputs=data.outputs,
@@ -82,20 +85,22 @@ class Study:
         )
         log_times(self.t)  # refuses a bad time before the folder is made
         self.out.mkdir(parents=True, exist_ok=True)
-        click.echo(f"Network: {self.width} {self.activation} units, to t = {self.t:g}")
+        click.echo(f"Network: {plan.width} {self.activation} units, to t = {self.t:g}")
+        if plan.is_large:
+            width = f"{plan.width} units (see --width), " if self.width is None else ""
+            click.echo(
+                f"Chosen for {len(data):,} rows of {data.dim:,} features: {width}"
+                f"{plan.records} records, and every row for each method"
+            )
         announce_engine()
         return net
 
-    def records(self, test: Dataset) -> dict[str, Any]:
-        return {"record": log_times(self.t), "test": test}
+    def sgd(self, net: Network, data: Dataset, test: Dataset, plan: Plan) -> Run[Network]:
+        recording = plan.recording(self.t, test)
+        return sgd(net, data, self.t, step=self.step, batch=self.batch, seed=self.seed, **recording)
 
-    def sgd(self, net: Network, data: Dataset, test: Dataset) -> Run[Network]:
-        return sgd(
-            net,
-            data,
-            self.t,
-            step=self.step,
-            batch=self.batch,
-            seed=self.seed,
-            **self.records(test),
-        )
+    def flow(
+        self, net: Network, data: Dataset, test: Dataset, plan: Plan, tol: float
+    ) -> Run[Network]:
+        start = plan.flow_start(net, tol)
+        return gradient_flow(start, data, self.t, tol=tol, **plan.recording(self.t, test))

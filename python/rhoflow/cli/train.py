@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from .. import plot
-from ..dynamics.flow import gradient_flow
 from ..network import Network
 from ..run import Run, to_frame
-from .output import outputs, write_figure
+from .output import Outputs
+from .plan import Plan
 from .sources import load
 from .study import Study, study_options
 
@@ -17,24 +17,23 @@ from .study import Study, study_options
 @study_options
 @click.option("--method", type=click.Choice(["sgd", "flow", "both"]), default="both")
 def train(method: str, **options: Any) -> None:
-    """Train on a table (.csv, .tsv, .xlsx, ...) by SGD and by its flow.
+    """Train on a table (.csv, .xlsx, .parquet, ...) by SGD and by its flow.
 
     FILE may also be `penguins`, or a population: `teacher`, `two-gaussians` or `staircase`. Writes
     curves.csv and figure.png into DIR.
     """
     study, runs = Study(**options), {}
-    curves, figure = outputs(study.source, study.out, "curves.csv", "figure.png")
+    outputs = Outputs(study.out, "curves.csv", "figure.png", inputs=[study.source])
     data, test = load(study)
-    net = study.begin(data, centered=study.width % 2 == 0)
+    plan = Plan.of(data, study.width)
+    net = study.begin(data, plan, centered=plan.width % 2 == 0)
     if method != "flow":
-        runs["SGD"] = _report(study.sgd(net, data, test))
+        runs["SGD"] = _report(study.sgd(net, data, test, plan))
     if method != "sgd":
-        runs["gradient flow"] = _report(
-            gradient_flow(net, data, study.t, tol=1e-3, **study.records(test))
-        )
-    to_frame(runs).to_csv(curves, index=False)
-    write_figure(figure, lambda: plot.summary(net, runs, data))
-    click.echo(f"Wrote {curves} and {figure}")
+        runs["gradient flow"] = _report(study.flow(net, data, test, plan, tol=1e-3))
+    outputs.write_table("curves.csv", to_frame(runs))
+    outputs.write_figure("figure.png", lambda: plot.summary(net, runs, data))
+    click.echo(f"Wrote {outputs}")
 
 
 def _report(run: Run[Network]) -> Run[Network]:

@@ -1,5 +1,6 @@
 """`rhoflow unmix`."""
 
+import io
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,10 +11,10 @@ import numpy as np
 from .. import ica
 from .._checks import Floats
 from ..plot import style
-from ..tables.channels import read_channels
-from ..tables.sheet import listing
-from .options import decimal_option, encoding_option, out_option
-from .output import outputs, write_figure
+from ..tables.channels import Recording, read_channels
+from ..tables.spelling import Format, listing
+from .options import format_options, out_option
+from .output import Outputs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,41 +26,42 @@ _MOST_DRAWN, _MOST_POINTS = 16, 20_000
 @click.argument(
     "source", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
-@click.option("--channels", metavar="COLUMN", multiple=True, help="Of a table; repeat for each.")
+@click.option(
+    "--channels", metavar="COLUMN", multiple=True, help="A name or a position; repeat for each."
+)
 @click.option("--components", type=int, help="As many as the channels' rank by default.")
-@decimal_option
-@encoding_option
+@format_options
 @click.option("--seed", default=0)
 @out_option
 def unmix(
     source: Path,
     channels: tuple[str, ...],
     components: int | None,
-    decimal: str,
-    encoding: str | None,
+    form: Format,
     seed: int,
     out: Path,
 ) -> None:
     """Separate the columns of a table, or the channels of a WAV file, into independent sources.
 
-    Writes sources.csv or sources.wav, mixing.csv and figure.png into DIR.
+    Writes sources.csv or sources.wav, mixing.csv and figure.png into DIR. sources.csv has a row
+    for each row of the table, which is empty if that row was dropped.
     """
     import pandas as pd
     from scipy.io import wavfile
 
     sound = source.suffix.lower() in (".wav", ".wave")
-    found, mixing, figure = outputs(
-        source, out, "sources.wav" if sound else "sources.csv", "mixing.csv", "figure.png"
-    )
+    found = "sources.wav" if sound else "sources.csv"
+    outputs = Outputs(out, found, "mixing.csv", "figure.png", inputs=[source])
+    if sound and channels:
+        raise ValueError("--channels names the columns of a table, and this is a sound")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        if sound and channels:
-            raise ValueError("--channels names the columns of a table, and this is a sound")
-        rate, X, names = (
-            _read_sound(source)
-            if sound
-            else (0, *read_channels(source, channels, decimal, encoding))
+        rate, recording = (
+            _read_sound(source) if sound else (0, read_channels(source, channels, form))
         )
+        X, names, kept, notes = recording
+        for note in notes:
+            click.echo(note)
         if X.shape[1] < 2:
             raise ValueError(f"{source} has one channel, and separating needs two or more")
         result = ica.unmix(X, components, seed=seed)
@@ -73,23 +75,26 @@ def unmix(
             f"{listing(np.array(labels)[result.gaussian].tolist())}"
         )
 
-    out.mkdir(parents=True, exist_ok=True)
     if sound:
-        wavfile.write(found, rate, (0.9 * sources / np.abs(sources).max(axis=0)).astype(np.float32))
+        content = io.BytesIO()
+        wavfile.write(content, rate, (0.9 * sources / np.abs(sources).max(axis=0)).astype("f4"))
+        outputs.write(found, content.getvalue())
     else:
-        pd.DataFrame(sources, columns=labels).to_csv(found, index=False)
-    # A spreadsheet must not take a name for a formula.
-    safe = ["'" + name if name.startswith(("=", "+", "-", "@")) else name for name in names]
-    pd.DataFrame(result.mixing, pd.Index(safe, name="channel"), labels).to_csv(mixing)
-    write_figure(figure, lambda: _figure({"Channels": (X, names), "Sources": (sources, labels)}))
-    click.echo(f"Wrote {found}, {mixing} and {figure}")
+        by_row = pd.DataFrame(sources, np.flatnonzero(kept), labels)
+        outputs.write_table(found, by_row.reindex(range(len(kept))))
+    mixing = pd.DataFrame(result.mixing, pd.Index(names, name="channel"), labels)
+    outputs.write_table("mixing.csv", mixing.reset_index())
+    outputs.write_figure(
+        "figure.png", lambda: _figure({"Channels": (X, names), "Sources": (sources, labels)})
+    )
+    click.echo(f"Wrote {outputs}")
     if not result.converged:
         raise click.ClickException(
             f"the gradient stopped at {result.gradient:.1e}; try fewer --components"
         )
 
 
-def _read_sound(path: Path) -> tuple[int, Floats, list[str]]:
+def _read_sound(path: Path) -> tuple[int, Recording]:
     from scipy.io import wavfile
 
     try:
@@ -99,7 +104,8 @@ def _read_sound(path: Path) -> tuple[int, Floats, list[str]]:
     except Exception as error:
         raise ValueError(f"{path} is not a WAV file that can be read: {error}") from error
     X = np.column_stack([samples]).astype(float)
-    return rate, X, [f"channel {k + 1}" for k in range(X.shape[1])]
+    names = [f"channel {k + 1}" for k in range(X.shape[1])]
+    return rate, Recording(X, names, np.ones(len(X), bool), [])
 
 
 def _figure(panels: dict[str, tuple[Floats, list[str]]]) -> "Figure":

@@ -49,14 +49,16 @@ def fixed_width_cells(path: Path, encoding: str, lines: list[str]) -> ListedCell
     table = [text for text in texts if text.strip()]
     table = [text for text in table if len(text) == len(table[-1])]
     start = texts.index(table[0])
-    if len(table) < 3 or any(text.strip() and len(text) != len(table[0]) for text in texts[start:]):
+    is_block = all(len(text) == len(table[0]) for text in texts[start:] if text.strip())
+    if not is_block or len(table) < max(3, start) or '"' in table[-1]:
         return None
-    header, *body = (tuple(word.end() for word in re.finditer(r"\S+", text)) for text in table)
-    if len(set(body)) == 1 and header in (body[0], body[0][1:]):
+    words = [list(re.finditer(r"\S+", text)) for text in table]
+    if _line_up(words[0], words[1:]):
         return None
     frame = pd.read_fwf(
         path,
         encoding=encoding,
+        compression="infer",
         skiprows=start,
         skip_blank_lines=False,
         header=None,
@@ -65,12 +67,21 @@ def fixed_width_cells(path: Path, encoding: str, lines: list[str]) -> ListedCell
         na_filter=False,
     )
     columns = [[tidy(cell) for cell in column.tolist()] for _, column in frame.items()]
-    if len(columns) < min(map(len, body)):  # the lines were as long by chance
+    if len(columns) < min(map(len, words[1:])):  # the lines were as long by chance
         return None
     if not any(text.endswith(" ") for text in table):
         columns = _joined_rightward(columns)
-    titles = [[tidy(text)] for text in texts[:start]]
+    above = [tidy(text) for text in texts[:start]]
+    titles = [text.split() if len(text.split()) == len(columns) else [text] for text in above]
     return ListedCells(titles + [list(row) for row in zip(*columns, strict=True)])
+
+
+def _line_up(header: list[re.Match[str]], body: list[list[re.Match[str]]]) -> bool:
+    """Whether words start or end at the same places, apart from any labels of the rows."""
+    names_first_column = header[0].start() < max(line[0].end() for line in body)
+    lines = [header[1:] if names_first_column else header, *(line[1:] for line in body)]
+    edges = (re.Match.start, re.Match.end)
+    return any(len({tuple(map(edge, line)) for line in lines}) == 1 for edge in edges)
 
 
 def _joined_rightward(columns: Rows) -> Rows:

@@ -83,7 +83,9 @@ def read_column(sheet: Sheet, at: int, count: int | None = None) -> Column | Dou
     as_text = at in sheet.categorical or cells.dtype.name == "category"
     if cells.dtype.kind in "iuf" and not as_text:
         plain = isinstance(cells.dtype, np.dtype)
-        return Column(at, name, cells.to_numpy() if plain else cells.to_numpy(float, na_value=np.nan))
+        return Column(
+            at, name, cells.to_numpy() if plain else cells.to_numpy(float, na_value=np.nan)
+        )
 
     codes, different = (cells.astype(str) if cells.dtype.kind in "mM" else cells).factorize()
     # pandas gives a missing cell the code −1, which picks the empty text at the end.

@@ -1,9 +1,11 @@
 """Words that may be numbers in disguise. To take those for categories would mislead."""
 
 import re
+import shlex
 from collections import Counter
+from itertools import product
 
-from .spelling import THOUSANDS_MARKS, Format
+from .spelling import DECIMAL_MARKS, THOUSANDS_MARKS, Format
 
 _AMOUNT = r"\d+(?:[.,_'’\s]\d+)*(?:[eE][-+]?\d+)?"
 _CURRENCY = r"\W*|[A-Z]{1,3}[$£¥] ?|[A-Z]{3} |(?:CHF|USD|EUR|Rs|Rp|kr)\.? ?"
@@ -33,19 +35,16 @@ def are_categories(words: Counter[str], numbers: list[float]) -> bool:
 
 def advice(word: str, form: Format) -> str:
     """What would make this word a number, if anything would. Two readings are both named."""
-    readings = []
-    for decimal in ".,":
-        for mark in (None, *(mark for mark in THOUSANDS_MARKS if mark != decimal)):
-            value = Format(decimal, mark).number(word)
-            if value is None or (mark and Format(decimal).number(word) is not None):
-                continue
+    readings: dict[float, str] = {}
+    for decimal, mark in product(DECIMAL_MARKS, (None, *THOUSANDS_MARKS)):
+        value = None if mark == decimal else Format(decimal, mark).number(word)
+        if value is not None and value not in readings:
             options = {"decimal": decimal} if decimal != form.decimal else {}
             options |= {"thousands": mark} if mark else {}
-            flags = " ".join(f"--{k} {v if v in '.,' else repr(v)}" for k, v in options.items())
-            keywords = ", ".join(f'{k}="{v}"' for k, v in options.items())
-            if value not in dict(readings):
-                readings.append((value, f"{value:.15g} with {flags} ({keywords})"))
-    return f", which is {', or '.join(text for _, text in readings)}" if readings else ""
+            flags = " ".join(f"--{name} {shlex.quote(text)}" for name, text in options.items())
+            keywords = ", ".join(f'{name}="{text}"' for name, text in options.items())
+            readings[value] = f"{value:.15g} with {flags} ({keywords})"
+    return f", which is {', or '.join(readings.values())}" if readings else ""
 
 
 def _is_quantity(word: str) -> bool:

@@ -58,7 +58,8 @@ def why_useless(column: Column, sheet: Sheet, *, is_alone: bool = False) -> str 
 
 def matrix_of(columns: list[Column], kept: Mask) -> tuple[Floats, list[str]]:
     """The kept rows, with a 0/1 column for each category; and the names of the matrix's columns."""
-    names, starts = [], []
+    names: list[str] = []
+    starts = []
     for column in columns:
         starts.append(len(names))
         if column.categories is None:

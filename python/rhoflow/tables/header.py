@@ -112,7 +112,7 @@ def _stands_apart(row: list[str], below: list[tuple[str, ...]], form: Format) ->
 
 
 def _is_odd(values: Floats) -> bool:
-    """Whether the first row of numbers has a trait of names, such as wavelengths, and few others."""
+    """Whether the first row has a trait of names, such as wavelengths, that few others have."""
     values = np.where(np.isfinite(values), values, np.nan)
     first, rest = values[0], values[1:]
     if len(np.unique(first)) < len(first) or np.isnan(first).any():

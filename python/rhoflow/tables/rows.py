@@ -59,7 +59,8 @@ class RowFilter:
         if len(dropped):
             self.kept[dropped] = False
             self.causes.append(f"{len(dropped)} row{'s' * (len(dropped) > 1)} with {reason}")
-            self.notes.append(f"Dropped {self.causes[-1]}: {listing(self.number(dropped))}.")
+            numbers = (dropped + self.number(0)).tolist()
+            self.notes.append(f"Dropped {self.causes[-1]}: {listing(numbers)}.")
 
     def drop_short(self) -> None:
         """The cells of a short row may stand in the wrong columns.

@@ -53,7 +53,9 @@ class Sheet:
             with failures_named(self.source):
                 table = open_table(path, form, name, self.notes)
         else:
-            raise TypeError(f"path must be a path or a pandas DataFrame, not {type(source).__name__}")
+            raise TypeError(
+                f"path must be a path or a pandas DataFrame, not {type(source).__name__}"
+            )
 
         if isinstance(table, pd.DataFrame):
             self.header = [tidy(str(label)) for label in table.columns]
@@ -64,7 +66,9 @@ class Sheet:
             self.categorical = self.find_all(categorical)
             frame = self._body(table, first)
         if frame.empty:
-            raise ValueError(f"{self.source} has no row of {len(self.header)} cells below its header")
+            raise ValueError(
+                f"{self.source} has no row of {len(self.header)} cells below its header"
+            )
         self.columns = [column for _, column in frame.items()]
         self.rows = RowFilter(self.source, self.header, self.columns, cells, first, self.notes)
 

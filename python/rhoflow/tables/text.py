@@ -78,8 +78,12 @@ class DelimitedCells:
     def _parsed(self, first: int, width: int, text_columns: Collection[int]) -> "DataFrame":
         import pandas as pd
 
-        options = self.dialect | ({"delimiter": r"\s+"} if self.spaced else {})
         missing = list(MISSING_AMONG_NUMBERS)
+        options: dict[str, Any] = {
+            **self.dialect,
+            "delimiter": r"\s+" if self.spaced else self.dialect["delimiter"],
+            "na_values": {at: [""] if at in text_columns else missing for at in range(width)},
+        }
         with warnings.catch_warnings():
             # A column that mixes numbers and words is judged later, by `read_column`.
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -95,7 +99,6 @@ class DelimitedCells:
                 names=range(width),
                 dtype=dict.fromkeys(text_columns, str),
                 keep_default_na=False,
-                na_values={at: [""] if at in text_columns else missing for at in range(width)},
                 **options,
             )
         return frame
@@ -104,7 +107,7 @@ class DelimitedCells:
 @contextmanager
 def _opened(path: Path, encoding: str | None) -> Iterator[IO[Any]]:
     """The file as `read_csv` opens it, decompressed by its suffix; with no encoding, as bytes."""
-    from pandas.io.common import get_handle
+    from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
     mode = "r" if encoding else "rb"
     with get_handle(
@@ -118,8 +121,8 @@ def _encoding(path: Path) -> str:
     import chardet
 
     with _opened(path, None) as file:
-        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-        telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        blocks = iter(lambda: file.read(_BLOCK), b"")
+        telling = next((block for block in blocks if not block.isascii()), b"") + next(blocks, b"")
     found = chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"] if telling else None
     return found or "utf-8"
 

@@ -1,0 +1,66 @@
+"""The sizes and routes that suit a table's shape. Every method still trains on every row."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dataset import Dataset
+from ..dynamics.records import DEFAULT_RECORDS, log_times
+from ..network import Network
+
+# bench/tables.py set these. Work is counted in multiply-adds for one pass over the training rows.
+_ACTIVATION_WORK = 16
+_MOST_WORK = 1e8
+_WIDTHS = (2000, 1024, 512, 256, 128)
+_RECORDS_IF_LARGE = 26
+_SMOOTH_TOL, _ROUGH_TOL, _LIMIT_TOL, _LEAST_TOL = 1e-4, 1e-3, 1e-5, 1e-7
+_NATURAL_PREDICTIONS = 750  # in a batch; the exact step factorises a matrix of this order
+_KFAC_BATCH = 512
+
+
+class Plan(NamedTuple):
+    """A table is large if a pass over it at the full width would be too much work."""
+
+    width: int
+    is_large: bool
+
+    @classmethod
+    def of(cls, data: Dataset, width: int | None) -> "Plan":
+        work_of_unit = len(data) * (data.dim + (data.outputs or 1) + _ACTIVATION_WORK)
+        fitting = next((n for n in _WIDTHS if n * work_of_unit <= _MOST_WORK), _WIDTHS[-1])
+        return cls(fitting if width is None else width, is_large=fitting < _WIDTHS[0])
+
+    @property
+    def records(self) -> int:
+        return _RECORDS_IF_LARGE if self.is_large else DEFAULT_RECORDS
+
+    def recording(self, t: float, test: Dataset) -> dict[str, Any]:
+        """What every dynamic is given. On a large table its bar shows from the start."""
+        progress = True if self.is_large and sys.stderr.isatty() else None
+        return {"record": log_times(t, self.records), "test": test, "progress": progress}
+
+    def flow_tol(self, net: Network) -> float:
+        """A smooth flow is within about 1/α² of the limit, and the tolerance must not hide that."""
+        if net.activation.kinked:
+            return _ROUGH_TOL
+        loosest = _ROUGH_TOL if self.is_large else _SMOOTH_TOL
+        return min(max(0.1 / net.alpha**2, _LEAST_TOL), loosest)
+
+    def limit_tol(self, flow_tol: float) -> float:
+        return flow_tol if self.is_large else min(flow_tol, _LIMIT_TOL)
+
+    def flow_start(self, net: Network, tol: float) -> Network:
+        """float32 takes half the time, and moves the predictions by about 1e-7·α."""
+        if self.is_large and tol >= _ROUGH_TOL and net.alpha <= 10:
+            return net.replace(theta=net.theta.astype(np.float32))
+        return net
+
+    def natural_route(self, data: Dataset) -> dict[str, Any]:
+        """The method and the batch. With many classes, an exact step could afford few rows."""
+        outputs = data.outputs or 1
+        if self.is_large and outputs > 2:
+            method, batch = "kfac", _KFAC_BATCH
+        else:
+            method, batch = "exact", max(_NATURAL_PREDICTIONS // outputs, 16)
+        return {"method": method, "batch": batch if batch < len(data) else None}
