@@ -76,7 +76,7 @@ READ: dict[str, Callable[[], pd.DataFrame]] = {
 }
 COMPARE: dict[str, Callable[[], pd.DataFrame]] = {
     "20,000 rows, 16 features, 20 classes": partial(classes, 20_000, 16, 20),
-    "the same, far apart": partial(classes, 20_000, 16, 20, apart=4),
+    "20,000 rows, 64 features, 20 classes": partial(classes, 20_000, 64, 20),
     "5,000 rows, 100 features, 5 classes": partial(classes, 5000, 100, 5),
     "50,000 rows, 10 features, regression": partial(friedman, 50_000),
 }
@@ -117,7 +117,10 @@ def fitting(path: Path) -> tuple[float, float, float]:
     warnings.simplefilter("ignore")
     table = pd.read_csv(path)
     is_regression = table.y.dtype.kind == "f"
-    X, y = scale(table.drop(columns="y")), scale(table.y) if is_regression else table.y.to_numpy()
+    X, y = (
+        scale(table.drop(columns="y")),
+        scale(table.y) if is_regression else table.y.factorize()[0],
+    )
     train_X, test_X, train_y, test_y = train_test_split(X, y, test_size=0.3, random_state=0)
     started = time.perf_counter()
     model = (MLPRegressor if is_regression else MLPClassifier)(random_state=0).fit(train_X, train_y)

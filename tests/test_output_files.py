@@ -62,6 +62,15 @@ def test_a_file_that_appears_during_the_work_stays(tmp_path):
     assert (tmp_path / "table.csv").read_text() == "mine"
 
 
+def test_continued_work_needs_no_record_until_there_is_one(tmp_path):
+    (table := tmp_path / "sweep.csv").write_text("earlier results")
+    Outputs(tmp_path, table.name, continued=True).write(table.name, b"more results")
+    assert table.read_text() == "more results"
+    table.write_text("mine")
+    with pytest.raises(ValueError, match="would replace"):
+        Outputs(tmp_path, table.name, continued=True)
+
+
 def test_no_text_becomes_a_formula(tmp_path):
     table = pd.DataFrame({"=a": ["=1+1", "@x", "-2+3", "-inf", "-5", "b"], "n": -1.5})
     Outputs(tmp_path, "t.csv").write_table("t.csv", table)

@@ -180,6 +180,7 @@ def test_a_frame_is_read_by_its_types_and_left_alone():
     assert data.X.tolist() == [[5, 1, 0, 0, 1, 0.5], [7, 1, 0, 1, 0, 2], [9, 0, 1, 0, 1, 4]]
     assert data.y.tolist() == ["u", "v", "u"]
     pd.testing.assert_frame_equal(frame, before)
+    assert rf.read_table(FRAME.assign(lists=NUMBERS.tolist()), "y").dim == 3
     with pytest.raises(ValueError, match="'day' looks like numbers"):
         rf.read_table(frame.assign(day=pd.date_range("2020", periods=4)), "y")
 
@@ -263,6 +264,7 @@ def test_a_comma_between_digits_has_both_its_readings_named(read):
     assert read(text, thousands=",").X.tolist() == [[950], [4323]]
     with pytest.raises(ValueError, match="row 3 has '4,32'"):
         read(text.replace("323", "32"), thousands=",")
+    assert read("1,5 2,5\n3,5 4,1\n", -1, decimal=",").y.tolist() == [2.5, 4.1]
     continental = "v;y\n950,5;1\n1.004.323,25;2,5\n"
     assert read(continental, decimal=",", thousands=".").X.tolist() == [[950.5], [1004323.25]]
 
@@ -306,9 +308,10 @@ def test_what_comes_late_in_a_large_file(read):
     values=arrays(float, (12, 3), elements=st.floats(-1e300, 1e300), unique=True),
     delimiter=st.sampled_from([",", ";", "\t", " ", "   ", ", "]),
     fmt=st.sampled_from(["%.17g", "%26.17e", "%s"]),
+    footer=st.sampled_from(["", "End"]),
 )
-def test_every_digit_is_read(values, delimiter, fmt, tmp_path_factory):
+def test_every_digit_is_read(values, delimiter, fmt, footer, tmp_path_factory):
     path = tmp_path_factory.getbasetemp() / "digits.txt"
-    np.savetxt(path, values, fmt, delimiter)
+    np.savetxt(path, values, fmt, delimiter, footer=footer)
     data = rf.read_table(path, 0, features=[1, 2], header=False, loss="square")
     assert_array_equal(np.c_[data.y, data.X], values)

@@ -35,9 +35,13 @@ class Outputs:
         folder: Where they go.
         names: They are checked at once, so that a refusal comes before the work.
         inputs: Files that the command reads.
+        continued: Whether other files show that the folder holds this command's earlier work. If
+            the folder has no list yet, its outputs then count as rhoflow's.
     """
 
-    def __init__(self, folder: Path, *names: str, inputs: Iterable[str | Path] = ()) -> None:
+    def __init__(
+        self, folder: Path, *names: str, inputs: Iterable[str | Path] = (), continued: bool = False
+    ) -> None:
         self.folder, self.names = folder, names
         targets = [(folder / name).resolve() for name in names]
         for source in inputs:
@@ -45,6 +49,9 @@ class Outputs:
                 raise ValueError(
                     f"{source} would be overwritten by the results; choose another --out"
                 )
+        if continued and not (folder / _RECORD).exists():
+            for path in filter(Path.is_file, targets):
+                self._record(_digest(path))
         self._refuse_others(names)
 
     def __str__(self) -> str:
@@ -54,8 +61,7 @@ class Outputs:
     def write(self, name: str, content: bytes) -> None:
         self._refuse_others([name])  # it may have appeared during the work
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / _RECORD).open("a") as record:
-            record.write(f"{hashlib.sha256(content).hexdigest()}\n")
+        self._record(hashlib.sha256(content).hexdigest())
         (self.folder / name).write_bytes(content)
 
     def write_table(self, name: str, table: "DataFrame") -> None:
@@ -78,6 +84,10 @@ class Outputs:
             figure.savefig(content, dpi=130, format=Path(name).suffix[1:] or "png")
             pyplot.close(figure)
         self.write(name, content.getvalue())
+
+    def _record(self, digest: str) -> None:
+        with (self.folder / _RECORD).open("a") as record:
+            record.write(f"{digest}\n")
 
     def _refuse_others(self, names: Iterable[str]) -> None:
         record = self.folder / _RECORD

@@ -16,7 +16,7 @@ _WIDTHS = (2000, 1024, 512, 256, 128)
 _RECORDS_IF_LARGE = 26
 _SMOOTH_TOL, _ROUGH_TOL, _LIMIT_TOL, _LEAST_TOL = 1e-4, 1e-3, 1e-5, 1e-7
 _NATURAL_PREDICTIONS = 750  # in a batch; the exact step factorises a matrix of this order
-_KFAC_BATCH = 512
+_NATURAL_BATCH_IF_LARGE = 256
 
 
 class Plan(NamedTuple):
@@ -59,8 +59,8 @@ class Plan(NamedTuple):
     def natural_route(self, data: Dataset) -> dict[str, Any]:
         """The method and the batch. With many classes, an exact step could afford few rows."""
         outputs = data.outputs or 1
-        if self.is_large and outputs > 2:
-            method, batch = "kfac", _KFAC_BATCH
-        else:
-            method, batch = "exact", max(_NATURAL_PREDICTIONS // outputs, 16)
+        batch = max(_NATURAL_PREDICTIONS // outputs, 16)
+        method = "kfac" if self.is_large and batch < _NATURAL_BATCH_IF_LARGE else "exact"
+        if self.is_large:
+            batch = _NATURAL_BATCH_IF_LARGE
         return {"method": method, "batch": batch if batch < len(data) else None}

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from . import doubts
 from .rows import Mask
 from .sheet import Sheet
 from .spelling import MISSING, listing
+
+if TYPE_CHECKING:
+    from pandas import Series
 
 
 class Column(NamedTuple):
@@ -78,6 +81,8 @@ def read_columns(sheet: Sheet, places: Sequence[int]) -> list[Column]:
 
 def read_column(sheet: Sheet, at: int, count: int | None = None) -> Column | Doubt:
     """The whole column, or its first `count` rows. Each different text is judged once."""
+    from pandas.api.types import infer_dtype
+
     cells = sheet.columns[at].iloc[:count] if count else sheet.columns[at]
     name = sheet.header[at] or f"column {at + 1}"
     as_text = at in sheet.categorical or cells.dtype.name == "category"
@@ -86,8 +91,12 @@ def read_column(sheet: Sheet, at: int, count: int | None = None) -> Column | Dou
         return Column(
             at, name, cells.to_numpy() if plain else cells.to_numpy(float, na_value=np.nan)
         )
+    if not as_text and (values := _numbers_with_gaps(sheet, cells)) is not None:
+        return Column(at, name, values)
 
-    codes, different = (cells.astype(str) if cells.dtype.kind in "mM" else cells).factorize()
+    # "mixed" covers lists, which cannot be compared as they are.
+    is_opaque = infer_dtype(cells) == "mixed"
+    codes, different = (cells.map(sheet.form.spelled, "ignore") if is_opaque else cells).factorize()
     # pandas gives a missing cell the code −1, which picks the empty text at the end.
     texts = [*map(sheet.form.spelled, different.tolist()), ""]
     if as_text:
@@ -123,6 +132,26 @@ def complete_rows(columns: list[Column], sheet: Sheet) -> Mask:
         sheet.rows.drop(missing, f"no value for {name!r}")
     sheet.rows.require_half()
     return sheet.rows.kept
+
+
+def _numbers_with_gaps(sheet: Sheet, cells: "Series[Any]") -> NDArray[Any] | None:
+    """The quick way for plain numbers that a dash or a footnote kept from being parsed as such."""
+    import pandas as pd
+
+    form = sheet.form
+    first = form.number(form.spelled(cells.iloc[0]))
+    if form.decimal != "." or first is None or math.isnan(first):
+        return None
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+
+    def are_gaps() -> bool:
+        others = cells[np.isnan(values) & sheet.rows.kept[: len(cells)]].dropna().unique()
+        numbers = (form.number(form.spelled(cell)) for cell in others)
+        return all(number is not None and math.isnan(number) for number in numbers)
+
+    if not are_gaps():
+        sheet.rows.drop_short()
+    return values if are_gaps() else None
 
 
 def _categories(

@@ -12,6 +12,8 @@ from .spelling import MISSING_AMONG_NUMBERS, Format, listing, name_key
 Rows = list[list[str]]
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")  # under any decimal mark
+_WHOLE = re.compile(r"-?\d+(\.0)?")  # 0.0000 is written as data is
+_FEW_ROWS = 10  # too few to show a column's range
 _SURPRISING = 0.05  # the share of the rows below that may have a trait which marks out the first
 _ORDER_TELLS = 6  # columns; so many random numbers are in order once in 360 times
 
@@ -102,29 +104,33 @@ def _stands_apart(row: list[str], below: list[tuple[str, ...]], form: Format) ->
     if recurring:
         return False
     values = np.array([[form.number(cell) for cell in column] for column in numeric], float).T
-    is_odd = _is_odd(values) or any(2 * len(set(column)) < len(column) for _, column in words)
+    # Such a word could be the name of its column, or a rare category.
+    has_new_word = any(2 * len(set(column)) < len(column) for _, column in words)
+    are_whole = all(_WHOLE.fullmatch(column[0]) for column in numeric)
+    if not _is_odd(values, are_whole=are_whole, has_new_word=has_new_word):
+        return False
     # Data frames name their columns 0, 1, 2, ...
     names = [cell for cell, _ in pairs]
     counts = any(names == [str(k + start) for k in range(len(names))] for start in (0, 1))
-    if not is_odd:
-        return False
     return True if counts else None
 
 
-def _is_odd(values: Floats) -> bool:
+def _is_odd(values: Floats, *, are_whole: bool, has_new_word: bool) -> bool:
     """Whether the first row has a trait of names, such as wavelengths, that few others have."""
     values = np.where(np.isfinite(values), values, np.nan)
     first, rest = values[0], values[1:]
     if len(np.unique(first)) < len(first) or np.isnan(first).any():
         return False
+    if are_whole and has_new_word:
+        return True
     steps = np.diff(values, axis=1)
-    traits = [(values == np.round(values)).all(axis=1)]
+    traits = [(values == np.round(values)).all(axis=1)] if are_whole else []
     if len(first) > 2:
         traits.append(np.isclose(steps, steps[:, :1], atol=0).all(axis=1))
     if len(first) >= _ORDER_TELLS:
         traits.append((steps > 0).all(axis=1) | (steps < 0).all(axis=1))
     least, most = np.fmin.reduce(rest), np.fmax.reduce(rest)
     far_outside = np.abs(first - (least + most) / 2) > (most - least)
-    if len(rest) * _SURPRISING >= 0.5 and 2 * far_outside.sum() > len(first):
+    if len(rest) >= _FEW_ROWS and 2 * far_outside.sum() > len(first):
         return True
     return any(trait[0] and trait[1:].mean() <= _SURPRISING for trait in traits)

@@ -20,8 +20,6 @@ Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
 Key: TypeAlias = str | int  # a column's name or position
 Keys: TypeAlias = Key | Sequence[Key]
 
-_TYPED_BY = 5  # rows; a column with a word among them is parsed as text
-
 
 class Sheet:
     """The one way into a table.
@@ -85,7 +83,7 @@ class Sheet:
             names = listing([repr(cell[:60]) for cell in self.header if cell], 30)
             raise ValueError(
                 f"{self.source} has no column {key!r}; its columns are {names}. A position also "
-                "does: 0 is the first and -1 the last"
+                f"does: 0 is the first and -1 the last. {' '.join(self.notes)}".strip()
             )
         return at
 
@@ -111,7 +109,7 @@ class Sheet:
         if not start.is_header:
             width = max(k + 1 for row in rows[start.row :] for k, cell in enumerate(row) if cell)
             self.header = [f"column {k + 1}" for k in range(width)]
-            if skipped or not start.is_plain:
+            if skipped:
                 self.notes.append(f"Found no header. Took row {at + 1} for data{skipped}.")
             return at
         self.header = [rows[start.row][0].removeprefix("# "), *rows[start.row][1:]]
@@ -121,15 +119,13 @@ class Sheet:
 
     def _body(self, cells: Cells, first: int) -> "DataFrame":
         rows = cells.top[first:]
-        worded = {
-            at
-            for row in rows[:_TYPED_BY]
-            for at, cell in enumerate(row)
-            if self.form.number(cell) is None or cell == "None"
+        # A parser would turn the label TRUE into True.
+        spelled_out = {
+            at for row in rows for at, cell in enumerate(row) if cell.lower() in ("true", "false")
         }
         width = max(map(len, [self.header, *rows]))
         with failures_named(self.source):
-            return cells.body(first, width, worded | set(self.categorical))
+            return cells.body(first, width, spelled_out | set(self.categorical))
 
 
 def _as_name(key: Key) -> str:

@@ -15,8 +15,8 @@ MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "?"} | 
 MISSING_AMONG_NUMBERS = MISSING | {"None", "-", "–", "—", "."}
 _MISSING_IN_LOWER_CASE = {text.lower() for text in MISSING_AMONG_NUMBERS}
 _SWAP_MARKS = str.maketrans(",.", ".,")
-# A true minus sign, a curly apostrophe, and the spaces that do not break a line.
-_TYPOGRAPHY = str.maketrans("−’\u00a0\u202f\u2009", "-'   ")
+# A true minus sign, a full-width point, a curly apostrophe, and the spaces that do not break a line.
+_TYPOGRAPHY = str.maketrans("−．’\u00a0\u202f\u2009", "-.'   ")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from . import aligned
 from .cells import TOP_ROWS, Cells
-from .spelling import MISSING_AMONG_NUMBERS, Format, tidy
+from .spelling import MISSING, Format, tidy
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,13 +24,13 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _DELIMITERS = ",;\t|: ~^"
 # In characters. CleverCSV may take a millisecond for each thousand.
 _BLOCK, _SNIFFED = 2**16, 2**11
-_LEAST_LINES = 12  # of a sample, however long they are
+_LEAST_LINES, _LEAST_SNIFFED_LINES = 12, 3  # however long they are
 
 
 def read_text(path: Path, form: Format) -> Cells:
     encoding = form.encoding or _encoding(path)
     with _opened(path, encoding) as file:
-        lines = _first_lines(islice(file, TOP_ROWS), _BLOCK)
+        lines = _first_lines(islice(file, TOP_ROWS), _BLOCK, _LEAST_LINES)
     cells = DelimitedCells(path, form.decimal, encoding, lines)
     if cells.spaced:
         return aligned.fixed_width_cells(path, encoding, lines) or cells
@@ -42,7 +42,7 @@ class DelimitedCells:
 
     def __init__(self, path: Path, decimal: str, encoding: str, lines: list[str]) -> None:
         self.path, self.decimal, self.encoding = path, decimal, encoding
-        self.dialect = _dialect(lines)
+        self.dialect = _dialect(lines, decimal)
         # Unless it is told of lone carriage returns, pandas loses a delimiter after skipped rows.
         self.line_end = None if any(line.endswith("\n") for line in lines) else "\r"
         rows = list(self._split(lines))
@@ -78,12 +78,13 @@ class DelimitedCells:
     def _parsed(self, first: int, width: int, text_columns: Collection[int]) -> "DataFrame":
         import pandas as pd
 
-        missing = list(MISSING_AMONG_NUMBERS)
         options: dict[str, Any] = {
             **self.dialect,
             "delimiter": r"\s+" if self.spaced else self.dialect["delimiter"],
-            "na_values": {at: [""] if at in text_columns else missing for at in range(width)},
+            "na_values": list(MISSING),
         }
+        if text_columns:  # a list for each column doubles the time on a wide table
+            options["na_values"] = {k: [""] if k in text_columns else MISSING for k in range(width)}
         with warnings.catch_warnings():
             # A column that mixes numbers and words is judged later, by `read_column`.
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -127,25 +128,27 @@ def _encoding(path: Path) -> str:
     return found or "utf-8"
 
 
-def _first_lines(lines: Iterable[str], size: int) -> list[str]:
+def _first_lines(lines: Iterable[str], size: int, least: int) -> list[str]:
     taken: list[str] = []
     for line in lines:
         taken.append(line)
         size -= len(line)
-        if size < 0 and len(taken) >= _LEAST_LINES:
+        if size < 0 and len(taken) >= least:
             break
     return taken
 
 
-def _dialect(lines: list[str]) -> dict[str, Any]:
+def _dialect(lines: list[str], decimal: str) -> dict[str, Any]:
     """CleverCSV sees the last lines, which lie below any title, without the spaces that pad."""
     import clevercsv
 
-    last = _first_lines(filter(str.strip, reversed(lines)), _SNIFFED)[::-1]
+    last = _first_lines(filter(str.strip, reversed(lines)), _SNIFFED, _LEAST_SNIFFED_LINES)[::-1]
     sample = "\n".join(line.strip(" \r\n") for line in last)
     if " " in sample:
         sample = re.sub(r" ?([,;\t|]) ?", r"\1", re.sub("  +", " ", sample))
-    found = clevercsv.Detector().detect(sample or ",", delimiters=_DELIMITERS)
+    # A decimal comma can be the delimiter too only within quotes.
+    delimiters = _DELIMITERS if '"' in sample else _DELIMITERS.replace(decimal, "")
+    found = clevercsv.Detector().detect(sample or ",", delimiters=delimiters)
     if found is None:
         raise ValueError("no delimiter fits it")
     return {
