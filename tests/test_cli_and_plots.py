@@ -149,13 +149,13 @@ def test_compare_sizes_its_work_to_a_large_table(tmp_path):
     np.savetxt("large.data", np.c_[rng.normal(size=(4000, 5)) + 2 * np.eye(5)[y], y], "%9.4f")
     words = ["compare", "large.data", "--target", "-1", "--time", "0.5", "--natural-time", "0.2"]
     printed = CliRunner().invoke(main, words).output
-    assert "Chosen for 2,800 rows of 5 features: 1024 units" in printed
+    assert "Chosen for 2,800 rows of 5 features: 512 units" in printed
     assert "float32" in printed
     assert "K-FAC" in printed
     table = pd.read_csv("out/table.csv").set_index("method")
     with pytest.warns(UserWarning, match="for classes"):
         data, test = rf.read_table("large.data", -1).split(seed=0, scale=True)
-    net = rf.Network.random(1024, 5, "tanh", outputs=5, bias=True, centered=True, seed=0)
+    net = rf.Network.random(512, 5, "tanh", outputs=5, bias=True, centered=True, seed=0)
     for method, dynamic in (("mean field", rf.gradient_flow), ("kernel limit", rf.kernel_flow)):
         run = dynamic(net, data, 0.5, tol=1e-4, test=test, record=2)
         assert table.test_loss[method] == pytest.approx(run["test_loss"][-1], rel=1e-3)

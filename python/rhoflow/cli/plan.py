@@ -9,10 +9,10 @@ from ..dataset import Dataset
 from ..dynamics.records import DEFAULT_RECORDS, log_times
 from ..network import Network
 
-# bench/tables.py set these. Work is counted in multiply-adds for one pass over the training rows.
+# bench/tables.py times the result. Work is counted in multiply-adds for one pass over the training rows.
 _ACTIVATION_WORK = 16
-_MOST_WORK = 1e8
-_WIDTHS = (2000, 1024, 512, 256, 128)
+_FULL_WIDTH, _MOST_WORK = 2000, 1e8
+_LESSER_WIDTHS, _MOST_WORK_IF_LARGE = (512, 256, 128), 5e7
 _RECORDS_IF_LARGE = 26
 _SMOOTH_TOL, _ROUGH_TOL, _LIMIT_TOL, _LEAST_TOL = 1e-4, 1e-3, 1e-5, 1e-7
 _NATURAL_PREDICTIONS = 750  # in a batch; the exact step factorises a matrix of this order
@@ -28,8 +28,10 @@ class Plan(NamedTuple):
     @classmethod
     def of(cls, data: Dataset, width: int | None) -> "Plan":
         work_of_unit = len(data) * (data.dim + (data.outputs or 1) + _ACTIVATION_WORK)
-        fitting = next((n for n in _WIDTHS if n * work_of_unit <= _MOST_WORK), _WIDTHS[-1])
-        return cls(fitting if width is None else width, is_large=fitting < _WIDTHS[0])
+        if _FULL_WIDTH * work_of_unit <= _MOST_WORK:
+            return cls(_FULL_WIDTH if width is None else width, is_large=False)
+        fitting = (n for n in _LESSER_WIDTHS if n * work_of_unit <= _MOST_WORK_IF_LARGE)
+        return cls(next(fitting, _LESSER_WIDTHS[-1]) if width is None else width, is_large=True)
 
     @property
     def records(self) -> int:
