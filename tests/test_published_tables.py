@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 from openpyxl.chart import BarChart, Reference
+from test_tables import reader
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -24,12 +25,7 @@ CSV = FRAME.to_csv(index=False)
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, target="y", **options):
-        path = tmp_path / "table.data"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return rf.read_table(path, target, **options)
-
-    return read
+    return reader(tmp_path / "table.data", "y")
 
 
 def savetxt(values=NUMBERS, **options):
@@ -62,6 +58,7 @@ WITHOUT_HEADER = {
     "aligned": savetxt(fmt="%9.4f"),
     "commas": savetxt(delimiter=","),
     "a comment": savetxt(header="Some numbers that we measured"),
+    "a title of a word fewer": "Our own measurements\n\n" + savetxt(fmt="%9.4f"),
     "a title": "Measurements\n" + savetxt(delimiter=";"),
     "trailing delimiter": savetxt(delimiter=",", newline=",\n"),
 }

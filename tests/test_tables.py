@@ -11,14 +11,17 @@ X = [[k * 1.25 - 3, k % 2, 1 - k % 2, 3000 + 17 * k] for k in range(12)]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, target="kind", **options):
-        path = tmp_path / "table [1].csv"
+def reader(path, default_target):
+    def read(content, target=default_target, **options):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return rf.read_table(path, target, **options)
 
     return read
+
+
+@pytest.fixture
+def read(tmp_path):
+    return reader(tmp_path / "table [1].csv", "kind")
 
 
 def assert_clean(data):

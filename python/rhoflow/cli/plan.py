@@ -9,7 +9,7 @@ from ..dataset import Dataset
 from ..dynamics.records import DEFAULT_RECORDS, log_times
 from ..network import Network
 
-# bench/tables.py times the result. Work is counted in multiply-adds for one pass over the training rows.
+# Work is in multiply-adds for one pass over the training rows. bench/tables.py times the result.
 _ACTIVATION_WORK = 16
 _FULL_WIDTH, _MOST_WORK = 2000, 1e8
 _LESSER_WIDTHS, _MOST_WORK_IF_LARGE = (512, 256, 128), 5e7

@@ -35,7 +35,7 @@ def with_heading_in_place(rows: Rows) -> Rows:
             return words
         if not is_comment and labelled and len(words) == width - 1:
             return ["", *words]
-        return [" ".join(row)] if is_comment or len(row) > width else row
+        return [" ".join(row)]
 
     heading = [in_place(row, last=at == start - 1) for at, row in enumerate(rows[:start])]
     return heading + rows[start:]

@@ -15,7 +15,7 @@ MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "?"} | 
 MISSING_AMONG_NUMBERS = MISSING | {"None", "-", "–", "—", "."}
 _MISSING_IN_LOWER_CASE = {text.lower() for text in MISSING_AMONG_NUMBERS}
 _SWAP_MARKS = str.maketrans(",.", ".,")
-# A true minus sign, a full-width point, a curly apostrophe, and the spaces that do not break a line.
+# A true minus sign, a full-width point, a curly apostrophe, and typographers' spaces.
 _TYPOGRAPHY = str.maketrans("−．’\u00a0\u202f\u2009", "-.'   ")
 
 
