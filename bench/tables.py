@@ -34,6 +34,12 @@ def measurements(rows: int, columns: int, digits: int = 6, categories: int = 3) 
     return table.assign(site=rng.choice(sites, rows)).rename(columns={"x0": "y"})
 
 
+def counts(rows: int, columns: int) -> pd.DataFrame:
+    table = measurements(rows, columns, digits=2)
+    numbers = table.columns.drop("site")
+    return table.assign(**(100 * table[numbers]).astype(int))
+
+
 def survey(rows: int) -> pd.DataFrame:
     """Names, an identifier, whole numbers with gaps, and classes of text."""
     rng, table = np.random.default_rng(1), measurements(rows, 4, digits=2, categories=5)
@@ -68,11 +74,13 @@ def friedman(rows: int) -> pd.DataFrame:
 
 
 READ: dict[str, Callable[[], pd.DataFrame]] = {
-    "2 MB, 10 numbers and a text": partial(measurements, 18_000, 10),
+    "2 MB, 11 numbers and a text": partial(measurements, 18_000, 10),
     "20 MB, the same": partial(measurements, 180_000, 10),
     "200 MB, the same": partial(measurements, 1_800_000, 10),
     "wide: 785 numbers and a text": partial(measurements, 5000, 784, digits=3),
     "survey: names, gaps and classes": partial(survey, 400_000),
+    "other: 61 whole numbers and a text": partial(counts, 100_000, 60),
+    "other: 3 numbers and 20 categories": partial(measurements, 1_000_000, 2, categories=20),
 }
 COMPARE: dict[str, Callable[[], pd.DataFrame]] = {
     "20,000 rows, 16 features, 20 classes": partial(classes, 20_000, 16, 20),

@@ -112,6 +112,13 @@ def test_a_value_in_the_first_row_is_no_name(read):
     assert read(signs, "-1").y.tolist() == [-1, 1] * 75
 
 
+def test_a_first_row_with_a_code_or_gaps_is_data(read):
+    tickets = [f"PC {k}" if k % 4 == 0 else 1000 + k for k in range(ROWS)]
+    coded = FRAME.assign(ticket=tickets).to_csv(index=False, header=False)
+    assert_whole(read(coded, 3), ("column 1", "column 2", "column 3"))
+    assert len(read("1.5,,,2.5\n" + savetxt(delimiter=","), -1, features=0)) == ROWS + 1
+
+
 def test_a_table_of_words_alone(read):
     words = "".join(f"{'pe'[k % 2]},{'xbs'[k % 3]}\n" for k in range(30))
     assert len(read(words, 0)) == len(read("edible,cap\n" + words, 0)) == 30

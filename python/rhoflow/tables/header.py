@@ -41,10 +41,10 @@ def table_start(rows: Rows, key: str | None, form: Format, source: str) -> Start
     else:
         at = named
     if form.header is not None:
-        return Start(at, form.header)
+        return Start(at, True) if form.header else _data_from(rows, at)
 
     row, below = rows[at], list(zip_longest(*rows[at + 1 :], fillvalue=""))
-    if any(_is_word(cell) and _holds_numbers(c) for cell, c in zip(row, below, strict=False)):
+    if _has_words_above_numbers(row, below):
         return Start(at, True)
     is_header = _stands_apart(row, below, form)
     shown = listing([cell[:30] for cell in row], 6)
@@ -59,7 +59,9 @@ def table_start(rows: Rows, key: str | None, form: Format, source: str) -> Start
             f"the first row of {source} ({shown}) could be names or data; say which (--header or "
             "--no-header, or header=True or False)"
         )
-    return Start(at, is_header is not False, is_plain=named is not None)
+    if is_header is False:
+        return _data_from(rows, at)
+    return Start(at, True, is_plain=named is not None)
 
 
 def position_in(key: str, width: int) -> int | None:
@@ -82,6 +84,25 @@ def _row_with_name(rows: Rows, name: str, filled: list[int], full: list[int]) ->
     # Below a row as full, one with numbers in it is data, and the name was one of its values.
     is_value = any(map(_NUMBER.fullmatch, rows[best])) and filled[full[0]] >= filled[best]
     return None if is_value else best
+
+
+def _data_from(rows: Rows, full: int) -> Start:
+    """Rows of numbers with gaps, just above the first full one, are data and no title."""
+    first = full
+    while first > 0 and len(rows[first - 1]) == len(rows[full]):
+        if not any(map(_NUMBER.fullmatch, rows[first - 1])):
+            break
+        first -= 1
+    return Start(first, False)
+
+
+def _has_words_above_numbers(row: list[str], below: list[tuple[str, ...]]) -> bool:
+    """A word above a column that has others, such as ticket codes, is not enough alone."""
+    pairs = list(zip(row, below, strict=False))
+    if any(_is_word(cell) and _holds_numbers(c) and not any(map(_is_word, c)) for cell, c in pairs):
+        return True
+    over_numbers = [_is_word(cell) for cell, column in pairs if _holds_numbers(column)]
+    return 2 * sum(over_numbers) > len(over_numbers)
 
 
 def _is_word(cell: str) -> bool:
