@@ -12,7 +12,7 @@ SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_resuming.py \
 	-k "not (descent or pile_up or stepped_over or gives_way or depend_on_each or 1e10 or large_samples or stated_error or for_a_link or ctrl_c)"
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
-.PHONY: demo test sanitize lint format docs dist accuracy bench survey estimators limits peak timings clean
+.PHONY: demo test sanitize lint format docs dist accuracy bench survey tables estimators limits peak timings clean
 
 demo: $(VENV)/.rhoflow
 	$(BIN)/rhoflow compare penguins --out out
@@ -62,6 +62,9 @@ bench: $(VENV)/.rhoflow $(VENV)/.bench
 
 survey: $(VENV)/.rhoflow
 	$(BIN)/python -m bench.survey
+
+tables: $(VENV)/.rhoflow $(VENV)/.bench
+	$(BIN)/python -m bench.tables
 
 estimators: $(VENV)/.rhoflow $(VENV)/.bench
 	$(BIN)/python -m bench.estimators

@@ -13,6 +13,7 @@ import click
 
 from .. import sweeps
 from .options import out_option
+from .output import Outputs
 
 
 @click.command()
@@ -44,6 +45,7 @@ def sweep(
     grid, function = dict(map(_axis, axes)), _function(target)
     if len(grid) < len(axes):
         raise ValueError("a name is given twice; list its values together, as in width=10,100")
+    outputs = Outputs(out, "sweep.csv", continued=(out / "points").is_dir())
     with ExitStack() as stack:
         client = stack.enter_context(_client(scheduler)) if scheduler else None
         stack.enter_context(warnings.catch_warnings())
@@ -51,8 +53,8 @@ def sweep(
         table = sweeps.sweep(
             function, grid, executor=client, folder=out / "points", trust=trust, threads=threads
         )
-    table.to_csv(out / "sweep.csv", index=False)
-    click.echo(f"{table.to_string(index=False, max_rows=30)}\nWrote {out / 'sweep.csv'}")
+    outputs.write_table("sweep.csv", table)
+    click.echo(f"{table.to_string(index=False, max_rows=30)}\nWrote {outputs}")
     if "error" in table:
         errors = table["error"].dropna()
         raise click.ClickException(
