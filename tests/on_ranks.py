@@ -131,9 +131,29 @@ def killed(comm, folder):
     assert rf.loss(run.resume(2).final, data) == whole.resume(2).loss[-1]
 
 
+def cores(comm, folder):
+    """The threads that each rank takes, on a mock host with the masks and quotas given."""
+    from rhoflow import _job
+
+    net, data = problem(301, 10, 3)
+    (folder / f"groups{comm.rank}").write_text(f"0::/job/task{comm.rank}\n")
+    _job._MEMBERSHIP = folder / f"groups{comm.rank}"
+    observe = {"threads": lambda _: rf.build_info()["threads"]}
+    for masks, hierarchy, expected in [
+        ([range(8), range(8)], "free", [4, 4]),
+        ([range(6), range(6, 8)], "free", [64, 64]),  # each has its own, and keeps its limit
+        ([range(8), range(6, 8)], "free", [7, 1]),
+        ([range(64), range(64)], "six", [3, 3]),
+    ]:
+        _job.cores, _job._HIERARCHY = set(masks[comm.rank]).copy, folder / hierarchy
+        with rf.threads(64):
+            run = rf.sgd(own(net, comm), data, 0, step=0.1, observe=observe, comm=comm)
+        assert run["threads"][0] == expected[comm.rank], masks
+
+
 if __name__ == "__main__":
     from mpi4py import MPI
 
-    {scene.__name__: scene for scene in (agreement, failures, killed)}[sys.argv[1]](
+    {scene.__name__: scene for scene in (agreement, failures, killed, cores)}[sys.argv[1]](
         MPI.COMM_WORLD, Path(sys.argv[2])
     )

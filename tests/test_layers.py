@@ -9,6 +9,7 @@ import rhoflow as rf
 PACKAGE = Path(rf.__file__).parent
 # From the bottom up, as in docs/code.md.
 LAYERS = [
+    "_job _shared",
     "_core _checks _arrays _differences _immutable _mapped _native runtime progress schedules",
     "pytorch",
     "activations parts labels network infinite dataset datasets populations sequential",

@@ -78,6 +78,14 @@ def test_ranks_save_together_on_sigterm_and_mend_a_torn_save(tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.skipif(not rf.build_info()["openmp"], reason="built without OpenMP")
+def test_ranks_share_the_jobs_cores_and_its_quota(tmp_path):
+    (tmp_path / "six/job").mkdir(parents=True)
+    (tmp_path / "six/job/cpu.max").write_text("600000 100000\n")
+    result = launch(2, "cores", tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
 def test_the_manuals_example(tmp_path):
     page = (Path(__file__).parents[1] / "docs/clusters.md").read_text("utf-8")
     (tmp_path / "wide.py").write_text(page.split("```py\n")[1].split("```")[0])

@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "parallel/process.hpp"
+
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -16,10 +18,6 @@ namespace {
 
 thread_local int chosen_limit = 0;
 int available_cores = INT_MAX;
-
-// OpenMP's threads do not survive a fork, and libgomp would wait for them for ever.
-bool forked = false;
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 double now() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
@@ -58,6 +56,27 @@ void Team::wait_for(const std::atomic<std::uint64_t>& counter, std::uint64_t val
 
 #ifdef _OPENMP
 
+namespace {
+
+// OpenMP's threads do not survive a fork, and libgomp would wait for them for ever. The fork may
+// have come before we were loaded, and after another library, such as torch, had started them.
+bool forked = loaded_before_us(omp_get_max_threads) && is_forked_copy();
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+const bool binds_threads = omp_get_proc_bind() != omp_proc_bind_false;
+
+// Under OMP_PROC_BIND, OpenMP binds member k of every team to the same place. That stands, with two
+// exceptions. The caller keeps its own cores, since the threads and processes that it starts
+// inherit them. And under a chosen limit, by which workers and ranks share out a job's cores, all
+// members take the caller's.
+void place_member(int rank, const Cores& of_caller, bool shares_cores) {
+    thread_local const Cores place = cores_of_thread();
+    const Cores& wanted = rank == 0 || shares_cores ? of_caller : place;
+    if (cores_of_thread() != wanted) move_thread_to(wanted);
+}
+
+} // namespace
+
 bool has_openmp() { return true; }
 
 int thread_limit() {
@@ -78,10 +97,13 @@ void run_team(int threads, double work, FunctionRef<void(Team&)> body) {
         return body(alone);
     }
     std::vector<Team::Flag> flags(threads);
+    const Cores of_caller = binds_threads ? cores_of_thread() : Cores{};
+    const bool shares_cores = chosen_limit != 0;
     const double started = now();
 #pragma omp parallel num_threads(threads)
     {
         Team team(omp_get_thread_num(), omp_get_num_threads(), flags.data());
+        if (binds_threads) place_member(team.rank(), of_caller, shares_cores);
         const double joined = now();
         body(team);
         flags[team.rank()].busy_seconds = now() - joined - team.idle_seconds();

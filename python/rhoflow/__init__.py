@@ -3,7 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import _core, datasets, diffusion, families, ica, plot, policy, reduced
+from . import _job
+
+# OpenMP counts the job's cores as the core loads it, and so does BLAS as NumPy loads it.
+with _job.thread_unbound():
+    from . import _core
+
+from . import datasets, diffusion, families, ica, plot, policy, reduced
 from .activations import PiecewiseLinear, Polynomial, Radial, Unit, activation
 from .bound import measure_bound
 from .curvature import fisher, hessian, hessian_blocks, sharpness

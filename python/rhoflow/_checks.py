@@ -13,11 +13,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from . import _job
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 T = TypeVar("T")
 
 _ENTRIES_AT_ONCE = 2**20
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_MEMORY = _job.memory()
 
 
 def real(name: str, value: object) -> float:
@@ -128,7 +130,7 @@ def path(name: str, value: object) -> Path:
 
 def fits_in_memory(what: str, size: float, advice: str) -> None:
     if size > _MEMORY:
-        sizes = f"{size / 1e9:,.1f} GB, and this machine has {_MEMORY / 1e9:,.1f} GB"
+        sizes = f"{size / 1e9:,.2f} GB, and this job may use {_MEMORY / 1e9:,.2f} GB"
         raise MemoryError(f"{what} needs {sizes}; {advice}")
 
 

@@ -1,5 +1,6 @@
 """Threads, and what this build of the core runs on."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,11 +10,13 @@ from typing import Any
 import loky
 
 from . import _checks as check
-from . import _core
+from . import _core, _job
 from ._native import MOST_THREADS
+from ._shared import SharedSetting
 
 if "OMP_NUM_THREADS" not in os.environ:
-    _core.set_available_cores(loky.cpu_count())
+    # loky sees the affinity mask and a container's quota, but not that of a job inside a host.
+    _core.set_available_cores(math.ceil(min([loky.cpu_count(), *_job.cpu_quotas().values()])))
 
 
 @contextmanager
@@ -29,18 +32,32 @@ def threads(n: int) -> Iterator[None]:
         _core.set_thread_limit(before)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread() -> AbstractContextManager[None]:
     """For small products between calls into the core, which idle BLAS threads would slow down."""
-    limit: AbstractContextManager[Any] = _pools().limit(limits=1, user_api="blas")
-    return limit
+    return _BLAS_THREADS.held_at([1] * len(_blas().lib_controllers))
 
 
 @cache
-def _pools() -> Any:
+def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _blas_threads() -> list[int]:
+    return [library.get_num_threads() for library in _blas().lib_controllers]
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    # threadpoolctl lets no other thread change OpenBLAS until this one has left a `limit` block.
+    # This block is over no library, so that leaving it puts nothing back.
+    with _blas().select(user_api=[]).limit():
+        for library, count in zip(_blas().lib_controllers, counts, strict=True):
+            library.set_num_threads(count)
+
+
+_BLAS_THREADS = SharedSetting(_blas_threads, _set_blas_threads)
 
 
 def build_info() -> dict[str, Any]:

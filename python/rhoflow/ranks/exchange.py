@@ -42,11 +42,10 @@ class Ranks:
             part[:] = self.received[_FLAGS : _FLAGS + len(part)]
         return sums
 
-    def each(self, value: ArrayLike) -> Floats:
-        """A row from each rank."""
-        rows = np.zeros((self.size, *np.shape(value)))
-        rows[self.rank] = value
-        return self.sum(rows)
+    def gathered(self, value: Any) -> list[Any]:
+        """Each rank's value, of any size."""
+        self.sum([0])  # where a rank that has failed can say so
+        return list(self.comm.allgather(value))
 
     def any(self, flag: bool) -> bool:
         return flag if self.comm is None else bool(self.sum(flag))

@@ -1,8 +1,5 @@
 """One rank's particles, as part of a whole network."""
 
-import os
-import socket
-import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
@@ -16,7 +13,7 @@ from .._checks import Floats
 from .._native import MOST_PARTICLES
 from ..activations import Unit
 from ..network import Network
-from ..runtime import threads
+from .cores import sharing_cores
 from .exchange import ALONE, Ranks
 
 _STAND_INS = 256
@@ -35,8 +32,7 @@ class Share(Network):
 
     def gather(self) -> Network:
         """The whole network, on every rank."""
-        self._ranks.sum([0])  # where a rank that has failed can say so
-        theta, mass = zip(*self._ranks.comm.allgather((self.theta, self.mass)), strict=True)
+        theta, mass = zip(*self._ranks.gathered((self.theta, self.mass)), strict=True)
         return self.replace(theta=np.vstack(theta), mass=np.concatenate(mass))
 
     def replace(self, **changes: Any) -> Network:
@@ -102,10 +98,9 @@ def _spread(net: Network, ranks: Ranks) -> Iterator[tuple[Network, Ranks]]:
             "use of mass": net.given_mass is None,
         }
         ranks.require_same({f"the network's {name}": value for name, value in common.items()})
-        widths, hosts = ranks.each([net.width, zlib.crc32(socket.gethostname().encode())]).T
-        whole = check.integer("the width over all ranks", int(widths.sum()), most=MOST_PARTICLES)
+        widths = ranks.gathered(net.width)
+        whole = check.integer("the width over all ranks", sum(widths), most=MOST_PARTICLES)
         mass = np.full(net.width, 1 / whole) if net.given_mass is None else net.given_mass
-        place = {"first": int(widths[: ranks.rank].sum()), "whole_width": whole}
-        cores = (os.cpu_count() or 1) // int((hosts == hosts[ranks.rank]).sum())
-        with threads(max(min(_core.thread_limit(), cores), 1)):
+        place = {"first": sum(widths[: ranks.rank]), "whole_width": whole}
+        with sharing_cores(ranks):
             yield Share._of(own | place | {"given_mass": mass, "_ranks": ranks}), ranks
