@@ -188,3 +188,31 @@ def test_the_natural_flow_climbs_on_deterministic_worlds(seed):
     world = MDP(np.eye(5)[rng.integers(5, size=(5, 2))], rng.random((5, 2)))
     run = policy_gradient(world, np.zeros((5, 2)), 300, record=31)
     assert np.diff(run["value"]).min() > -1e-7
+
+
+@pytest.mark.parametrize("gap", [5.0, 20.0, 40.0, 1000.0])
+def test_rare_moves_decide_the_average_reward(gap):
+    world, logits = MDP(STAY_OR_CROSS, [[0, 0], [1, 1]]), np.array([[gap, 0], [gap + 1, 0]])
+    # The share of time in state 1 is p₀/(p₀ + p₁), for the probabilities p of crossing.
+    share = special.expit(np.logaddexp(0, gap + 1) - np.logaddexp(0, gap))
+    slopes = share * (1 - share) * special.expit(logits[:, :1]) * [[-1, 1], [1, -1]]
+    assert world.value(logits) == pytest.approx(share, 1e-9)
+    np.testing.assert_allclose(world.gradient(logits), slopes, 1e-8)
+
+
+def test_the_natural_flow_leaves_a_poor_loop_at_once_from_extreme_logits():
+    world, times = MDP(STAY_OR_CROSS, [[0, 0], [1, 1]]), np.array([0, 0.5, 2, 2000])
+    run = policy_gradient(world, [[1000, 0], [1000, 0]], 2000, record=times, keep=True)
+    np.testing.assert_allclose(run["value"], [0.5, 1, 1, 1])
+    # The logit of crossing from state 0 rises at 1/p₀, so p₀/(1 − p₀) = eᵗ − 1.
+    crossing = [np.diff(state[0])[0] for state in run.states[1:]]
+    np.testing.assert_allclose(crossing, times[1:] + np.log(-np.expm1(-times[1:])), 1e-4)
+
+
+def test_the_natural_flow_passes_a_leap_in_mid_course():
+    moves = np.eye(6)[np.transpose([[4, 2, 1, 1, 3, 1], [5, 4, 1, 0, 2, 4]])]
+    world = MDP(moves, np.transpose([[0, 0, 1, 0, 0, 0], [1, 0, 1, 1, 0, 1]]))
+    logits = np.c_[np.zeros(6), [29, -52, -46, -18, -62, 31]]
+    values = policy_gradient(world, logits, 300, record=31)["value"]
+    assert np.diff(values).min() > -1e-7
+    assert values[-1] == pytest.approx(3 / 4)  # the best loop, through states 0, 5, 4 and 3

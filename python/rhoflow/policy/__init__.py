@@ -2,6 +2,7 @@
 
 from .exact import policy_gradient
 from .mdp import MDP
-from .sampled import Policy, train
+from .network_policy import Policy
+from .sampled import train
 
 __all__ = ["MDP", "Policy", "policy_gradient", "train"]

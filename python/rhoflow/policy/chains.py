@@ -1,13 +1,18 @@
 """A policy's value and its gradients, from the Markov chain that it makes."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Floats
+from .rare_moves import long_run
 
-_NEVER = 1e-13  # a rarer move than this does not join two sets of states
+# Floats serve for a chain whose moves rarer than _RARE change its value by less than _NEGLIGIBLE,
+# and whose bias is under _LARGEST_BIAS, both in units of the largest reward.
+_RARE, _NEGLIGIBLE, _LARGEST_BIAS = 1e-13, 1e-11, 1e7
+_TIE, _NEAR_TIE = 1e-10, 1e-6  # between the gains of two loops, in the same unit
 
 
 class Evaluation(NamedTuple):
@@ -16,11 +21,17 @@ class Evaluation(NamedTuple):
     natural: Floats
 
 
+def softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
 def discounted(
-    moves: Floats, rewards: Floats, start: Floats, policy: Floats, discount: float
+    moves: Floats, rewards: Floats, start: Floats, logits: Floats, discount: float
 ) -> Evaluation:
     from scipy.linalg import lu_factor, lu_solve
 
+    policy = softmax(logits)
     factors = lu_factor(
         np.eye(len(start)) - discount * np.einsum("sa,sat->st", policy, moves), check_finite=False
     )
@@ -32,32 +43,69 @@ def discounted(
     )
 
 
-def transient(moves: Floats) -> NDArray[np.bool_]:
-    """The states that any chain with these moves, (S, S), leaves for good in the end."""
-    return _closed_sets(moves > 0)[1]
+class Classes(NamedTuple):
+    """The states that every policy leaves for good, and how many closed sets the others form."""
+
+    passing: NDArray[np.bool_]
+    closed: int
+
+    @classmethod
+    def of(cls, moves: Floats) -> "Classes":
+        """For any chain with these moves, (S, S)."""
+        labels, passing = _closed_sets(moves > 0)
+        return cls(passing, len(set(labels[~passing].tolist())))
 
 
 def average(
-    moves: Floats, rewards: Floats, start: Floats, policy: Floats, passing: NDArray[np.bool_]
+    moves: Floats, rewards: Floats, start: Floats, logits: Floats, classes: Classes
 ) -> Evaluation:
     """The chain may fall into several closed sets of states, each with a gain of its own.
 
-    What is earned in `passing` states adds nothing to the average, and so moves no logit.
+    What is earned in passing states adds nothing to the average, and so moves no logit.
     """
+    rough = None
+    with contextlib.suppress(np.linalg.LinAlgError):
+        rough, suffices = _without_rare_moves(moves, rewards, start, softmax(logits), classes)
+        if suffices:
+            return rough
+    value, plain, natural, gain_gap = long_run(moves, rewards, start, logits, classes.passing)
+    unit = np.abs(rewards).max()
+    if rough is not None and gain_gap < _NEAR_TIE * unit:
+        # The push from a loop toward a better one fades out as their gains come to a tie. If it
+        # ended at a threshold, a flow would chatter there.
+        push, most = natural - rough.natural, unit * (gain_gap / unit / _TIE) ** 3
+        if np.abs(push).max() > most:
+            natural = rough.natural + push / np.abs(push).max() * most
+    return Evaluation(value, plain, natural)
+
+
+def _without_rare_moves(
+    moves: Floats, rewards: Floats, start: Floats, policy: Floats, classes: Classes
+) -> tuple[Evaluation, bool]:
+    """In floats; and whether that suffices, as it does if the chain mixes fast without them."""
     chain = np.einsum("sa,sat->st", policy, moves)
-    chain[(chain < _NEVER) | np.eye(len(chain), dtype=bool)] = 0
+    np.fill_diagonal(chain, 0)
+    left_out = chain.sum(axis=1, where=chain < _RARE).max()
+    chain[chain < _RARE] = 0
     outflow = np.diag(chain.sum(axis=1)) - chain  # I − P, without the cancellation in 1 − P(s, s)
     limit, paid = _limit(chain, outflow), (policy * rewards).sum(axis=1)
-    gains, visits = limit @ paid, start @ limit
-    advantages = _centred(rewards + moves @ np.linalg.solve(outflow + limit, paid - gains), policy)
-    plain, natural = visits[:, None] * advantages, np.where(passing[:, None], 0, advantages)
-    if np.ptp(gains) > 1e-12 * np.abs(rewards).max():
-        # An action that changes where the chain ends up counts before any other.
+    gains, visits, unit = limit @ paid, start @ limit, np.abs(rewards).max()
+    bias = np.linalg.solve(outflow + limit, paid - gains)
+    gains_differ = np.ptp(gains) > 1e-12 * unit
+    falls_apart = round(limit.trace()) > classes.closed  # each closed set adds 1 to the trace
+    suffices = (
+        not (gains_differ and falls_apart)
+        and np.ptp(bias) <= _LARGEST_BIAS * unit
+        and left_out * np.ptp(bias) <= _NEGLIGIBLE * unit
+    )
+
+    advantages = _centred(rewards + moves @ bias, policy)
+    plain, choices = visits[:, None] * advantages, np.zeros_like(policy)
+    if gains_differ:  # an action in a passing state may change where the chain ends up
         choices = _centred(moves @ gains, policy)
         plain = plain + np.linalg.solve((outflow + limit).T, start - visits)[:, None] * choices
-        decisive = np.ptp(choices, axis=1, keepdims=True) > 1e-9 * np.ptp(gains)
-        natural = np.where(decisive | passing[:, None], choices, advantages)
-    return Evaluation(float(start @ gains), policy * plain, natural)
+    natural = np.where(classes.passing[:, None], choices, advantages)
+    return Evaluation(float(start @ gains), policy * plain, natural), bool(suffices)
 
 
 def _closed_sets(links: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

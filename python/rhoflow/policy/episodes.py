@@ -1,16 +1,20 @@
 """Episodes in a Gymnasium environment, and the advantages of their actions."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays import mean_and_std
 from .._checks import Floats
 from ..network import Network
 
 _FEATURES, _FITS = 128, 4
+# Threads that were given one environment take turns at it. Each turn begins with a seeded reset.
+_TURNS: dict[int, threading.RLock] = {}
 
 
 @contextlib.contextmanager
@@ -61,24 +65,38 @@ class Episodes(NamedTuple):
         flat = (
             np.ravel if isinstance(space, Box) else lambda observation: flatten(space, observation)
         )
-        while len(rows) < steps:
-            seen = np.array(flat(game.reset(seed=None if rows else seed)[0]), float)
-            for count in range(1, horizon + 1):
-                draw, action = choose(seen)
-                observation, reward, ended, cut, _ = game.step(action)
-                before, seen = seen, np.array(flat(observation), float)
-                rows.append(
-                    (before, draw, float(reward), seen, bool(ended), bool(cut or count == horizon))
-                )
-                if ended or cut:
-                    break
+        with _TURNS.setdefault(id(game.unwrapped), threading.RLock()):
+            while len(rows) < steps:
+                seen = np.array(flat(game.reset(seed=None if rows else seed)[0]), float)
+                for count in range(1, horizon + 1):
+                    draw, action = choose(seen)
+                    observation, reward, ended, cut, _ = game.step(action)
+                    before, seen = seen, np.array(flat(observation), float)
+                    rows.append(
+                        (
+                            before,
+                            draw,
+                            float(reward),
+                            seen,
+                            bool(ended),
+                            bool(cut or count == horizon),
+                        )
+                    )
+                    if ended or cut:
+                        break
         episodes = cls(*map(np.array, zip(*rows, strict=True)))
-        if not (np.isfinite(episodes.after).all() and np.isfinite(episodes.rewards).all()):
+        numbers = episodes.seen, episodes.after, episodes.rewards
+        if not all(np.isfinite(each).all() for each in numbers):
             raise ValueError("the environment gave an observation or a reward that is not finite")
         return episodes
 
     def mean_return(self) -> float:
         return float(self.rewards.sum() / (self.ended | self.cut).sum())
+
+    def observation_units(self) -> tuple[Floats, Floats]:
+        """An origin and a unit for each input. One that is rarely lit must not become huge."""
+        mean, std = mean_and_std(self.seen)
+        return mean, np.maximum(std, np.ptp(self.seen, axis=0) / 6)
 
     def advantages(
         self, values: Floats, next_values: Floats, discount: float, trace: float
@@ -92,16 +110,24 @@ class Episodes(NamedTuple):
 
     def fitted_advantages(self, discount: float, trace: float) -> Floats:
         """Against values that are linear in fixed random features, fitted to their own returns."""
-        mean, std = self.seen.mean(axis=0), self.seen.std(axis=0) + 1e-8
-        units = Network.random(_FEATURES, len(mean), "tanh", bias=True, seed=0)
+        origin, unit = self.observation_units()
+        units = Network.random(_FEATURES, len(origin), "tanh", bias=True, seed=0)
         now, later = (
-            np.c_[units._unit_values((x - mean) / std), np.ones(len(x))]
+            np.c_[units._unit_values((x - origin) / unit), np.ones(len(x))]
             for x in (self.seen, self.after)
         )
         inverse = np.linalg.inv(now.T @ now + 1e-5 * len(now) * np.eye(_FEATURES + 1))
-        weights = np.zeros(_FEATURES + 1)
+        played, weights = self._without_idle_reward(), np.zeros(_FEATURES + 1)
         for _ in range(_FITS):
             weights += inverse @ (
-                self.advantages(now @ weights, later @ weights, discount, 1.0) @ now
+                played.advantages(now @ weights, later @ weights, discount, 1.0) @ now
             )
-        return self.advantages(now @ weights, later @ weights, discount, trace)
+        return played.advantages(now @ weights, later @ weights, discount, trace)
+
+    def _without_idle_reward(self) -> "Episodes":
+        """Where no action changes when an episode ends, a constant reward only hides the rest."""
+        lengths = np.diff(np.flatnonzero(self.ended | self.cut), prepend=-1)
+        all_end_alike = self.ended.sum() == len(lengths) > 1 and np.ptp(lengths) == 0
+        if all_end_alike or not self.ended.any():
+            return self._replace(rewards=self.rewards - self.rewards.mean())
+        return self

@@ -14,7 +14,10 @@ from ..dynamics.ode import OdeStepper
 from ..dynamics.records import DEFAULT_RECORDS, Observers
 from ..run import Run
 from ..saving.archive import PathLike
+from .arc_length import ArcLengthStepper
 from .mdp import MDP
+
+_LEAPING_SPEED = 100  # of the logits, in units of the rewards' range
 
 
 def policy_gradient(
@@ -44,5 +47,16 @@ def policy_gradient(
     def slope(table: Floats) -> Floats:
         return mdp._gradient(table, natural=natural) if np.isfinite(table).all() else table
 
-    stepper = OdeStepper(method, slope, start, t, tol, "Scale the rewards.")
+    advice = "Its logits have outgrown the precision of floats; take an earlier t."
+    if call.earlier is not None and "route" not in call.earlier.origin.settled:
+        stepper = OdeStepper(method, slope, start, t, tol, advice)  # as version 0.2 saved it
+    else:
+        # Only differences within a state count, so the tolerance must not grow with a common part.
+        common, spread = start.max(axis=1, keepdims=True), float(np.ptp(mdp.rewards))
+        equation = method, slope, start - common, t, tol, advice, lambda y: y + common
+        may_leap = natural and mdp.discount is None and spread > 0
+        if call.settled("route", "arc length" if may_leap else "time") == "time":
+            stepper = OdeStepper(*equation)
+        else:
+            stepper = ArcLengthStepper(*equation, _LEAPING_SPEED * spread)
     return drive(call, stepper, lambda table: {"value": mdp._evaluate(table).value}, start, t)

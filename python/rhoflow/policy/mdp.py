@@ -4,12 +4,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .._checks import Floats
 from .._immutable import Immutable
-from .chains import Evaluation, average, discounted, transient
+from .chains import Classes, Evaluation, average, discounted, softmax
+from .episodes import opened
+from .toy_text import table_of
 
 
 class MDP(Immutable):
@@ -60,22 +62,16 @@ class MDP(Immutable):
         self._set(transitions=moves, rewards=paid, discount=discount, start=first)
 
     @classmethod
-    def from_gymnasium(cls, env: Any, *, discount: float | None = 0.99) -> "MDP":
-        """From a toy-text environment, or its name. A time limit is no part of its table."""
-        from .episodes import opened
+    def from_gymnasium(
+        cls, env: Any, *, discount: float | None = 0.99, start: ArrayLike | None = None
+    ) -> "MDP":
+        """From a toy-text environment, or its name. A time limit is no part of its table P.
 
+        An environment is refused if a wrapper may change its states, actions or rewards, or if it
+        strays from P in a few thousand trial steps. `start` is the environment's own by default.
+        """
         with opened(env) as game:
-            table = getattr(game.unwrapped, "P", None)
-            start = getattr(game.unwrapped, "initial_state_distrib", None)
-        if table is None:
-            raise TypeError(f"{env} has no table P of transitions; see rf.policy.train")
-        shape = len(table), len(table[0])
-        moves, rewards, ends = np.zeros((*shape, shape[0])), np.zeros(shape), np.zeros(shape)
-        for state, action in np.ndindex(shape):
-            for chance, after, reward, terminal in table[state][action]:
-                rewards[state, action] += chance * reward
-                ends[state, action] += chance * terminal
-                moves[state, action, after] += chance * (not terminal)
+            moves, rewards, ends, start = table_of(game, start)
         return cls(moves, rewards, discount=discount, start=start, ends=ends)
 
     def policy(self, logits: ArrayLike) -> Floats:
@@ -87,7 +83,10 @@ class MDP(Immutable):
         return self._evaluate(self._checked(logits)).value
 
     def gradient(self, logits: ArrayLike, *, natural: bool = False) -> Floats:
-        """Of the value. The natural one is the advantage, over 1 − discount if there is one."""
+        """Of the value. The natural one is the advantage, over 1 − discount if there is one.
+
+        Under the average reward it can be beyond any float, and is then scaled to a size of 1e300.
+        """
         return self._gradient(self._checked(logits), natural=check.flag("natural", natural))
 
     def __repr__(self) -> str:
@@ -100,26 +99,27 @@ class MDP(Immutable):
         return table
 
     @cached_property
-    def _passing(self) -> NDArray[np.bool_]:
-        return transient(self.transitions.sum(axis=1))
+    def _classes(self) -> Classes:
+        return Classes.of(self.transitions.sum(axis=1))
+
+    @cached_property
+    def _idle_reward(self) -> float:
+        """The part of every reward that no policy changes. Its rounding would hide the rest."""
+        if np.abs(self.transitions.sum(axis=2) - 1).max() > 1e-14:  # episodes can end
+            return 0.0
+        return float(np.clip(0, self.rewards.min(), self.rewards.max()))
 
     def _evaluate(self, logits: Floats) -> Evaluation:
+        rewards = self.rewards - self._idle_reward
         if self.discount is None:
-            return average(
-                self.transitions, self.rewards, self.start, softmax(logits), self._passing
-            )
-        return discounted(
-            self.transitions, self.rewards, self.start, softmax(logits), self.discount
-        )
+            found = average(self.transitions, rewards, self.start, logits, self._classes)
+        else:
+            found = discounted(self.transitions, rewards, self.start, logits, self.discount)
+        return found._replace(value=found.value + self._idle_reward / (1 - (self.discount or 0)))
 
     def _gradient(self, logits: Floats, *, natural: bool) -> Floats:
         found = self._evaluate(logits)
         return found.natural if natural else found.plain
-
-
-def softmax(logits: Floats) -> Floats:
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 def _chances(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:

@@ -1,0 +1,110 @@
+"""A network as a policy, and the policy that training starts from."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import Floats
+from .._immutable import Immutable
+from ..network import Network, checked_network
+from .episodes import Episodes
+from .spaces import ActionRange, Layout, flattened, layout_of
+
+_WIDTH, _TRIAL_STEPS = 64, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Policy(Immutable):
+    """Actions drawn from softmax(net(x)); or with a `std`, centre + scales · N(net(x), std² I).
+
+    Call it on an observation of its environment, or on a flattened one, for the likeliest action.
+    With a generator as well, it draws one.
+
+    Attributes:
+        net: It takes flattened observations, in the environment's own units.
+        std: None for `Discrete` actions.
+        bounds: The least action and the greatest, to which actions are clipped.
+        centre: Of a `Box` of actions.
+        scales: The `Box`'s width for each number in an action, over the mean of those widths.
+        layout: How an observation is flattened.
+    """
+
+    net: Network
+    std: float | None
+    bounds: NDArray[Any]
+    centre: Floats | float = 0.0
+    scales: Floats | float = 1.0
+    layout: Layout | None = None
+
+    def __call__(self, observation: Any, rng: np.random.Generator | None = None) -> Any:
+        flat = flattened(observation, self.layout, self.net.dim)
+        return self._choose(self.net._inputs("observation", flat[None])[0], rng)[1]
+
+    def _choose(self, seen: Floats, rng: np.random.Generator | None) -> tuple[Any, Any]:
+        """A draw in the network's terms, and the environment's action for it."""
+        f = self.net._predict(seen[None]).ravel()
+        if self.std is None:
+            choice = int((f + rng.gumbel(size=len(f)) if rng else f).argmax())
+            return choice, int(self.bounds[0]) + choice
+        draw = f + self.std * rng.normal(size=len(f)) if rng else f
+        action = (self.centre + self.scales * draw).reshape(self.bounds.shape[1:])
+        if self.bounds.dtype.kind != "f":
+            action = np.floor(action + 0.5)
+        return draw, np.clip(action, *self.bounds).astype(self.bounds.dtype)
+
+    def _played(self, game: Any, steps: int, horizon: int, seed: list[int]) -> Episodes:
+        rng = np.random.default_rng(seed)
+        first = int(rng.integers(2**31))
+        return Episodes.played(game, partial(self._choose, rng=rng), steps, horizon, first)
+
+    def _log_chances(self, episodes: Episodes) -> tuple[Floats, Floats]:
+        """Of the actions taken, up to a constant; and the outputs."""
+        f = self.net._predict(episodes.seen).reshape(len(episodes.seen), -1)
+        if self.std is None:
+            logs = f - np.logaddexp.reduce(f, axis=1, keepdims=True)
+            return logs[np.arange(len(f)), episodes.actions], logs
+        squares = np.square((episodes.actions - f) / self.std).sum(axis=1)
+        return -squares / 2 - f.shape[1] * math.log(self.std), f
+
+    def _on_inputs(self, origin: Floats, unit: Floats) -> "Policy":
+        """The same policy as a function of z, where the observation is origin + unit · z."""
+        w, b = self.net.w, self.net.theta[:, -1]
+        return replace(self, net=self.net.replace(w=w * unit, b=b + w @ origin))
+
+
+def first_policy(game: Any, net: Network | None, samples: int, horizon: int, seed: int) -> Policy:
+    """With the caller's network, or else with one that suits the environment's units."""
+    from gymnasium.spaces import Box, Discrete, flatdim
+
+    space, dim = game.action_space, flatdim(game.observation_space)
+    if not isinstance(space, (Box, Discrete)):
+        raise TypeError(f"env must have Discrete or Box actions, not {space}")
+    outputs, given, layout = flatdim(space), net is not None, layout_of(game.observation_space)
+    if net is None:
+        net = Network.random(
+            _WIDTH, dim, "tanh", outputs=outputs, bias=True, centered=True, seed=seed
+        )
+    if (checked_network("net", net).dim, net.outputs or 1) != (dim, outputs):
+        raise ValueError(
+            f"net must have dim={dim} and outputs={outputs}, not {net.dim} and {net.outputs}"
+        )
+    net = net._in_float64()
+    if isinstance(space, Discrete):
+        policy = Policy(net, None, space.start + np.array([0, outputs - 1]), layout=layout)
+    else:
+        centre, width, scales = ActionRange.of(space)
+        policy = Policy(net, width / 4, np.array([space.low, space.high]), centre, scales, layout)
+    if given:
+        return policy
+
+    # A centred network gives 0 whatever it sees, so these episodes do not depend on any units. An
+    # input that never varied in them has no unit yet, and begins with no weight.
+    blind = replace(policy, net=net.replace(w=0 * net.w, alpha=policy.std or 1.0))
+    trial = blind._played(game, min(samples, _TRIAL_STEPS), horizon, [seed, 0])
+    origin, unit = trial.observation_units()
+    standard = replace(blind, net=blind.net.replace(w=net.w * (np.ptp(trial.seen, axis=0) > 0)))
+    return standard._on_inputs(-origin / unit, 1 / unit)
