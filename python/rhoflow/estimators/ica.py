@@ -50,7 +50,7 @@ class NaturalICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             tol=self.tol,
             max_steps=self.max_iter,
         )
-        if not found.converged:
+        if found.gradient > self.tol:  # of a wrong kind, unmix itself has warned
             message = f"the gradient stopped at {found.gradient:.1e}; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self.components_, self.mixing_, self.mean_ = found.unmixing, found.mixing, found.mean

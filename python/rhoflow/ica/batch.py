@@ -10,9 +10,10 @@ from .. import _checks as check
 from .. import _core
 from .._checks import Floats
 from ..runtime import one_blas_thread
-from .descent import descend
-from .kinds import KINDS, kurtoses
+from .kinds import KINDS
 from .likelihood import Recording
+from .rounding import only_rounding
+from .search import missed_sources, search
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,7 +25,8 @@ class Unmixing:
     They come in order of the variance that they give the channels, at the likelihood's own scale.
 
     Attributes:
-        converged: Whether `gradient`, the largest entry of E[φ(y) yᵀ] − I, is under the tolerance.
+        converged: Whether `gradient`, the largest entry of E[φ(y) yᵀ] − I, is under the tolerance,
+            and no source was left mixed for being of another `kind` than the one asked for.
         peaked: Which sources were taken as super-Gaussian.
         gaussian: Which are too near to a Gaussian to be told from one. If two or more are, their
             mixture is arbitrary.
@@ -65,7 +67,8 @@ def unmix(
     """Find independent sources in the channels of X, (samples, channels). Work is in float64.
 
     Args:
-        X: The recording. If its channels are dependent it is reduced to their rank, with a warning.
+        X: The recording. If its channels are dependent, exactly or but for their rounding, it is
+            reduced to their rank, with a warning.
         n_components: Keep only so many principal components.
         seed: For the first rotation.
         kind: "super"-Gaussian sources, "sub"-Gaussian ones, or "auto" to choose for each.
@@ -90,29 +93,20 @@ def unmix(
     with one_blas_thread():
         white, rank = _whitening(recording, wanted)
         start = 1.4 * np.linalg.qr(rng.normal(size=(len(white),) * 2))[0] @ white
-        peaked, early = np.full(len(white), kind != "sub"), 0
-        # Most of the way can be gone on a part of the samples.
-        every = min(len(rows) // max(12 * len(white) ** 2, 4000), 16)
-        if every > 3:
-            point, peaked, early = descend(
-                recording.thinned(every), start, peaked, kind, max(tol, 1e-2), min(max_steps, 100)
+        point, peaked, steps = search(recording, start, kind, tol, max_steps)
+        gradient = float(np.abs(point.gradient(peaked)).max())
+        converged = gradient <= tol
+        if (
+            converged
+            and kind != "auto"
+            and (missed := missed_sources(recording, start, point, kind))
+        ):
+            converged = False
+            warnings.warn(
+                f"{missed} of the sources are not {kind}-Gaussian, and kind={kind!r} has left them "
+                "mixed; take kind='auto'",
+                stacklevel=2,
             )
-            start = point.W
-        point, peaked, steps = descend(recording, start, peaked, kind, tol, max_steps - early)
-        steps += early
-        if kind == "auto" and (flat := peaked & (kurtoses(recording, point) < -0.3)).any():
-            # A mixture of on/off sources can have a peak, but it has their negative kurtosis.
-            turned = descend(
-                recording, point.W, peaked ^ flat, "sub", 1e-3, min(max_steps - steps, 100)
-            )
-            other = descend(
-                recording, turned[0].W, turned[1], kind, tol, max_steps - steps - turned[2]
-            )
-            steps += turned[2] + other[2]
-            before, after = (
-                np.square(kurtoses(recording, each)).sum() for each in (point, other[0])
-            )
-            point, peaked = other[:2] if after > 1.01 * before else (point, peaked)
 
         stds = np.divide(
             1, recording.scale, where=recording.scale > 0, out=np.zeros_like(recording.scale)
@@ -124,14 +118,13 @@ def unmix(
         -np.square(mixing / np.abs(mixing).max()).sum(axis=0) * point.covariance.diagonal()
     )
     signs = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
-    gradient = float(np.abs(point.gradient(peaked)).max())
     gaussian = np.abs(point.peakedness()) < recording.chance(len(order))
     unmixing = signs[:, None] * point.W * recording.scale
     return Unmixing(
         unmixing[order],
         (mixing * signs)[:, order],
         recording.mean,
-        gradient <= tol,
+        converged,
         gradient,
         steps,
         peaked[order],
@@ -147,6 +140,8 @@ def _whitening(recording: Recording, wanted: int | None) -> tuple[Floats, int]:
         values
         > 1e-11 * values[-1] + np.square(recording.noise) @ np.square(vectors) * len(values) ** 0.5
     )
+    if kept.any():
+        kept[kept] = ~only_rounding(recording, values[kept], vectors[:, kept])
     rank, channels = int(kept.sum()), len(values)
     if rank == 0:
         raise ValueError("every channel of X is constant")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._arrays import thinned
+from .._arrays import bands, thinned
 from .._checks import Floats
 
 _LEAST_CURVATURE = 1e-2
@@ -22,6 +22,9 @@ class Recording:
         self.X, self.mean = X, np.einsum("nc->c", X, dtype=float) / len(X)
         # A rough size is enough to keep the squares in range.
         size = np.abs(thinned(X, 1000) - self.mean).max(axis=0)
+        if (np.abs(self.mean) > 1e3 * size).any():  # the sum's rounding grows with the offset
+            parts = (X[band] - self.mean for band in bands(len(X), 4096))
+            self.mean = self.mean + sum(part.sum(axis=0) for part in parts) / len(X)
         self.scale = 1 / np.where(size > 1e-300, size, 1.0)
         covariance = self.means(np.eye(X.shape[1]), linear=True)[:, :-2]
         if not np.isfinite(covariance).all():

@@ -8,6 +8,8 @@ from .. import _core
 from .._checks import Floats
 from .kinds import KINDS
 
+_FAR = 30  # from a size of 1; the rule alone needs up to 1/rate samples for each factor of e
+
 
 class Online:
     """W ← W + rate (I − φ(y) yᵀ) W for each sample, with y = W (x − mean).
@@ -16,13 +18,15 @@ class Online:
     step cut to that.
 
     Args:
-        unmixing: The first W, or the number of channels for the identity. It should bring the data
-            to a size near 1; each factor of e off costs up to 1/rate samples.
+        unmixing: The first W, or the number of channels for the identity. In the identity, a
+            channel whose first values are far from a size of 1 gets the inverse of their size.
         rate: η. It can be changed between updates.
         kind: φ is tanh y for "super"-Gaussian sources and y − tanh y for "sub"; "auto" chooses for
             each.
         center: Follow the mean, and take it out.
     """
+
+    _unscaled = False  # whether W is an identity that has yet to meet the data
 
     def __init__(
         self,
@@ -33,6 +37,7 @@ class Online:
         center: bool = True,
     ) -> None:
         if isinstance(unmixing, (int, np.integer)):
+            self._unscaled = True
             unmixing = np.eye(
                 check.integer("unmixing, as a number of channels,", unmixing, most=10**4)
             )
@@ -54,7 +59,9 @@ class Online:
         rows = check.rows("X", X, len(self.mean), "the unmixing", "channels")
         if not check.positive("rate", self.rate) < 0.5:
             raise ValueError(f"rate must be below 0.5, not {self.rate:g}")
-        state = self.unmixing.copy(), self.mean.copy(), self._moments.copy()
+        sizes = self._first_sizes(rows) if self._unscaled else np.zeros(len(self.mean))
+        far = (sizes > _FAR) | ((sizes > 0) & (sizes < 1 / _FAR))
+        state = self.unmixing / np.where(far, sizes, 1), self.mean.copy(), self._moments.copy()
         sources = _core.learn_sources(
             rows, *state, self.seen, self.rate, self.center, KINDS[self.kind]
         )
@@ -64,7 +71,15 @@ class Online:
                 "rank"
             )
         (self.unmixing, self.mean, self._moments), self.seen = state, self.seen + len(rows)
+        self._unscaled = self._unscaled and not sizes.any()
         return sources
+
+    def _first_sizes(self, rows: Floats) -> Floats:
+        """Each channel's mean distance from its centre."""
+        if not self.center:
+            return np.asarray(np.abs(rows).mean(axis=0, dtype=float))
+        centre = self.mean if self.seen else np.median(rows, axis=0)
+        return np.asarray(np.abs(rows - centre).mean(axis=0, dtype=float))
 
     def __repr__(self) -> str:
         return f"Online(channels={len(self.mean)}, rate={self.rate:g}, seen={self.seen:,})"
