@@ -90,3 +90,27 @@ def test_ica_separates_and_goes_back(rng):
     ica = NaturalICA(random_state=0).fit(X)
     assert rf.ica.amari_index(ica.components_ @ mixing) < 0.03
     np.testing.assert_allclose(ica.inverse_transform(ica.transform(X)), X)
+
+
+@pytest.mark.parametrize("kind", [TwoLayerRegressor, TwoLayerClassifier])
+def test_the_natural_solver_minimises_the_penalised_loss(kind, rng):
+    X = rng.normal(size=(40, 2))
+    y = np.sin(X[:, 0]) + 0.3 * rng.normal(size=40)
+    y = (y - y.mean()) / y.std() if kind is TwoLayerRegressor else (y > 0).astype(int)
+    options = {"solver": "natural", "scale": False, "random_state": 0}
+    fit = kind(4, "tanh", penalty=2.0, t=100, step=0.5, **options).fit(X, y)
+
+    def objective(theta):
+        a, w, b = theta[:, :-3], theta[:, -3:-1], theta[:, -1]
+        f = np.tanh(X @ w.T + b) @ a / 2  # α/N
+        if kind is TwoLayerRegressor:
+            losses = (y - f[:, 0]) ** 2 / 2
+        else:
+            losses = np.logaddexp(*f.T) - f[np.arange(40), y]
+        return losses.mean() + 2.0 / 80 * ((a**2).sum() + 2 * (w**2).sum() + (b**2).sum())
+
+    theta = fit.network_.theta
+    moves = 1e-6 * np.eye(theta.size).reshape(-1, *theta.shape)
+    assert max(abs(objective(theta + m) - objective(theta - m)) / 2e-6 for m in moves) < 1e-4
+    assert np.abs(theta).max() > 0.3
+    assert (fit.penalty_, kind(4, **options).fit(X, y).penalty_) == (2.0, 0.0)

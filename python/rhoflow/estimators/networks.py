@@ -1,7 +1,8 @@
 """A two-layer network as a regressor or a classifier."""
 
 import math
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,10 +22,21 @@ from ..natural.gradient import natural_gradient
 from ..network import Network
 from ..quantities import loss as loss_of
 from ..run import Run
+from .penalised import PenalisedSteps
 from .scaling import FLOATS, Scaling, seed_from
 
 _EPOCHS, _LEAST_STEPS, _RECORDS = 20, 500, 3
 _STEP, _CLASS_PENALTY, _TRIAL_PENALTY = 0.1, 0.02, 0.1
+
+
+class _Trained(NamedTuple):
+    final: Network
+    losses: Floats
+    steps: int
+
+    @classmethod
+    def of(cls, run: Run[Network]) -> "_Trained":
+        return cls(run.final, run.loss, run.stats["steps"])
 
 
 class _TwoLayer(BaseEstimator):  # type: ignore[misc]
@@ -74,37 +86,33 @@ class _TwoLayer(BaseEstimator):  # type: ignore[misc]
         )
         if self.penalty is not None:
             self.penalty_ = check.non_negative("penalty", self.penalty)
-        elif loss == "square" and solver != "natural" and len(data) >= 10:
+        elif solver == "natural":
+            self.penalty_ = 0.0
+        elif loss == "square" and len(data) >= 10:
             train, test = data.split(test=0.2, seed=seed)
             trial = self._trained(net, train, _TRIAL_PENALTY, seed).final
             self.penalty_ = min(2 * loss_of(trial, test) / (data.outputs or 1), 1.0)
         else:
             self.penalty_ = _CLASS_PENALTY
-        run = self._trained(net, data, self.penalty_, seed)
-        self.network_, self.loss_curve_ = run.final._in_float64(), run.loss
-        self.n_iter_ = run.stats["steps"]
+        final, self.loss_curve_, self.n_iter_ = self._trained(net, data, self.penalty_, seed)
+        self.network_ = final._in_float64()
         return self
 
-    def _trained(self, net: Network, data: Dataset, penalty: float, seed: int) -> Run[Network]:
+    def _trained(self, net: Network, data: Dataset, penalty: float, seed: int) -> _Trained:
         pull = penalty * net.width / (len(data) * net.alpha**2)
         decay = {"a": pull, "w": pull * net.dim, "b": pull}
         if self.solver == "natural":
-            batch = 1000 if len(data) > 1000 else None
-            method = "kfac" if batch and net.theta.size > 2000 else "exact"
-            t = 5.0 if self.t is None else self.t
-            step = 0.2 if self.step is None else self.step
-            return natural_gradient(
-                net, data, t, step=step, batch=batch, method=method, seed=seed, record=_RECORDS
-            )
+            return self._by_natural_gradient(net, data, decay, seed)
         if self.solver == "flow":
             t = 100.0 if self.t is None else self.t
-            return gradient_flow(net, data, t, tol=1e-2, weight_decay=decay, record=_RECORDS)
+            run = gradient_flow(net, data, t, tol=1e-2, weight_decay=decay, record=_RECORDS)
+            return _Trained.of(run)
 
         batch = min(check.integer("batch", self.batch), len(data))
         step = _STEP if self.step is None else check.positive("step", self.step)
         steps = max(_EPOCHS * len(data) // batch, _LEAST_STEPS)
         end = step * steps if self.t is None else check.positive("t", self.t)
-        return sgd(
+        run = sgd(
             net,
             data,
             end,
@@ -117,6 +125,26 @@ class _TwoLayer(BaseEstimator):  # type: ignore[misc]
             weight_decay=decay,
             seed=seed,
             record=_RECORDS,
+        )
+
+        return _Trained.of(run)
+
+    def _by_natural_gradient(
+        self, net: Network, data: Dataset, decay: dict[str, float], seed: int
+    ) -> _Trained:
+        batch = 1000 if len(data) > 1000 else None
+        t = 5.0 if self.t is None else check.non_negative("t", self.t)
+        step = 0.2 if self.step is None else check.positive("step", self.step)
+        method = "kfac" if batch and net.theta.size > 2000 else "exact"
+        plain = partial(natural_gradient, step=step, batch=batch, method=method, seed=seed)
+        if not any(decay.values()):
+            return _Trained.of(plain(net, data, t, record=_RECORDS))
+        damping = plain(net, data, 0).stats["damping"]
+        steps, count = PenalisedSteps(data, decay, damping, batch, seed), math.ceil(t / step - 1e-9)
+        middle = steps.taken(net, count // 2, t / max(count, 1))
+        final = steps.taken(middle, count - count // 2, t / max(count, 1))
+        return _Trained(
+            final, np.array([loss_of(each, data) for each in (net, middle, final)]), count
         )
 
     def _outputs(self, X: ArrayLike) -> Floats:
@@ -141,7 +169,7 @@ class TwoLayerRegressor(MultiOutputMixin, RegressorMixin, _TwoLayer):  # type: i
         batch: For "sgd".
         penalty: L gains penalty/2n · Σ (a² + d‖w‖² + b²), a prior like the initial law. By default
             0.02 for classes; for regression, the noise variance, which a first fit estimates on a
-            fifth of the rows. "natural" has none, and relies on its damping and its end time.
+            fifth of the rows. For "natural" it is 0, and the damping and the end time stand in.
         scale: Standardise the inputs.
         random_state: For the start and the batches.
 
