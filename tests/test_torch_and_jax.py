@@ -116,3 +116,43 @@ def test_tensors_and_jax_arrays_are_inputs(tmp_path):
         [sys.executable, "-c", ARRAYS], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        nn.Softmax(-1),
+        nn.Softmax(0),
+        nn.LogSoftmax(1),
+        nn.GLU(),
+        nn.LayerNorm(4, elementwise_affine=False),
+        nn.Sequential(nn.ReLU(), nn.Softmin(-1)),
+    ],
+)
+def test_an_activation_that_couples_units_is_refused(middle):
+    with pytest.raises(TypeError, match="applied to each on its own"):
+        rf.Network.from_torch(nn.Sequential(nn.Linear(2, 4), middle, nn.Linear(4, 1)))
+
+
+@pytest.mark.parametrize(
+    "middle", [nn.Hardshrink(3), nn.Hardshrink(2), nn.Softshrink(2), nn.Threshold(20, 0)]
+)
+def test_a_last_bias_finds_a_unit_that_is_not_zero(middle, dtype, rng):
+    torch.manual_seed(0)
+    X = 30 * rng.normal(size=(20, 4)).astype(dtype)
+    module = nn.Sequential(nn.Linear(4, 9), middle, nn.Linear(9, 2)).to(torch.tensor(X).dtype)
+    net = rf.Network.from_torch(module)
+    assert_allclose(net(X), outputs(module, X), atol=1e4 * np.finfo(dtype).eps)
+
+
+def test_a_forward_pass_of_its_own_is_refused_and_the_mode_is_kept():
+    class Residual(nn.Sequential):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    hooked = nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 2))
+    hooked[0].register_forward_hook(lambda _, __, z: z / 2)
+    for module in (hooked, Residual(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 2))):
+        with pytest.raises(TypeError, match="outputs of its three layers"):
+            rf.Network.from_torch(module)
+        assert module.training

@@ -6,7 +6,7 @@ import numbers
 import os
 import secrets
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -203,6 +203,15 @@ def result(
     if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
         raise ValueError(f"the result of {name} must have shape {shape} here, not {array.shape}")
     return array.reshape(shape)
+
+
+def acts_on_each_entry(function: Callable[[Floats], Any], z: Floats) -> bool:
+    """Whether it gives for the array z what it gives for each of its numbers alone."""
+    together = np.asarray(function(z))
+    alone = [function(entry.reshape((1,) * z.ndim)) for entry in z.flat]
+    return together.shape == z.shape and np.allclose(
+        together.ravel(), np.ravel(alone), 1e-5, 1e-6 * np.abs(together).max(), equal_nan=True
+    )
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

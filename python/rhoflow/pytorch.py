@@ -3,13 +3,17 @@
 A pickled model names the classes here, so they keep this home.
 """
 
+import contextlib
 import copy
 import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
+
+from . import _checks as check
 
 
 class Erf(nn.Module):
@@ -50,13 +54,20 @@ class _OfArrays:
 
 def as_activation(module: Any) -> str | _OfArrays:
     """Its name, or else a function of arrays."""
-    if any(parameter.numel() > 1 for parameter in module.parameters()):
-        raise TypeError(f"the activation must be one function for all units, and {module!r} is not")
     shown = repr(module).replace(", inplace=True", "").replace("inplace=True", "")
     for name, make in _MODULES.items():
         if type(module) is type(make()) and shown == repr(make()):
             return name
-    return _OfArrays(module)
+    # A batch of three samples in four units, since a softmax or a norm may act along either.
+    function, batch = _OfArrays(module), 4 * np.sin(np.arange(1.0, 13) ** 2).reshape(3, 4)
+    shared = all(parameter.numel() == 1 for parameter in module.parameters())
+    with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it wants other shapes
+        if shared and check.acts_on_each_entry(function, batch):
+            return function
+    raise TypeError(
+        "the activation must be one function for all units, applied to each on its own, and "
+        f"{module!r} is not"
+    )
 
 
 def as_module(sigma: Any) -> nn.Module:

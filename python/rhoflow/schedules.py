@@ -1,6 +1,8 @@
 """Users' functions of time: schedules and temperatures."""
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,11 +13,52 @@ from ._checks import Floats
 
 OfTime: TypeAlias = float | Callable[[Any], Any]
 
+# An argument with one of these names does not stand for the time.
+POSITIONS = {"x", "y", "z", "r", "q", "xs", "pos", "position", "point", "points", "state", "theta"}
+_COUNTS = {"step", "steps", "epoch", "epochs", "iteration", "iter"}
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "jax",
+    "jaxlib",
+    "torch",
+    "math",
+    "builtins",
+)  # they call anything x
+
+
+def arguments_of(function: Any) -> list[inspect.Parameter] | None:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return None
+
+
+def _refuse_other_variable(name: str, function: Any) -> None:
+    """A temperature could be a function of position, and any schedule of the step's number."""
+    source = function.func if isinstance(function, functools.partial) else function
+    arguments = arguments_of(function)
+    if not arguments or str(getattr(source, "__module__", "")).partition(".")[0] in _LIBRARIES:
+        return
+    variable = arguments[0].name
+    if variable.lower() in _COUNTS:
+        meaning = "the number of a step, which is t/step"
+    elif variable.lower() in POSITIONS and name == "temperature":
+        meaning = "a position"
+    else:
+        return
+    raise TypeError(
+        f"{name} must be a function of the time, but its argument {variable!r} names {meaning}; if "
+        "it does stand for the time, call it t"
+    )
+
 
 class TimeFunction:
     """A number or a function of t, finite and not negative, read at many times at once."""
 
     def __init__(self, name: str, given: OfTime) -> None:
+        if callable(given):
+            _refuse_other_variable(name, given)
         self.name = name
         self.function = given if callable(given) else None
         self.constant = None if callable(given) else check.non_negative(name, given)

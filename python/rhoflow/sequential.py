@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from . import _checks as check
-from .activations import activation
+from .activations import Activation, activation
 from .network import Network, checked_network
 from .pytorch import as_module
 
@@ -41,12 +41,48 @@ def from_torch(module: Any, alpha: float | None) -> Network:
     w, outer = check.floats("w", first.weight.cpu()), check.floats("a", last.weight.cpu()).T
     b = None if first.bias is None else check.floats("b", first.bias.cpu())
     if last.bias is not None and last.bias.any():  # one more unit, which is constant
-        places = np.array([1.0, -1.0, 2.0, -2.0, 0.0])
-        place = places[np.abs(sigma(places)).argmax()]
+        place = _where_nonzero(sigma)
         w, b = np.pad(w, ((0, 1), (0, 0))), np.append(np.zeros(len(w)) if b is None else b, place)
         outer = np.vstack([outer, check.floats("the last bias", last.bias.cpu()) / sigma(place)])
     scale = len(w) if alpha is None else check.positive("alpha", alpha)
     a = outer * (len(w) / scale)
-    return Network(
+    net = Network(
         a[:, 0] if a.shape[1] == 1 else a, w, b, activation=sigma, alpha=scale, trainable=trainable
     )
+    _check_outputs(module, net)
+    return net
+
+
+def _where_nonzero(sigma: Activation) -> float:
+    """A bias near 0 at which σ is neither small nor at a jump."""
+    for reach in 4.0 ** np.arange(10):
+        places = reach * np.array([1.0, -1.0, 2.0, -2.0, 0.0])
+        below, at, above = (sigma(places + shift * reach) for shift in (-1e-3, 0, 1e-3))
+        sizes = np.where(np.abs(above - below) < 0.1 * np.abs(at), np.abs(at), 0)
+        if sizes.max() > 1e-6 * np.abs(sigma(4 * places)).max():
+            return float(places[sizes.argmax()])
+    raise ValueError(f"the last bias needs a unit that is not 0, but {sigma!r} is 0 everywhere")
+
+
+def _check_outputs(module: nn.Sequential, net: Network) -> None:
+    """A hook, or a subclass with a `forward` of its own, can make the layers do anything."""
+    weight = next(module.parameters())
+    unit = float(np.linalg.norm(net.w, axis=1).max()) or 1.0
+    X = (np.random.default_rng(0).normal(size=(16, net.dim)) * 3 / unit).astype(net.dtype)
+    modes = [(layer, layer.training) for layer in module.modules()]
+    try:
+        with torch.no_grad():
+            theirs = check.floats("the outputs", module.eval()(torch.tensor(X).to(weight)).cpu())
+    finally:
+        for layer, training in modes:
+            layer.training = training
+    ours = net(X).reshape(len(X), -1)
+    values = np.abs(net._unit_values(X.astype(float)))
+    terms = net.alpha * values.max() * np.abs(net._outer).mean(axis=0)
+    allowed = max(100 * torch.finfo(weight.dtype).eps, 1e-6) * terms
+    # Rounding may take a row or two to the other side of a jump in σ.
+    if theirs.shape != ours.shape or (np.abs(theirs - ours) > allowed).any(axis=1).sum() > 2:
+        raise TypeError(
+            "module does not give the outputs of its three layers in turn; a hook or a forward "
+            "method of its own cannot be converted"
+        )

@@ -38,11 +38,13 @@ class Energy(Immutable):
         temperature: OfTime | Sequence[OfTime] = 1.0,
         force: Force | Callable[..., Any] | None = None,
     ) -> None:
+        if np.iterable(temperature) and not callable(temperature):  # NumPy's polynomials are both
+            temperature = tuple(temperature)
         self._set(
             potential=_as_potential("potential", potential),
             interaction=_as_potential("interaction", interaction),
             force=Sum() if force is None else force if isinstance(force, Force) else Force(force),
-            temperature=tuple(temperature) if np.iterable(temperature) else temperature,
+            temperature=temperature,
         )
         if not self._heats:
             raise ValueError("temperature must have an entry for each axis, and has none")

@@ -10,11 +10,13 @@ import numpy as np
 from .. import _checks as check
 from .. import _core
 from .._checks import Floats
+from ..schedules import POSITIONS, arguments_of
 from .potential import Potential, Term
 
 _VALUES = ("double (int, double *)", "double (int, double *, void *)")
 _NUMBER = "double (double)"
 _VECTORS = ("void (int, double *, double *)", "void (int, double *, double *, void *)")
+_NOT_TIMES = POSITIONS | {"x2", "xj", "xp", "other", "v", "p", "velocity", "momentum", "rho"}
 
 
 class Function(Potential):
@@ -24,7 +26,7 @@ class Function(Potential):
         value: In Python, x of shape (n, d) → (n,); or (x, t) → (n,). Or compiled, as a
             `scipy.LowLevelCallable` or a Numba `cfunc`: `double f(int d, double *x)`, perhaps with
             a last `void *`, or on a line `double f(double x)`. It must be safe to call from many
-            threads.
+            threads. An exception in it is raised from the call that used it.
         gradient: Of the same kind: → (n, d), or `void g(int d, double *x, double *out)`.
         timed: Whether they take t, which Python's signature tells by default. A compiled one gets t
             as one more entry of x, and d counts it.
@@ -147,22 +149,30 @@ def _capsule(function: Any) -> tuple[str, int, int] | None:
     )
 
 
-def _arguments(function: Any) -> list[inspect.Parameter] | None:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        return None
-
-
 def _takes_time(function: Any) -> bool:
     """Whether it has an argument called t after the first, or a second one that is required."""
-    later = (_arguments(function) or [])[1:]
+    arguments = arguments_of(function) or []
+    later = arguments[1:]
     required = [p for p in later[:1] if p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty]
+    if required and arguments[0].name in ("t", "time"):
+        raise TypeError(
+            f"a function must take the points first, as in (x, t), not {_shown(arguments)}"
+        )
+    if required and required[0].name.lower() in _NOT_TIMES:
+        raise TypeError(
+            f"the second argument of a function {_shown(arguments)} would be given the time. "
+            "Write a function of x alone, (n, d), which has a column for each axis and which for "
+            "an interaction holds the differences; or call the time t"
+        )
     return bool(required) or any(argument.name == "t" for argument in later)
 
 
+def _shown(arguments: list[inspect.Parameter]) -> str:
+    return f"({', '.join(argument.name for argument in arguments)})"
+
+
 def _with_time(function: Any, *, timed: bool) -> Callable[[Floats, float], Any]:
-    arguments = _arguments(function)
+    arguments = arguments_of(function)
     if not timed or (
         arguments and len(arguments) == 1 and arguments[0].kind != arguments[0].VAR_POSITIONAL
     ):

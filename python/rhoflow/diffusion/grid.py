@@ -14,6 +14,7 @@ from .._checks import Floats
 from .._immutable import Immutable
 
 DensityLike: TypeAlias = ArrayLike | Callable[[Floats], ArrayLike]
+_MOST_OUTSIDE = 0.1
 
 
 class Grid(Immutable):
@@ -78,21 +79,22 @@ class Grid(Immutable):
         return np.asarray(density / (density.sum() * self.cell_volume))
 
     def gaussian(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> Floats:
-        """The density N(mean, diag(std²)) at the centres, scaled to have mass 1 in the box."""
+        """The density N(mean, diag(std²)) at the centres, scaled to have mass 1 in the box.
+
+        It is refused if an axis's walls cut off over a tenth. On a periodic axis it is wrapped.
+        """
         means = [check.real("mean", value) for value in _by_axis("mean", mean, self.dim)]
         stds = [check.positive("std", value) for value in _by_axis("std", std, self.dim)]
-        squares = (
-            np.square(self._nearest(axis, x - means[axis]) / stds[axis])
-            for axis, x in enumerate(self.axes)
-        )
-        factors = np.meshgrid(
-            *(np.exp((square.min() - square) / 2) for square in squares), indexing="ij", sparse=True
-        )
-        return self.density(math.prod(factors))
+        factors = map(self._gaussian_along, range(self.dim), means, stds)
+        return self.density(math.prod(np.meshgrid(*factors, indexing="ij", sparse=True)))
 
     def histogram(self, x: ArrayLike) -> Floats:
-        """The density of particles (n, d). Those outside the box count toward its total alone."""
+        """The density of particles (n, d). Those beyond a wall count toward its total alone."""
         points = check.rows("x", x, self.dim, "the grid", "axes")
+        if any(self.periodic):
+            low, high = self.bounds.T
+            wrapped = np.minimum(low + (points - low) % (high - low), high)
+            points = np.where(self.periodic, wrapped, points)
         counts = np.histogramdd(points, self.shape, self.bounds.tolist())[0]
         return np.asarray(counts / (len(points) * self.cell_volume))
 
@@ -120,6 +122,24 @@ class Grid(Immutable):
             )
             raise ValueError(f"{name} must be finite and 0 or more, with some mass, but {cause}")
         return values
+
+    def _gaussian_along(self, axis: int, mean: float, std: float) -> Floats:
+        """Up to a factor."""
+        (low, high), images = self.bounds[axis], np.zeros((1, 1))
+        if self.periodic[axis]:
+            std = min(std, 2 * (high - low))  # a wider one is uniform to rounding
+            reach = math.ceil(9 * std / (high - low))
+            images = (high - low) * np.arange(-reach, reach + 1)[:, None]
+        else:
+            outside = sum(math.erfc(gap / std / 2**0.5) / 2 for gap in (mean - low, high - mean))
+            if outside > _MOST_OUTSIDE:
+                raise ValueError(
+                    f"a Gaussian of mean {mean:g} and std {std:g} has {outside:.0%} of its mass "
+                    f"outside ({low:g}, {high:g}) on axis {axis}; widen the grid, or for the part "
+                    "inside pass its formula to grid.density"
+                )
+        squares = np.square((self._nearest(axis, self.axes[axis] - mean) + images) / std)
+        return np.asarray(np.exp((squares.min() - squares) / 2).sum(axis=0))
 
     def _nearest(self, axis: int, gaps: Floats) -> Floats:
         """To the nearest image, on a periodic axis."""

@@ -1,4 +1,4 @@
-"""Optimal transport between two densities on a grid. Each is scaled to mass 1."""
+"""Optimal transport between two densities on a grid. Their masses must agree, and count as 1."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ from .._checks import Floats
 from .grid import DensityLike, Grid, lattice
 
 _TOLERANCE, _POINTS_A_CELL = 1e-5, 3
+_MASS_GAP = 1e-2  # as much as sampling a density at the centres, or cutting its tails, may lose
 
 
 def wasserstein(grid: Grid, first: DensityLike, second: DensityLike) -> float:
@@ -58,6 +59,12 @@ def interpolate(grid: Grid, first: DensityLike, second: DensityLike, s: float | 
 def _masses(grid: Grid, first: DensityLike, second: DensityLike) -> tuple[Floats, Floats]:
     p = check.instance("grid", grid, Grid)._checked("first", first)
     q = grid._checked("second", second)
+    if abs(p.sum() - q.sum()) > _MASS_GAP * max(p.sum(), q.sum()):
+        raise ValueError(
+            f"first has mass {p.sum() * grid.cell_volume:.4g} and second has mass "
+            f"{q.sum() * grid.cell_volume:.4g}, but transport keeps mass; to compare their shapes, "
+            "pass each through grid.density"
+        )
     return p / p.sum(), q / q.sum()
 
 
