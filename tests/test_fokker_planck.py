@@ -103,7 +103,7 @@ def test_the_gibbs_state_is_exact_even_with_a_slope_at_the_wall():
     gibbs = grid.density(lambda x: np.exp(-(x @ [3, -1]) / 0.7))
     np.testing.assert_allclose(df.stationary(energy, grid), gibbs, rtol=1e-13)
     np.testing.assert_allclose(df.fokker_planck(energy, grid, gibbs, 10).final, gibbs, rtol=1e-9)
-    late = df.fokker_planck(energy, grid, 3 * grid.gaussian(5), 1000).final
+    late = df.fokker_planck(energy, grid, 3 * grid.gaussian([5, 0.5], [1, 0.2]), 1000).final
     assert l1(grid, late, 3 * gibbs) < 1e-11
 
 

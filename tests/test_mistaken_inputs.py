@@ -70,3 +70,11 @@ def test_a_periodic_axis_wraps_gaussians_and_particles(std, rng):
     np.testing.assert_allclose(ring.gaussian(50, std), (0.5 + waves.sum(0)) / np.pi, atol=1e-12)
     x = rng.uniform(0, 2 * np.pi, (100, 1))
     np.testing.assert_array_equal(ring.histogram(x - 4 * np.pi), ring.histogram(x))
+
+
+@pytest.mark.parametrize(
+    "function", [special.softmax, lambda z: z / np.abs(z).max(), lambda z: z - z.mean(), np.sort]
+)
+def test_an_activation_that_couples_its_entries_is_refused(function):
+    with pytest.raises(TypeError, match="depends on the others"):
+        rf.activation(function)

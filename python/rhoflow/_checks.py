@@ -208,7 +208,7 @@ def result(
 def acts_on_each_entry(function: Callable[[Floats], Any], z: Floats) -> bool:
     """Whether it gives for the array z what it gives for each of its numbers alone."""
     together = np.asarray(function(z))
-    alone = [function(entry.reshape((1,) * z.ndim)) for entry in z.flat]
+    alone = [function(np.full((1,) * z.ndim, entry)) for entry in z.flat]
     return together.shape == z.shape and np.allclose(
         together.ravel(), np.ravel(alone), 1e-5, 1e-6 * np.abs(together).max(), equal_nan=True
     )

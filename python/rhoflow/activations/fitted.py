@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import _checks as check
 from .. import _core
 from .._checks import Floats
 from .._native import NativeActivation, sized
@@ -65,6 +66,11 @@ class Fitted(Activation):
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._set(function=function)
         self._fit(8)
+        if not check.acts_on_each_entry(self._sample, np.array([0.7, -1.3, 2.9, -0.2])):
+            raise TypeError(
+                f"activation must act on each entry of an array on its own, but what {self!r} "
+                "gives for one depends on the others"
+            )
 
     @cached_property
     def kinked(self) -> bool:
