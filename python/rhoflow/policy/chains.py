@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from .._checks import Floats
 from .rare_moves import long_run
 
-# Floats serve for a chain whose moves rarer than _RARE change its value by less than _NEGLIGIBLE,
-# and whose bias is under _LARGEST_BIAS, both in units of the largest reward.
-_RARE, _NEGLIGIBLE, _LARGEST_BIAS = 1e-13, 1e-11, 1e7
-_TIE, _NEAR_TIE = 1e-10, 1e-6  # between the gains of two loops, in the same unit
+# Floats serve for a chain that mixes within _SLOWEST steps without its moves rarer than _RARE.
+_RARE, _SLOWEST = 1e-30, 1e6
+_TIE = 1e-14  # between the gains of two loops, in units of the largest reward
 
 
 class Evaluation(NamedTuple):
@@ -63,41 +62,29 @@ def average(
 
     What is earned in passing states adds nothing to the average, and so moves no logit.
     """
-    rough = None
-    with contextlib.suppress(np.linalg.LinAlgError):
-        rough, suffices = _without_rare_moves(moves, rewards, start, softmax(logits), classes)
-        if suffices:
-            return rough
-    value, plain, natural, gain_gap = long_run(moves, rewards, start, logits, classes.passing)
-    unit = np.abs(rewards).max()
-    if rough is not None and gain_gap < _NEAR_TIE * unit:
-        # The push from a loop toward a better one fades out as their gains come to a tie. If it
-        # ended at a threshold, a flow would chatter there.
-        push, most = natural - rough.natural, unit * (gain_gap / unit / _TIE) ** 3
-        if np.abs(push).max() > most:
-            natural = rough.natural + push / np.abs(push).max() * most
-    return Evaluation(value, plain, natural)
+    with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        if found := _in_floats(moves, rewards, start, softmax(logits), classes):
+            return found
+    return Evaluation(*long_run(moves, rewards, start, logits, classes.passing))
 
 
-def _without_rare_moves(
+def _in_floats(
     moves: Floats, rewards: Floats, start: Floats, policy: Floats, classes: Classes
-) -> tuple[Evaluation, bool]:
-    """In floats; and whether that suffices, as it does if the chain mixes fast without them."""
+) -> Evaluation | None:
+    """None if the chain mixes too slowly, or if only rare moves join loops of unequal gains."""
     chain = np.einsum("sa,sat->st", policy, moves)
     np.fill_diagonal(chain, 0)
-    left_out = chain.sum(axis=1, where=chain < _RARE).max()
     chain[chain < _RARE] = 0
     outflow = np.diag(chain.sum(axis=1)) - chain  # I − P, without the cancellation in 1 − P(s, s)
     limit, paid = _limit(chain, outflow), (policy * rewards).sum(axis=1)
-    gains, visits, unit = limit @ paid, start @ limit, np.abs(rewards).max()
-    bias = np.linalg.solve(outflow + limit, paid - gains)
-    gains_differ = np.ptp(gains) > 1e-12 * unit
-    falls_apart = round(limit.trace()) > classes.closed  # each closed set adds 1 to the trace
-    suffices = (
-        not (gains_differ and falls_apart)
-        and np.ptp(bias) <= _LARGEST_BIAS * unit
-        and left_out * np.ptp(bias) <= _NEGLIGIBLE * unit
-    )
+    gains, visits = limit @ paid, start @ limit
+    # The bias of an irregular reward of size 1 is about as large as the time that mixing takes.
+    irregular = np.sin(np.arange(1.0, len(chain) + 1) ** 2)
+    bias, mixing = np.linalg.solve(outflow + limit, np.c_[paid - gains, irregular]).T
+    gains_differ = np.ptp(gains) > _TIE * np.abs(rewards).max()
+    falls_apart = limit.trace() > classes.closed + 0.5  # each closed set adds 1 to the trace
+    if not np.abs(mixing).max() < _SLOWEST or (falls_apart and gains_differ):
+        return None
 
     advantages = _centred(rewards + moves @ bias, policy)
     plain, choices = visits[:, None] * advantages, np.zeros_like(policy)
@@ -105,7 +92,7 @@ def _without_rare_moves(
         choices = _centred(moves @ gains, policy)
         plain = plain + np.linalg.solve((outflow + limit).T, start - visits)[:, None] * choices
     natural = np.where(classes.passing[:, None], choices, advantages)
-    return Evaluation(float(start @ gains), policy * plain, natural), bool(suffices)
+    return Evaluation(float(start @ gains), policy * plain, natural)
 
 
 def _closed_sets(links: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

@@ -20,9 +20,7 @@ Decimals: TypeAlias = NDArray[Any]
 _CONTEXT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _CANCELLED = Decimal("1e-45")  # a sum that is this share of its terms is only their rounding
 _WIDEST_GAP = 1e12  # between logits, so that products of probabilities stay in range
-_SELDOM = 10**7  # steps in a loop
 _LARGEST = Decimal("1e300")
-_decimals = np.frompyfunc(Decimal, 1, 1)
 
 
 class _Eliminated(NamedTuple):
@@ -38,11 +36,8 @@ class _Eliminated(NamedTuple):
 
 def long_run(
     moves: Floats, rewards: Floats, start: Floats, logits: Floats, passing: NDArray[np.bool_]
-) -> tuple[float, Floats, Floats, float]:
-    """The average reward, with its plain and its natural gradient.
-
-    The last number is how far from that average lies the gain of any loop that is seldom left.
-    """
+) -> tuple[float, Floats, Floats]:
+    """The average reward, with its plain and its natural gradient."""
     with decimal.localcontext(_CONTEXT):
         logs = np.maximum(logits - logits.max(axis=1, keepdims=True), -_WIDEST_GAP)
         policy, paid = np.exp(_decimals(logs)), _decimals(rewards)
@@ -52,10 +47,11 @@ def long_run(
         np.add.at(chain, (state, after), policy[state, action] * weights)
         # A new start, far rarer than any path, joins the closed sets and gives each its due weight.
         restart = math.prod(min(filter(None, row)) for row in chain) * _CANCELLED
-        chain += restart * _decimals(start)
+        # It passes through one more state, the last, which keeps a sparse chain sparse.
+        chain = np.block([[chain, _zeros(len(start), 1) + restart], [_decimals(start), _zeros(1)]])
 
-        eliminated, last, gain = _eliminate(chain, (policy * paid).sum(axis=1))
-        visits, differences = _restore(eliminated, last, gain, np.abs(paid).max())
+        eliminated, gain = _eliminate(chain, np.append((policy * paid).sum(axis=1), _zeros(1)))
+        visits, differences = _restore(eliminated, gain, np.abs(paid).max())
         worth, sizes = paid.copy(), np.abs(paid)
         np.add.at(worth, (state, action), weights * differences[after, state])
         np.add.at(sizes, (state, action), weights * np.abs(differences[after, state]))
@@ -66,19 +62,17 @@ def long_run(
         # The bias of a passing state is its gain over the restart's probability.
         natural = np.where(passing[:, None], restart * advantages, advantages)
         natural /= max(np.abs(natural).max() / _LARGEST, 1)
-        plain = visits[:, None] * policy * advantages
-        gaps = [abs(each.reward / each.time - gain) for each in eliminated if each.time > _SELDOM]
-        gain_gap = max(gaps, default=math.inf)
-        return float(gain), plain.astype(float), natural.astype(float), float(gain_gap)
+        plain = visits[:-1, None] * policy * advantages
+        return float(gain), plain.astype(float), natural.astype(float)
 
 
-def _eliminate(chain: Decimals, rewards: Decimals) -> tuple[list[_Eliminated], int, Decimal]:
-    """All states but one, those that are soonest left first; that one; and the average reward."""
+def _eliminate(chain: Decimals, rewards: Decimals) -> tuple[list[_Eliminated], Decimal]:
+    """All states but the last, those that are soonest left first; and the average reward."""
     times, remaining, eliminated = _zeros(len(chain)) + 1, list(range(len(chain))), []
     np.fill_diagonal(chain, Decimal(0))
     outflows = chain.sum(axis=1)
     while len(remaining) > 1:
-        state = max(remaining, key=lambda each: outflows[each] / times[each])
+        state = max(remaining[:-1], key=lambda each: outflows[each] / times[each])
         outflow = outflows[state]
         arrivals, exits = chain[:, state].copy(), chain[state] / outflow
         reward, time = rewards[state] / outflow, times[state] / outflow
@@ -88,18 +82,18 @@ def _eliminate(chain: Decimals, rewards: Decimals) -> tuple[list[_Eliminated], i
         sources, targets = np.flatnonzero(arrivals), np.flatnonzero(exits)
         chain[np.ix_(sources, targets)] += np.outer(arrivals[sources], exits[targets])
         chain[sources, sources] = Decimal(0)
-        outflows[sources] = chain[np.ix_(sources, remaining)].sum(axis=1)
+        outflows[sources] = chain[sources][:, remaining].sum(axis=1)
         rewards, times = rewards + arrivals * reward, times + arrivals * time
-    return eliminated, remaining[0], rewards[remaining[0]] / times[remaining[0]]
+    return eliminated, rewards[-1] / times[-1]
 
 
 def _restore(
-    eliminated: list[_Eliminated], last: int, gain: Decimal, largest_reward: Decimal
+    eliminated: list[_Eliminated], gain: Decimal, largest_reward: Decimal
 ) -> tuple[Decimals, Decimals]:
     """The stationary law, and h(s) − h(s′) for each pair, since the bias h itself may be huge."""
-    count, known = len(eliminated) + 1, [last]
+    count, known = len(eliminated) + 1, [len(eliminated)]
     visits, differences = _zeros(count), _zeros(count, count)
-    visits[last] = Decimal(1)
+    visits[-1] = Decimal(1)
     for state, arrivals, exits, outflow, reward, time in reversed(eliminated):
         visits[state] = visits @ arrivals / outflow
         targets = np.flatnonzero(exits)
@@ -115,6 +109,10 @@ def _restore(
 
 def _unless_cancelled(sums: Decimals, sizes: Decimals) -> Decimals:
     return np.where(np.abs(sums) > _CANCELLED * sizes, sums, _zeros(1))
+
+
+def _decimals(values: Floats) -> Decimals:
+    return np.asarray(np.frompyfunc(Decimal, 1, 1)(values))
 
 
 def _zeros(*shape: int) -> Decimals:

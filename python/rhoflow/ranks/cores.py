@@ -17,11 +17,12 @@ def sharing_cores(ranks: Ranks) -> AbstractContextManager[None]:
     """
     _job.unbind_thread()
     host, cores, quotas = socket.gethostname(), _job.cores(), _job.cpu_quotas()
+    own: list[int | str] = [*cores, *quotas]
     users: Counter[int | str] = Counter()
-    for their_host, claims in ranks.gathered((host, [*cores, *quotas])):
+    for their_host, claims in ranks.gathered((host, own)):
         if their_host == host:
             users.update(claims)
-    if all(users[claim] == 1 for claim in [*cores, *quotas]):
+    if all(users[claim] == 1 for claim in own):
         return nullcontext()
     of_cores = int(sum(Fraction(1, users[core]) for core in cores))
     of_quotas = [int(quota / users[group]) for group, quota in quotas.items()]
