@@ -126,7 +126,6 @@ class _TwoLayer(BaseEstimator):  # type: ignore[misc]
             seed=seed,
             record=_RECORDS,
         )
-
         return _Trained.of(run)
 
     def _by_natural_gradient(

@@ -60,7 +60,8 @@ class Online:
         if not check.positive("rate", self.rate) < 0.5:
             raise ValueError(f"rate must be below 0.5, not {self.rate:g}")
         sizes = self._first_sizes(rows) if self._unscaled else np.zeros(len(self.mean))
-        far = (sizes > _FAR) | ((sizes > 0) & (sizes < 1 / _FAR))
+        factor = _FAR if len(rows) >= 8 else _FAR**2  # a few values may be small by chance
+        far = (sizes > factor) | ((sizes > 0) & (sizes < 1 / factor))
         state = self.unmixing / np.where(far, sizes, 1), self.mean.copy(), self._moments.copy()
         sources = _core.learn_sources(
             rows, *state, self.seen, self.rate, self.center, KINDS[self.kind]

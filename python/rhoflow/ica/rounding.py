@@ -12,7 +12,7 @@ from .._checks import Floats
 from .likelihood import Recording
 
 _MOST_VARIANCE = 0.05  # of a combination of standardised channels that rounding could explain
-_MOST_ROWS, _FIRST_ROWS = 8000, 100
+_MOST_ROWS, _FIRST_ROWS = 2000, 100
 _LEAST_GAPS, _MOST_GAPS = 8, 32  # a channel with fewer levels, such as on and off, is exact
 _DIGITS = (6, 5, 4, 3, 2)
 
@@ -22,25 +22,29 @@ def only_rounding(recording: Recording, variances: Floats, vectors: Floats) -> N
     X, found = recording.X, variances < _MOST_VARIANCE
     if not found.any():
         return found
-    steps = np.array([_lattice_step(column) for column in thinned(X, _MOST_ROWS).T])
-    digits = _significant_digits(thinned(X, _FIRST_ROWS))
+    first = thinned(X, _FIRST_ROWS)
+    digits, gaps = _significant_digits(first), np.diff(np.sort(thinned(X, _MOST_ROWS).T), axis=1)
     # A combination that is estimated from n samples holds √(channels/n) of its size in sources.
     slack = 0.2 + 4 * np.sqrt(len(vectors) / len(X))
-    # A few rows rule out most. A source of rare spikes shows only among all of them.
-    for rows in (thinned(X, _FIRST_ROWS), *(X[band] for band in bands(len(X), _MOST_ROWS))):
+
+    def rule_out(rows: Floats, steps: Floats) -> None:
         weights = recording.scale[:, None] * vectors[:, found]
-        errors = np.maximum(steps, 10.0 ** (_exponents(rows) + 1 - digits)) / 2
-        bounds = errors @ np.abs(weights)
+        bounds = np.maximum(steps, 10.0 ** (_exponents(rows) + 1 - digits)) / 2 @ np.abs(weights)
         combined = np.abs((rows - recording.mean) @ weights)
         found[found] = (combined <= bounds + slack * bounds.mean(axis=0)).all(axis=0)
-        if not found.any():
-            break
+
+    # No step exceeds the least gap, and so a few rows settle most recordings.
+    rule_out(first, gaps.min(axis=1, where=gaps > 0, initial=gaps.max()))
+    if found.any():
+        steps = np.array([_lattice_step(channel) for channel in gaps])
+        for band in bands(len(X), _MOST_ROWS):  # a source of rare spikes shows only among all rows
+            rule_out(X[band], steps)
     return found
 
 
-def _lattice_step(column: Floats) -> float:
-    """The greatest common divisor of the gaps between values, by Euclid's method; or 0."""
-    gaps = np.sort(np.diff(np.unique(column).astype(float)))[:_MOST_GAPS]
+def _lattice_step(all_gaps: Floats) -> float:
+    """The greatest common divisor of the gaps between a channel's values, by Euclid; or 0."""
+    gaps = np.sort(all_gaps[all_gaps > 0])[:_MOST_GAPS].astype(float)
     if len(gaps) < _LEAST_GAPS:
         return 0.0
     step = gaps[0]

@@ -65,25 +65,22 @@ class Episodes(NamedTuple):
         flat = (
             np.ravel if isinstance(space, Box) else lambda observation: flatten(space, observation)
         )
+
+        def play_one(reset_seed: int | None) -> None:
+            seen = np.array(flat(game.reset(seed=reset_seed)[0]), float)
+            for count in range(1, horizon + 1):
+                draw, action = choose(seen)
+                observation, reward, ended, cut, _ = game.step(action)
+                before, seen = seen, np.array(flat(observation), float)
+                rows.append(
+                    (before, draw, float(reward), seen, bool(ended), bool(cut or count == horizon))
+                )
+                if ended or cut:
+                    break
+
         with _TURNS.setdefault(id(game.unwrapped), threading.RLock()):
             while len(rows) < steps:
-                seen = np.array(flat(game.reset(seed=None if rows else seed)[0]), float)
-                for count in range(1, horizon + 1):
-                    draw, action = choose(seen)
-                    observation, reward, ended, cut, _ = game.step(action)
-                    before, seen = seen, np.array(flat(observation), float)
-                    rows.append(
-                        (
-                            before,
-                            draw,
-                            float(reward),
-                            seen,
-                            bool(ended),
-                            bool(cut or count == horizon),
-                        )
-                    )
-                    if ended or cut:
-                        break
+                play_one(None if rows else seed)
         episodes = cls(*map(np.array, zip(*rows, strict=True)))
         numbers = episodes.seen, episodes.after, episodes.rewards
         if not all(np.isfinite(each).all() for each in numbers):
