@@ -6,18 +6,20 @@ import numbers
 import os
 import secrets
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from . import _job
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 T = TypeVar("T")
 
 _ENTRIES_AT_ONCE = 2**20
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_MEMORY = _job.memory()
 
 
 def real(name: str, value: object) -> float:
@@ -128,7 +130,7 @@ def path(name: str, value: object) -> Path:
 
 def fits_in_memory(what: str, size: float, advice: str) -> None:
     if size > _MEMORY:
-        sizes = f"{size / 1e9:,.1f} GB, and this machine has {_MEMORY / 1e9:,.1f} GB"
+        sizes = f"{size / 1e9:,.2f} GB, and this job may use {_MEMORY / 1e9:,.2f} GB"
         raise MemoryError(f"{what} needs {sizes}; {advice}")
 
 
@@ -201,6 +203,15 @@ def result(
     if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
         raise ValueError(f"the result of {name} must have shape {shape} here, not {array.shape}")
     return array.reshape(shape)
+
+
+def acts_on_each_entry(function: Callable[[Floats], Any], z: Floats) -> bool:
+    """Whether it gives for the array z what it gives for each of its numbers alone."""
+    together = np.asarray(function(z))
+    alone = [function(np.full((1,) * z.ndim, entry)) for entry in z.flat]
+    return together.shape == z.shape and np.allclose(
+        together.ravel(), np.ravel(alone), 1e-5, 1e-6 * np.abs(together).max(), equal_nan=True
+    )
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

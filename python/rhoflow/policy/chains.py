@@ -1,13 +1,17 @@
 """A policy's value and its gradients, from the Markov chain that it makes."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Floats
+from .rare_moves import long_run
 
-_NEVER = 1e-13  # a rarer move than this does not join two sets of states
+# Floats serve for a chain that mixes within _SLOWEST steps without its moves rarer than _RARE.
+_RARE, _SLOWEST = 1e-30, 1e6
+_TIE = 1e-14  # between the gains of two loops, in units of the largest reward
 
 
 class Evaluation(NamedTuple):
@@ -16,11 +20,17 @@ class Evaluation(NamedTuple):
     natural: Floats
 
 
+def softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
 def discounted(
-    moves: Floats, rewards: Floats, start: Floats, policy: Floats, discount: float
+    moves: Floats, rewards: Floats, start: Floats, logits: Floats, discount: float
 ) -> Evaluation:
     from scipy.linalg import lu_factor, lu_solve
 
+    policy = softmax(logits)
     factors = lu_factor(
         np.eye(len(start)) - discount * np.einsum("sa,sat->st", policy, moves), check_finite=False
     )
@@ -32,31 +42,56 @@ def discounted(
     )
 
 
-def transient(moves: Floats) -> NDArray[np.bool_]:
-    """The states that any chain with these moves, (S, S), leaves for good in the end."""
-    return _closed_sets(moves > 0)[1]
+class Classes(NamedTuple):
+    """The states that every policy leaves for good, and how many closed sets the others form."""
+
+    passing: NDArray[np.bool_]
+    closed: int
+
+    @classmethod
+    def of(cls, moves: Floats) -> "Classes":
+        """For any chain with these moves, (S, S)."""
+        labels, passing = _closed_sets(moves > 0)
+        return cls(passing, len(set(labels[~passing].tolist())))
 
 
 def average(
-    moves: Floats, rewards: Floats, start: Floats, policy: Floats, passing: NDArray[np.bool_]
+    moves: Floats, rewards: Floats, start: Floats, logits: Floats, classes: Classes
 ) -> Evaluation:
     """The chain may fall into several closed sets of states, each with a gain of its own.
 
-    What is earned in `passing` states adds nothing to the average, and so moves no logit.
+    What is earned in passing states adds nothing to the average, and so moves no logit.
     """
+    with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        if found := _in_floats(moves, rewards, start, softmax(logits), classes):
+            return found
+    return Evaluation(*long_run(moves, rewards, start, logits, classes.passing))
+
+
+def _in_floats(
+    moves: Floats, rewards: Floats, start: Floats, policy: Floats, classes: Classes
+) -> Evaluation | None:
+    """None if the chain mixes too slowly, or if only rare moves join loops of unequal gains."""
     chain = np.einsum("sa,sat->st", policy, moves)
-    chain[(chain < _NEVER) | np.eye(len(chain), dtype=bool)] = 0
+    np.fill_diagonal(chain, 0)
+    chain[chain < _RARE] = 0
     outflow = np.diag(chain.sum(axis=1)) - chain  # I − P, without the cancellation in 1 − P(s, s)
     limit, paid = _limit(chain, outflow), (policy * rewards).sum(axis=1)
     gains, visits = limit @ paid, start @ limit
-    advantages = _centred(rewards + moves @ np.linalg.solve(outflow + limit, paid - gains), policy)
-    plain, natural = visits[:, None] * advantages, np.where(passing[:, None], 0, advantages)
-    if np.ptp(gains) > 1e-12 * np.abs(rewards).max():
-        # An action that changes where the chain ends up counts before any other.
+    # The bias of an irregular reward of size 1 is about as large as the time that mixing takes.
+    irregular = np.sin(np.arange(1.0, len(chain) + 1) ** 2)
+    bias, mixing = np.linalg.solve(outflow + limit, np.c_[paid - gains, irregular]).T
+    gains_differ = np.ptp(gains) > _TIE * np.abs(rewards).max()
+    falls_apart = limit.trace() > classes.closed + 0.5  # each closed set adds 1 to the trace
+    if not np.abs(mixing).max() < _SLOWEST or (falls_apart and gains_differ):
+        return None
+
+    advantages = _centred(rewards + moves @ bias, policy)
+    plain, choices = visits[:, None] * advantages, np.zeros_like(policy)
+    if gains_differ:  # an action in a passing state may change where the chain ends up
         choices = _centred(moves @ gains, policy)
         plain = plain + np.linalg.solve((outflow + limit).T, start - visits)[:, None] * choices
-        decisive = np.ptp(choices, axis=1, keepdims=True) > 1e-9 * np.ptp(gains)
-        natural = np.where(decisive | passing[:, None], choices, advantages)
+    natural = np.where(classes.passing[:, None], choices, advantages)
     return Evaluation(float(start @ gains), policy * plain, natural)
 
 
