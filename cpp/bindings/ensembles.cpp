@@ -100,7 +100,7 @@ template <class T> py::dict arrays(const Ensemble<T>& ensemble, bool trial, bool
     py::dict result("x"_a = unpacked(state.x.data(), ensemble.count, ensemble.dim),
                     "accepted"_a = state.accepted, "step"_a = state.step);
     if (whole && state.lag.size())
-        result["lag"] = unpacked(state.lag.data(), ensemble.count, ensemble.dim);
+        result["lag"] = unpacked(state.lag.data(), ensemble.count, ensemble.lag_rows);
     if (state.exit_times.size())
         result["exit_times"] = Array<double>(ensemble.count, state.exit_times.data());
     return result;
@@ -111,7 +111,9 @@ template <class T> void restore(Ensemble<T>& ensemble, const py::dict& saved) {
     state.step = saved["step"].cast<std::uint64_t>();
     state.accepted = saved["accepted"].cast<Index>();
     pack_saved(saved, "x", ensemble.count, ensemble.dim, state.x.data());
-    if (state.lag.size()) pack_saved(saved, "lag", ensemble.count, ensemble.dim, state.lag.data());
+    ensemble.clear_lag(); // a tamed run of release 0.2 has none
+    if (saved.contains("lag"))
+        pack_saved(saved, "lag", ensemble.count, ensemble.lag_rows, state.lag.data());
     if (!state.exit_times.size()) return;
     const auto exits = saved_array<double>(saved, "exit_times", ensemble.count);
     for (Index i = 0; i < ensemble.count; ++i)

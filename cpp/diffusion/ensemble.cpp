@@ -14,22 +14,32 @@ template <class T> bool absorbs(const std::vector<Walls<T>>& walls) {
     });
 }
 
+Index lag_rows_of(Scheme scheme, Index dim) {
+    if (scheme == Scheme::euler) return 0;
+    return scheme == Scheme::tamed ? 2 * dim : dim;
+}
+
+// How many rows of the working memory in `Walkers` a scheme uses, from the first on.
+Index work_rows_of(Scheme scheme, Index dim, bool absorbs) {
+    const Index gradient_and_noise = dim + 4;
+    if (scheme == Scheme::mala) return gradient_and_noise + 2 * dim + 3;
+    if (scheme == Scheme::tamed) return gradient_and_noise + 2 * dim + 1;
+    return absorbs ? gradient_and_noise + dim : gradient_and_noise;
+}
+
 } // namespace
 
 template <class T>
 Ensemble<T>::Ensemble(const T* x, Index count, Index dim, Scheme scheme, std::uint64_t seed,
                       std::vector<Walls<T>> walls, bool timed, Host host)
-    : count(count), dim(dim), blocks(ceil_divide(count, block)), walls_(std::move(walls)),
-      walk_{scheme, dim, seed, walls_.data(), absorbs(walls_)}, timed_(timed),
-      host_(std::move(host)), work_rows_(4 + (scheme == Scheme::mala ? 3 * dim + 3
-                                              : walk_.absorbs        ? 2 * dim
-                                                                     : dim)) {
+    : count(count), dim(dim), blocks(ceil_divide(count, block)), lag_rows(lag_rows_of(scheme, dim)),
+      walls_(std::move(walls)), walk_{scheme, dim, seed, walls_.data(), absorbs(walls_)},
+      timed_(timed), host_(std::move(host)), work_rows_(work_rows_of(scheme, dim, walk_.absorbs)) {
     const Index lanes = blocks * block;
     committed.x = Buffer<T>(lanes * dim), committed.alive = Buffer<T>(lanes, 1);
     pack_rows(x, count, dim, committed.x.data());
     std::fill(committed.alive.data() + count, committed.alive.data() + lanes, T(0));
-    if (scheme == Scheme::mala || scheme == Scheme::leimkuhler_matthews)
-        committed.lag = Buffer<T>(lanes * dim, 0);
+    clear_lag();
     if (!walk_.absorbs) return;
     committed.exit_times = Buffer<double>(lanes, INFINITY);
     parallel_for(count, double(4 * dim), [&](Range own) {
@@ -39,6 +49,14 @@ Ensemble<T>::Ensemble(const T* x, Index count, Index dim, Scheme scheme, std::ui
                     x[i * dim + axis] >= walls_[axis].exit_high)
                     committed.alive[i] = 0, committed.exit_times[i] = 0;
     });
+}
+
+template <class T> void Ensemble<T>::clear_lag() {
+    committed.lag = Buffer<T>(blocks * lag_rows * block, 0);
+    if (walk_.scheme != Scheme::tamed) return;
+    for (Index b = 0; b < blocks; ++b)
+        std::copy_n(&committed.x[b * dim * block], dim * block,
+                    &committed.lag[b * lag_rows * block]);
 }
 
 template <class T> bool Ensemble<T>::attempt(Landscape<T>& landscape, const Steps& steps) {
@@ -86,7 +104,7 @@ Walkers<T> Ensemble<T>::walkers(Range own, T* work, Index work_blocks, Index wor
             own.end - own.begin,
             part(trial.x, dim),
             part(trial.alive, 1),
-            part(trial.lag, dim),
+            part(trial.lag, lag_rows),
             part(trial.exit_times, 1),
             next(dim),
             next(4),
@@ -105,6 +123,16 @@ void Ensemble<T>::step(const Tick& tick, Each each, Evaluate evaluate,
     const LangevinKernels<T>& simd = langevin_kernels<T>();
     const bool mala = walk_.scheme == Scheme::mala;
     if (!mala || tick.fresh || timed_) evaluate(false);
+    if (walk_.scheme == Scheme::tamed) {
+        for (int round = 0;; ++round) {
+            std::atomic<bool> searching{false};
+            each([&](const Walkers<T>& w) {
+                if (simd.look_ahead(walk_, w, tick, round == 0)) searching = true;
+            });
+            if (!searching) break;
+            evaluate(true);
+        }
+    }
     each([&](const Walkers<T>& w) { simd.move(walk_, w, tick); });
     if (!mala) return;
     evaluate(true);
@@ -162,13 +190,14 @@ void Ensemble<T>::step_together(Landscape<T>& landscape, const Steps& steps,
     for (Index number = 0; number < steps.count; ++number) {
         const Tick now = tick(steps, number);
         const auto evaluate = [&](bool proposed) {
-            landscape.gather(all.x, all.alive, count);
+            landscape.gather(proposed ? all.trial : all.x, all.alive, count);
             in_runs(double(8 * dim) + landscape.work() + landscape.interaction_work(),
                     [&](const Walkers<T>& w, T* scratch) {
-                        landscape.evaluate(proposed ? w.trial : w.x, w.blocks, now.time,
-                                           proposed ? w.trial_gradient : w.gradient,
+                        const T* points = proposed ? w.trial : w.x;
+                        T* gradients = proposed ? w.trial_gradient : w.gradient;
+                        landscape.evaluate(points, w.blocks, now.time, gradients,
                                            proposed ? w.trial_value : w.value, scratch);
-                        landscape.interact(w.x, w.blocks, now.time, w.gradient, nullptr, scratch);
+                        landscape.interact(points, w.blocks, now.time, gradients, nullptr, scratch);
                     });
             landscape.check();
             if (host_)

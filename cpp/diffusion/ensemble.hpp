@@ -38,10 +38,14 @@ template <class T> class Ensemble {
     bool attempt(Landscape<T>& landscape, const Steps& steps);
     void commit() { std::swap(committed, trial); }
 
+    // Sets the committed lag as it is before the first step.
+    void clear_lag();
+
     // Of the trial state, without the host's part.
     Summary summary(Landscape<T>& landscape, double time) const;
 
     const Index count, dim, block = kernels<T>().block, blocks;
+    const Index lag_rows; // the numbers that a particle keeps from its last step
     State committed, trial;
 
   private:

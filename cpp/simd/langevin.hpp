@@ -1,19 +1,11 @@
 // One step of dX = -grad V dt + sqrt(2 tau) dW, by each scheme, with its walls.
 #pragma once
 
-#include "simd/langevin_kernels.hpp"
 #include "simd/maths.hpp"
 #include "simd/random.hpp"
+#include "simd/taming.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
-
-// Calls body(offset in an array of one number for each particle, offset of axis 0 in the others).
-template <class T, class Body>
-RHOFLOW_INLINE void for_each_walker(Index blocks, Index dim, Body body) {
-    constexpr Index B = block_size<T>;
-    for (Index b = 0; b < blocks; ++b)
-        body(b * B, b * dim * B), body(b * B + lanes<T>, b * dim * B + lanes<T>);
-}
 
 template <class T>
 RHOFLOW_INLINE void draw(const Walk<T>& walk, const Walkers<T>& w, Index block, Stream stream,
@@ -34,44 +26,6 @@ void draw_exponentials(const Walk<T>& walk, const Walkers<T>& w, Index block, co
                                   load(normals + B + at) * load(normals + B + at)));
 }
 
-// Brings x back between the walls. Returns where that mirrored it.
-template <class T> RHOFLOW_INLINE xsimd::batch_bool<T> fold(const Walls<T>& walls, Vector<T>& x) {
-    using V = Vector<T>;
-    const auto below = x < walls.low, outside = below | (x > walls.high);
-    if (none(outside)) return outside;
-    const T length = walls.high - walls.low;
-    if (length > std::numeric_limits<T>::max()) {
-        x = select(outside, T(2) * select(below, V(walls.low), V(walls.high)) - x, x);
-        return outside;
-    }
-    const V turns = floor((x - walls.low) / length),
-            within = clip(fnma(turns, V(length), x), V(walls.low), V(walls.high));
-    const auto mirrored =
-        outside & (turns != T(2) * floor(T(0.5) * turns)) & xsimd::batch_bool<T>(!walls.periodic);
-    const V inside = select(
-        mirrored, clip(walls.high - (within - walls.low), V(walls.low), V(walls.high)), within);
-    x = select(outside & isfinite(x), inside, x);
-    return mirrored;
-}
-
-// The gradient becomes g / sqrt(1 + h^2 |g|^2), so that no step is longer than 1.
-template <class T> void tame(const Walkers<T>& w, Index dim, T size) {
-    for_each_walker<T>(w.blocks, dim, [&](Index, Index first) {
-        const Index end = first + dim * block_size<T>;
-        Vector<T> top(T(1)), sum = zero<T>();
-        for (Index at = first; at < end; at += block_size<T>)
-            top = max(top, abs(size * load(w.gradient + at)));
-        const Vector<T> unit = T(1) / top;
-        for (Index at = first; at < end; at += block_size<T>) {
-            const Vector<T> part = size * load(w.gradient + at) * unit;
-            sum = fma(part, part, sum);
-        }
-        const Vector<T> factor = unit / sqrt(fma(unit, unit, sum));
-        for (Index at = first; at < end; at += block_size<T>)
-            store(w.gradient + at, factor * load(w.gradient + at));
-    });
-}
-
 // A particle leaves when its trial position is outside, or else with the chance that a Brownian
 // bridge touches a wall at the distances p and q, exp(-p q / (tau h)). Without that, exit times
 // would be too long by O(sqrt h). It then stays on the wall that it most likely left by.
@@ -83,7 +37,8 @@ template <class T> void absorb(const Walk<T>& walk, const Walkers<T>& w, const T
         for (Index axis = 0, at = first; axis < dim; ++axis, at += B)
             for (const T wall : {walk.walls[axis].exit_low, walk.walls[axis].exit_high}) {
                 if (__builtin_isinf(wall)) continue;
-                const T inverse = T(1 / (tick.temperatures[axis] * tick.size + 1e-30));
+                const T inverse =
+                    T(1 / (tick.temperatures[axis] * tick.size + std::numeric_limits<T>::min()));
                 body(at, wall, (load(w.x + at) - wall) * (load(w.trial + at) - wall) * inverse);
             }
     };
@@ -119,11 +74,7 @@ template <class T> void absorb(const Walk<T>& walk, const Walkers<T>& w, const T
             }
         }
         for (Index axis = 0, at = first; axis < dim; ++axis, at += B) {
-            V trial = load(w.trial + at);
-            fold(walk.walls[axis], trial);
-            trial =
-                select(isnan(trial), trial,
-                       clip(trial, V(walk.walls[axis].exit_low), V(walk.walls[axis].exit_high)));
+            const V trial = confined(walk.walls[axis], load(w.trial + at));
             store(w.x + at, select(alive, trial, load(w.x + at)));
         }
     });
@@ -137,7 +88,7 @@ template <class T> void move(const Walk<T>& walk, const Walkers<T>& walkers, con
     const Walkers<T> w = walkers;
     const Index dim = walk.dim;
     const V size(T(tick.size));
-    if (walk.scheme == Scheme::tamed) tame(w, dim, T(tick.size));
+    if (walk.scheme == Scheme::tamed) tame(walk, w, T(tick.size));
 
     for (Index axis = 0; axis < dim; ++axis) {
         const std::uint64_t place = tick.number * dim + axis;

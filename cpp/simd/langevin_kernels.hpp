@@ -71,10 +71,11 @@ template <class T> struct Walk {
 template <class T> struct Walkers {
     Index first, last, blocks; // the number of its first particle, and of the last one of all
     T *x, *alive;
-    T* lag; // Leimkuhler-Matthews: the last noise. MALA: the proposed displacement
+    // Leimkuhler-Matthews: the last noise. MALA: the proposed displacement. Tamed: see taming.hpp.
+    T* lag;
     double* exit_times;
     // Working memory. Noise comes four numbers at a time.
-    T *gradient, *noise, *trial, *trial_gradient, *value, *trial_value, *odds;
+    T *gradient, *noise, *trial, *trial_gradient, *odds, *value, *trial_value;
 };
 
 struct Tick {
@@ -97,6 +98,8 @@ template <class T> struct LangevinKernels {
     // See langevin.hpp.
     void (*move)(const Walk<T>&, const Walkers<T>&, const Tick&);
     Index (*accept)(const Walk<T>&, const Walkers<T>&, const Tick&);
+    // See taming.hpp.
+    bool (*look_ahead)(const Walk<T>&, const Walkers<T>&, const Tick&, bool first_round);
 };
 
 } // namespace rhoflow

@@ -10,6 +10,7 @@ constexpr LangevinKernels<T> langevin_kernels{
     .add_moments = add_moments<T>,
     .move = move<T>,
     .accept = accept<T>,
+    .look_ahead = look_ahead<T>,
 };
 
 extern constexpr Precisions<LangevinKernels> langevin{langevin_kernels<float>,
