@@ -32,6 +32,8 @@ template <class T> Array<T> theta(const Sgd<T>& sgd, bool trial) {
 template <class T> py::dict state(const Sgd<T>& sgd) {
     const Shape shape = sgd.cloud.shape;
     py::dict state("step"_a = sgd.committed.step, "theta"_a = theta(sgd, false));
+    if (sgd.committed.carry.size())
+        state["carry"] = unpacked(sgd.cloud, sgd.committed.carry.data());
     if (sgd.moment_count)
         state["moments"] =
             unpacked(sgd.committed.moments.data(), shape.width, sgd.moment_count * shape.rows());
@@ -42,6 +44,8 @@ template <class T> void restore(Sgd<T>& sgd, const py::dict& state) {
     const Shape shape = sgd.cloud.shape;
     sgd.committed.step = state["step"].cast<std::uint64_t>();
     pack_saved(state, "theta", shape.width, shape.rows(), sgd.committed.theta.data());
+    if (sgd.committed.carry.size() && state.contains("carry")) // a run of release 0.2 has none
+        pack_saved(state, "carry", shape.width, shape.rows(), sgd.committed.carry.data());
     if (sgd.moment_count)
         pack_saved(state, "moments", shape.width, sgd.moment_count * shape.rows(),
                    sgd.committed.moments.data());

@@ -63,6 +63,7 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
             };
             Online<T> job{.loss = loss_,
                           .inverse_alpha = T(1 / cloud_.alpha),
+                          .first_step = 0,
                           .sizes = nullptr,
                           .group_starts = group_starts_.data(),
                           .groups = groups_,
@@ -77,6 +78,7 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
             Index step = wanted.begin;
             while (step < wanted.end) {
                 const Index count = std::min(tile_, wanted.end - step);
+                job.first_step = first_step + step;
                 job.sizes = sizes.data() + step;
                 const Tile<T> tile = worker.reader.read(first_step + step, count);
                 const Index taken = online(model, motion, tile, job, worker.scratch.data());

@@ -21,10 +21,17 @@ template <class T> void Sgd<T>::feed(const Samples& samples, bool ridge_units) {
     }
 }
 
+template <class T> void Sgd<T>::feed(std::unique_ptr<Forces<T>> forces) {
+    forces_ = std::move(forces);
+    if (carries_rounding<T> && !committed.carry.size())
+        committed.carry = Buffer<T>(cloud.theta.size(), T(0));
+}
+
 template <class T>
 Index Sgd<T>::attempt(const ActivationTable<T>& activation, std::span<const double> sizes,
                       std::span<const double> temperatures) {
     trial.theta.assign(committed.theta);
+    trial.carry.assign(committed.carry);
     trial.moments.assign(committed.moments);
     trial.step = committed.step + sizes.size();
     const Index sound =
@@ -37,7 +44,8 @@ template <class T>
 Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const double> sizes,
                           std::span<const double> temperatures) {
     const Kernels<T>& simd = kernels<T>();
-    const Model<T> model = cloud.model(trial.theta.data());
+    Model<T> model = cloud.model(trial.theta.data());
+    model.carry = trial.carry.data();
     for (Index i = 0; i < Index(sizes.size()); ++i) {
         Step step{seed,
                   committed.step + i,

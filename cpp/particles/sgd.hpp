@@ -15,6 +15,7 @@ template <class T> class Sgd {
     struct State {
         std::uint64_t step = 0;
         Buffer<T> theta;
+        Buffer<T> carry;   // empty unless the steps use one; see simd/carry.hpp
         Buffer<T> moments; // [block][moment][row][lane]
     };
 
@@ -23,7 +24,7 @@ template <class T> class Sgd {
 
     // Where the coming steps get their velocities. Step k reads from position k * batch.
     void feed(const Samples& samples, bool ridge_units);
-    void feed(std::unique_ptr<Forces<T>> forces) { forces_ = std::move(forces); }
+    void feed(std::unique_ptr<Forces<T>> forces);
 
     // Commit only a multiple of this many steps.
     Index block_steps() const { return online_ ? online_->block_steps() : 1; }

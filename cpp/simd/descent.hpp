@@ -1,6 +1,7 @@
 // From a block's velocity to its motion: weight decay, the sphere, optimisers and noise.
 #pragma once
 
+#include "simd/carry.hpp"
 #include "simd/random.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
@@ -61,14 +62,24 @@ template <class T> void constrain(const Model<T>& model, const Motion<T>& motion
     rescale_w(
         model, theta, theta,
         [&](V square, V, Index lane) { return load(radius + lane) / sqrt(square); },
-        [&](V scale, Index at) { store(theta + at, scale * load(theta + at)); });
+        [&](V scale, Index at) {
+            if (!carries_rounding<T> || !model.carry)
+                return store(theta + at, scale * load(theta + at));
+            // A scale near 1 is one more small update. Far below 1, that sum would cancel.
+            T* carry = model.carry + (theta - model.theta) + at;
+            const V coarse = select(scale < T(0.5), scale, V(T(1)));
+            const V fine = select(scale < T(0.5), zero<T>(), scale - T(1));
+            store(theta + at, coarse * load(theta + at));
+            store(carry, coarse * load(carry));
+            add_with_carry(theta + at, carry, fine * load(theta + at));
+        });
 }
 
 // theta += sqrt(2 tau size rate) N(0, 1)
 template <class T>
 void add_noise(const Model<T>& model, const Motion<T>& motion, const Step& step, Index block) {
     constexpr Index B = block_size<T>;
-    T* theta = block_of(model, block);
+    const Weights<T> theta = weights_of(model, block);
     alignas(64) T normals[4 * B];
     Index quartet = -1;
     for (int part = 0; part < 3; ++part) {
@@ -82,7 +93,7 @@ void add_noise(const Model<T>& model, const Motion<T>& motion, const Step& step,
                                 Word(step.first + block * B), Word(step.first + model.width - 1),
                                 normals);
             }
-            store(theta + at, fma(amplitude, load(normals + at % (4 * B)), load(theta + at)));
+            theta.add_product(at, amplitude, load(normals + at % (4 * B)));
         });
     }
 }
@@ -93,13 +104,13 @@ template <class T>
 void descend(const Model<T>& model, const Motion<T>& motion, const Step& step, Index block,
              T* drift, T* moments) {
     using V = Vector<T>;
-    T* theta = block_of(model, block);
+    const Weights<T> theta = weights_of(model, block);
     const auto move = [&](double gain, auto direction) {
         for (int part = 0; part < 3; ++part) {
             if (motion.rate[part] == 0) continue;
             const V size(T(gain * step.size * motion.rate[part]));
             for_each_vector<T>(rows_of(model, part), [=](Index at) {
-                store(theta + at, fma(size, direction(load(drift + at), at), load(theta + at)));
+                theta.add_product(at, size, direction(load(drift + at), at));
             });
         }
     };

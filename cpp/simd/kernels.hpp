@@ -78,7 +78,9 @@ template <class T> struct Model {
     const T* weight; // alpha * mass, [block][lane]
     Activation<T> activation;
     const T* direction; // of a change in theta, for the stages of tangent.hpp
+    T* carry = nullptr; // in SGD, what rounding took from the updates of theta; see carry.hpp
 };
+template <class T> inline constexpr bool carries_rounding = sizeof(T) == 4;
 
 // A few samples. A row of x ends in a 1 if there is a bias. Whatever has a number for each sample
 // and output (y, predictions, residuals) is laid out [output][stride]. Softmax labels are one-hot.
@@ -133,6 +135,7 @@ struct Step {
 template <class T> struct Online {
     Loss loss;
     T inverse_alpha;
+    std::uint64_t first_step;
     const double* sizes; // one for each sample of the tile
     const Index* group_starts;
     Index groups;

@@ -10,6 +10,7 @@
 // if it has fewer than the corrections would cost, and then there are no products.
 #pragma once
 
+#include "simd/dither.hpp"
 #include "simd/losses.hpp"
 #include "simd/multiply.hpp"
 #include "simd/select_activation.hpp"
@@ -23,6 +24,7 @@ template <class T> struct Corrections {
     alignas(64) T gram[panels][most_online_steps][block_size<T>];
     T shrink[most_online_steps + 1]; // R(0, s)
     T remains[most_online_steps];    // R(t + 1, count)
+    T decay;                         // 1 - R(0, count), which may be too small to show in R
 
     // R(t + 1, s) (x_t . x_s)
     RHOFLOW_INLINE T& operator()(Index s, Index t) {
@@ -43,6 +45,7 @@ void prepare(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
                                    count * stride * Index(sizeof(T))});
     }
     for (Index s = 0; s <= count; ++s) corrections.shrink[s] = 1;
+    corrections.decay = 0;
     if (motion.decay[1] == 0) return;
     for (Index t = -1; t < count; ++t) {
         double shrink = 1;
@@ -52,21 +55,52 @@ void prepare(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
             if (t < 0) corrections.shrink[s + 1] = T(shrink);
         }
         if (t >= 0) corrections.remains[t] = T(shrink);
+        if (t < 0) corrections.decay = T(1 - shrink);
+    }
+}
+
+// The second product's finish: w += sums - decay * w.
+template <class T> struct AddedTo {
+    T *w, decay, dither;
+
+    template <class Each> RHOFLOW_INLINE void operator()(Each each) const {
+        with_update(decay, dither, [&, rows = w](auto update) RHOFLOW_INLINE_LAMBDA {
+            each([&](Index row, Both<Vector<T>> sums) RHOFLOW_INLINE_LAMBDA {
+                T *low = rows + row * block_size<T>, *high = low + lanes<T>;
+                store(low, update(load(low), sums[0])), store(high, update(load(high), sums[1]));
+            });
+        });
+    }
+};
+
+// Moves `count` rows of inner weights by `change` times the last step's inputs, and adds their
+// products with this step's inputs to z.
+template <class T, class Update>
+RHOFLOW_INLINE void move_rows(T* w, Index count, Update update, Both<Vector<T>> change,
+                              const T* last_x, const T* x, Both<Vector<T>>& z) {
+    for (Index k = 0; k < count; ++k) {
+        const Vector<T> last_input(last_x[k]), input(x[k]);
+        RHOFLOW_UNROLL
+        for (int half = 0; half < halves; ++half) {
+            T* entry = w + k * block_size<T> + half * lanes<T>;
+            const Vector<T> moved = update(load(entry), last_input, change[half]);
+            store(entry, moved), z[half] = fma(input, moved, z[half]);
+        }
     }
 }
 
 // The steps themselves. A block's trail has two rows for the latest step's activations, and a
 // working copy of the rows that each step updates. Then row s holds w . x_s, until e_s delta_s
 // replaces it. `vectors` has room for 2 * outputs.
-template <bool OneOutput, class Sigma, class T>
+template <bool OneOutput, bool Decays, class Sigma, class T>
 Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion,
                  const Tile<T> tile, const Online<T> job, Corrections<T>& corrections,
                  Vector<T>* vectors) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
     const Index outputs = OneOutput ? 1 : model.outputs, count = tile.count;
-    const Index first_input = job.products ? model.dim : 0;
-    const Index history = (2 + outputs + model.inputs - first_input) * B;
+    const Index w_rows = job.products ? 0 : model.dim, b_rows = model.inputs - model.dim;
+    const Index history = (2 + outputs + w_rows + b_rows) * B;
     T* const partials = job.partials;
     V registers[2] = {zero<T>(), zero<T>()};
     V *const f = OneOutput ? registers : vectors, *const u = f + outputs;
@@ -74,18 +108,16 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
     for (Index s = 0;; ++s) {
         // Step s - 1 is finished as step s begins.
         const T size = s > 0 ? T(job.sizes[s - 1]) : T(0);
-        const V a_size(size * motion.rate[0]), w_size(size * motion.rate[1]);
-        const V a_shrink(1 - size * motion.rate[0] * motion.decay[0]);
-        const T *x = tile.x + lesser(s, count - 1) * tile.x_stride + first_input,
-                *before = tile.x + (s > 0 ? s - 1 : 0) * tile.x_stride + first_input;
-        const Index inputs = model.inputs - first_input;
-        T gains[most_direct_inputs], shrinks[most_direct_inputs];
-        for (Index k = 0; k < inputs; ++k) {
-            const bool bias = first_input + k == model.dim;
-            const T rate = size * (bias ? motion.rate[2] : motion.rate[1]);
-            gains[k] = rate * before[k];
-            shrinks[k] = 1 - rate * (bias ? motion.decay[2] : motion.decay[1]);
-        }
+        const V a_size(size * motion.rate[0]), w_size(size * motion.rate[1]),
+            b_size(size * motion.rate[2]);
+        const T *x = tile.x + lesser(s, count - 1) * tile.x_stride,
+                *last_x = tile.x + (s > 0 ? s - 1 : 0) * tile.x_stride;
+        const T dither = dither_of<T>(job.first_step + s);
+        const auto update_of = [&](int part) RHOFLOW_INLINE_LAMBDA {
+            const T rate = size * motion.rate[part]; // without one, a part stays exactly as it is
+            return Update<T, Decays>{V(rate * motion.decay[part]), V(rate == 0 ? 0 : dither)};
+        };
+        const auto a_update = update_of(0), w_update = update_of(1), b_update = update_of(2);
 
         for (Index group = job.own_groups.begin; group < job.own_groups.end; ++group) {
             for (Index c = 0; c < outputs; ++c) f[c] = zero<T>();
@@ -105,7 +137,7 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
                         pull = fma(u[c], load(a + c * B + at), pull);
                     delta[half] = pull * slope_of<Sigma>(kept, at);
                     for (Index c = 0; c < outputs; ++c)
-                        store(a + c * B + at, fma(u[c], value, a_shrink * load(a + c * B + at)));
+                        store(a + c * B + at, a_update(load(a + c * B + at), u[c], value));
                     if (job.products) store(past + (s - 1) * B + at, w_size * delta[half]);
                 }
                 if (job.products && s < count) {
@@ -118,15 +150,11 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
                     for (Index t = 0; t + 1 < s; ++t) correct(t, load_row(past + t * B));
                     if (s > 0) correct(s - 1, {w_size * delta[0], w_size * delta[1]});
                 }
-                for (Index k = 0; k < inputs; ++k) {
-                    const V gain(gains[k]), shrink(shrinks[k]), input(x[k]);
-                    RHOFLOW_UNROLL
-                    for (int half = 0; half < halves; ++half) {
-                        T* entry = w + k * B + half * L;
-                        const V moved = fma(gain, delta[half], shrink * load(entry));
-                        store(entry, moved), z[half] = fma(input, moved, z[half]);
-                    }
-                }
+                move_rows(w, w_rows, w_update, {w_size * delta[0], w_size * delta[1]}, last_x, x,
+                          z);
+                if (b_rows)
+                    move_rows(w + w_rows * B, 1, b_update, {b_size * delta[0], b_size * delta[1]},
+                              last_x + model.dim, x + model.dim, z);
                 if (s == count) continue;
                 const Both<V> values = activate(sigma, z, kept, 0);
                 const T* weight = model.weight + block * B;
@@ -183,9 +211,11 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
 
     auto* vectors = reinterpret_cast<Vector<T>*>(scratch);
     const Index taken = with_activation(model.activation, [&](const auto& sigma) {
-        return model.outputs == 1
-                   ? take_steps<true>(sigma, model, motion, tile, job, corrections, vectors)
-                   : take_steps<false>(sigma, model, motion, tile, job, corrections, vectors);
+        if (model.outputs > 1)
+            return take_steps<false, true>(sigma, model, motion, tile, job, corrections, vectors);
+        if (motion.decay[0] != 0 || motion.decay[1] != 0 || motion.decay[2] != 0)
+            return take_steps<true, true>(sigma, model, motion, tile, job, corrections, vectors);
+        return take_steps<true, false>(sigma, model, motion, tile, job, corrections, vectors);
     });
 
     // Last block first: those are the ones still in the cache.
@@ -194,9 +224,10 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
         if (!job.products || motion.rate[1] == 0) continue;
         for (Index at = 0; motion.decay[1] != 0 && at < tile.count * B; at += lanes<T>)
             store(past(block) + at, corrections.remains[at / B] * load(past(block) + at));
-        multiply<Layout::by_columns>(model.dim, tile.x, tile.x_stride, tile.count, past(block),
-                                     corrections.shrink[tile.count], w(block),
-                                     hints_for(model, block, w(block)));
+        const T dither = job.sizes[0] == 0 ? 0 : dither_of<T>(job.first_step / tile.count);
+        multiply_and<Layout::by_columns>(model.dim, tile.x, tile.x_stride, tile.count, past(block),
+                                         hints_for(model, block, w(block)),
+                                         AddedTo<T>{w(block), corrections.decay, dither});
     }
     return taken;
 }

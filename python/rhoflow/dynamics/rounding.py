@@ -4,12 +4,17 @@ import math
 
 import numpy as np
 
-from .._arrays import rms
+from .._arrays import rms, thinned
+from ..dataset import Dataset
 from ..network import Network
 from ..quantities import velocity
 from .flows.particle_field import Forces
 from .optimizers import Adam
 from .sgd_settings import SgdSettings
+
+_MOST_NOISE = 3e-3  # that rounding may add to SGD's predictions, as a share of the targets' size
+# The least relative update that counts. In float32 the core carries or dithers the rounding.
+_LEAST_UPDATE = {4: 2.0**-44, 8: 2.0**-52}
 
 
 def check_resolution(net: Network, objective: Forces, tol: float) -> None:
@@ -30,25 +35,57 @@ def check_resolution(net: Network, objective: Forces, tol: float) -> None:
         )
 
 
+def needs_carry(settings: SgdSettings, step: float) -> bool:
+    """Whether dithered rounding would be too rough. It adds a random walk in the last place.
+
+    That must stay far below the updates, and it moves f by α/√N times as much as a weight.
+    """
+    net, rate = settings.net, min(filter(None, settings.motion.rates), default=1.0)
+    is_fine = step * rate * (settings.schedule.constant or 1.0) < 2.0**-18
+    return net.dtype.itemsize == 4 and (is_fine or net.alpha > 16 * math.sqrt(net._whole_width))
+
+
 def check_rounding(settings: SgdSettings, step: float) -> None:
-    """SGD's updates must not vanish when they are added to the weights."""
-    dtype, steps = settings.net.dtype, settings.t / step
-    single = dtype.itemsize == 4
-    # Noise dithers the rounding, which then loses nothing on average.
-    if steps < 4 or settings.noisy:
+    """Rounding must neither drown SGD's predictions nor swallow its updates."""
+    if settings.t >= 4 * step:
+        _check_predictions(settings.net, settings.data._probe)
+        if not settings.noisy:  # noise dithers the rounding, which then loses nothing on average
+            _check_updates(settings, step)
+
+
+def _check_predictions(net: Network, data: Dataset) -> None:
+    """The units' shares of f may be far larger than their sum, and each is rounded."""
+    some, X = thinned(net.theta, 64), np.ascontiguousarray(thinned(data.X, 16))
+    with np.errstate(all="ignore"):
+        few = net._moved_to(some, thinned(net.mass, 64))
+        shares = net.alpha * few._unit_values(X) * few.mass * np.abs(few._outer).max(axis=1)
+        noise = float(np.finfo(net.dtype).eps) * rms(shares.astype(float)) * math.sqrt(net.width)
+    # Targets that are all 0 have no size to lose.
+    if not noise > _MOST_NOISE * data._target_scale > 0:
         return
+    level = max(data._target_scale, 0.1 * rms(net._predict(X).astype(float)))
+    if noise > _MOST_NOISE * level:
+        advice = "use float64" if net.dtype.itemsize == 4 else "use a smaller alpha"
+        raise ValueError(
+            f"in {net.dtype} at alpha={net.alpha:g}, rounding moves the predictions by "
+            f"{noise / level:.0e} of the targets' size; {advice}, or scale the data"
+        )
+
+
+def _check_updates(settings: SgdSettings, step: float) -> None:
+    dtype, steps = settings.net.dtype, settings.t / step
+    single, eps = dtype.itemsize == 4, _LEAST_UPDATE[dtype.itemsize]
     clock = step * settings.gain * settings.schedule.largest(settings.t)
     # The predictions feel a change in the weights α times over.
     gain = max(settings.net.alpha, 1.0)
-    if not single and clock * min(filter(None, settings.motion.rates), default=1) > 1e-9 * gain:
+    if clock * min(filter(None, settings.motion.rates), default=1) > 4e6 * eps * gain:
         return
 
-    eps = float(np.finfo(dtype).eps)
     # A part slower than this is at rest, to rounding.
     changes = {
         part: clock * rate * speed
         for part, rate, speed in _speeds(settings)
-        if gain * speed > 1e3 * eps
+        if gain * speed > 1e3 * np.finfo(dtype).eps
     }
     fastest = max(changes.values(), default=0.0)
     # Updates of k units in the last place leave an error near 0.1/k of the targets by t = 20.
