@@ -6,9 +6,13 @@ import rhoflow as rf
 from reference import problem
 
 
-def test_a_long_float32_run_at_large_alpha_is_refused():
-    with pytest.raises(ValueError, match=r"alpha=3000.*use float64"):
-        rf.sgd(*problem(100, 40, centered=True, alpha=3000, dtype=np.float32), 3000, batch=None)
+def test_a_long_float32_run_at_large_alpha_keeps_to_float64():
+    net, data = problem(100, 40, centered=True, alpha=3000, dtype=np.float32)
+    single, double = (
+        rf.sgd(start, data, 3000, batch=None, record=2).predict(data.X)
+        for start in (net, net.replace(theta=net.theta.astype(float)))
+    )
+    assert abs(single - double).max() < 1e-3
 
 
 def test_the_residual_falls_by_the_kernel_along_a_real_run():

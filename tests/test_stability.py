@@ -112,13 +112,19 @@ def test_a_large_step_that_settles_is_no_error():
         {"step": 1e-6, "rates": 0.01},
     ],
 )
-def test_updates_lost_in_rounding_are_refused(options):
+def test_updates_below_the_last_place_of_float32_add_up(options):
     net, data = problem(dtype=np.float32)
-    with pytest.raises(ValueError, match="use float64"):
-        rf.sgd(net, data, 1e4 * options["step"], seed=0, **options)
-    double = net.replace(theta=net.theta.astype(float))
-    run = rf.sgd(double, data, 1e4 * options["step"], seed=0, record=2, **options)
-    assert run.loss[-1] < run.loss[0]
+    single, double = (
+        rf.sgd(start, data, 1e4 * options["step"], seed=0, record=2, **options).final.theta
+        for start in (net, net.replace(theta=net.theta.astype(float)))
+    )
+    assert abs(single - double).max() < 0.01 * abs(double - net.theta).max()
+
+
+@pytest.mark.parametrize(("dtype", "step"), [(np.float32, 1e-15), (np.float64, 1e-17)])
+def test_updates_lost_in_rounding_are_refused(dtype, step):
+    with pytest.raises(ValueError, match=r"loses in rounding; use .*a larger step"):
+        rf.sgd(*problem(dtype=dtype), 1e6 * step, step=step, seed=0)
 
 
 def test_a_float32_network_at_rest_may_stay_there():

@@ -209,6 +209,7 @@ class Network(Immutable):
         moved = object.__new__(type(self))
         moved.__dict__.update(self.__dict__, theta=check.frozen(theta))
         moved.__dict__.pop("_cloud", None)
+        moved.__dict__.pop("_stand_in", None)
         if mass is not None:
             moved._set(given_mass=mass)
         return moved

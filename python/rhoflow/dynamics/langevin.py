@@ -18,8 +18,8 @@ from .call import Call
 from .driver import drive
 from .records import Observers
 from .scores import measurements
+from .sgd_halving import stepper_for
 from .sgd_settings import SgdSettings
-from .sgd_stepper import stepper_for
 from .step_size import default_step, round_down
 
 

@@ -19,8 +19,8 @@ from .driver import drive
 from .optimizers import Adam, Momentum
 from .records import DEFAULT_RECORDS, Observers
 from .scores import measurements
+from .sgd_halving import stepper_for
 from .sgd_settings import SgdSettings
-from .sgd_stepper import stepper_for
 
 
 def sgd(
@@ -53,7 +53,8 @@ def sgd(
         net: The start.
         data: A data set, or a population, from which every sample is fresh.
         t: The end time. Each step advances time by ε; the last is shortened to end at t.
-        step: The step ε. By default a stable one, worked out from the network and the data.
+        step: The step ε. By default a stable one, worked out from the network and the data, and
+            halved on the way if the weights outgrow it.
         batch: Samples in each step, or None for all of a data set.
         order: "random" (with replacement), "shuffle" (afresh for each epoch) or "cyclic".
         temperature: τ, a number or a function of t.

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
 from .. import _core
 from .._native import sized
 from ..activations import FitError
@@ -12,9 +11,8 @@ from ..dataset import Dataset
 from ..network import Network
 from ..objectives import Data, objective_of
 from ..ranks.exchange import Ranks
-from .call import Call
 from .fixed_steps import MOST_STEPS, FixedStepper
-from .rounding import check_rounding
+from .rounding import needs_carry
 from .scores import loss_scale
 from .sgd_settings import SgdSettings
 from .step_size import default_step, round_down
@@ -29,6 +27,8 @@ class SgdStepper(FixedStepper[Network]):
         net, data = settings.net, settings.data
         self.settings, self.batch = settings, settings.batch or len(settings.data._probe)
         super().__init__(settings.t, step, 1e-7 + 3e-11 * net.theta.size * self.batch, ranks)
+        # Batch-1 steps can be fused into matrix products, which dither their rounding.
+        self.may_fuse = net.activation.ridge and not needs_carry(settings, step)
         self.core: _core._Sgd = sized("Sgd", net.theta.itemsize)(
             net._cloud,
             settings.seed,
@@ -56,6 +56,8 @@ class SgdStepper(FixedStepper[Network]):
     def restore(self, state: dict[str, Any]) -> None:
         self.core.restore(state)
         self.committed = self.reached = state["step"]
+        if self.fed_steps < MOST_STEPS:  # the samples that were drawn may be for other steps
+            self.fed_until = 0
 
     def stats(self) -> dict[str, Any]:
         steps, seed = self.reached, self.settings.seed
@@ -78,7 +80,7 @@ class SgdStepper(FixedStepper[Network]):
     def _feed(self, data: Data, order: str) -> None:
         net = self.settings.net
         source = objective_of(net, data, shared=True).source(net)
-        self.core.feed(source, getattr(_core.Order, order), net.activation.ridge)
+        self.core.feed(source, getattr(_core.Order, order), self.may_fuse)
         self.source = source  # the core only borrows it
 
     def _ready(self) -> int:
@@ -109,12 +111,3 @@ class SgdStepper(FixedStepper[Network]):
             return settings.net._apply(lambda sigma: self.core.attempt(sigma, sizes, heat)), None
         except FitError as error:
             return 0, str(error)
-
-
-def stepper_for(method: str, call: Call, settings: SgdSettings, step: float | None) -> SgdStepper:
-    size = call.settled(
-        "step", default_step(settings) if step is None else check.positive("step", step)
-    )
-    stepper = SgdStepper(settings, size, method, call.ranks)
-    check_rounding(settings._replace(net=settings.net._stand_in), size)
-    return stepper

@@ -18,7 +18,7 @@ from ..dataset import Dataset
 from ..network import Network
 from ..quantities import loss
 
-_LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
+LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
 _SAMPLED, _LARGEST = 96, 16
 
 
@@ -27,8 +27,8 @@ class Probe:
 
     def __init__(self, net: Network, data: Dataset, rates: tuple[float, ...]) -> None:
         self.net, self.loss, self.rates = net, data.loss, rates
-        rows, self.row_weights = _sample(np.einsum("nk,nk->n", data.X, data.X))
-        particles, shares = _sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
+        rows, self.row_weights = weighted_sample(np.einsum("nk,nk->n", data.X, data.X))
+        particles, shares = weighted_sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
         self.masses = shares * net.width * net.mass[particles]
 
         x = data.X[rows].astype(np.float64)
@@ -41,7 +41,7 @@ class Probe:
         # The inputs as the rates weigh them, with a column for the bias.
         x = np.column_stack([x * math.sqrt(rates[1]), np.full(len(x), math.sqrt(rates[2]))])
         self.norms_squared = np.square(x).sum(axis=1)
-        self.top_moment = _top_eigenvalue(x * np.sqrt(self.row_weights)[:, None])
+        self.top_moment = top_eigenvalue(x * np.sqrt(self.row_weights)[:, None])
 
         if data.loss == "square":
             self.residual = math.sqrt(2 * loss(net, data._rows(rows)))
@@ -94,7 +94,7 @@ class Probe:
             math.sqrt(outer_rate * inner_rate) * slope
             + inner_rate * math.sqrt(a_squared) * slope**2 / value
         )
-        return _LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
+        return LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
 
     def _curvature_at(
         self, batch: int | None, a_squared: Floats, values: Floats, slopes: Floats, bends: Floats
@@ -110,7 +110,7 @@ class Probe:
         mixed = math.sqrt(self.rates[0] * moment * self._mean(np.square(slopes)).max())
         bending = moment * self._mean(np.sqrt(a_squared) * bends).max()
         return float(
-            _LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
+            LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
         )
 
     def _mean(self, values: Floats) -> Floats:
@@ -118,7 +118,7 @@ class Probe:
         return np.asarray(np.einsum("ni,i->n", values, self.masses))
 
 
-def _sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
+def weighted_sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
     """Indices, and weights that sum to 1: the largest each stand for themselves alone."""
     count = len(sizes)
     if count <= _SAMPLED + _LARGEST:
@@ -129,7 +129,7 @@ def _sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
     return np.r_[order[rest], order[-_LARGEST:]], weights / count
 
 
-def _top_eigenvalue(x: Floats) -> float:
+def top_eigenvalue(x: Floats) -> float:
     """Of xᵀx, by power iteration from the longest row."""
     direction, value = x[np.square(x).sum(axis=1).argmax()], 0.0
     for _ in range(12):
