@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _checks as check
 from . import _core, labels
-from ._arrays import mean_and_std, rms
+from ._arrays import is_constant, mean_and_std, rms, rounding_of
 from ._checks import Floats
 from ._immutable import Immutable
 from ._mapped import mapping_of
@@ -109,7 +109,7 @@ class Dataset(Immutable):
             test: The share held out, rounded down to whole rows, or as an integer their number.
             seed: For the deal.
             scale: Standardise the inputs of both sets by the mean and standard deviation of the
-                training rows. A column that is constant there is only centred.
+                training rows. A column that is constant there, but for rounding, is only centred.
         """
         size, scale = check.positive("test", test), check.flag("scale", scale)
         held = (
@@ -129,10 +129,13 @@ class Dataset(Immutable):
         train, held_out = self._rows(np.sort(order[held:])), self._rows(np.sort(order[:held]))
         if scale:
             mean, std = mean_and_std(train.X)
+            noise = rounding_of(train.X) * is_constant(train.X)
             before = self.scaling or (0.0, 1.0)
             scaling = (check.frozen(before[0] + before[1] * mean), check.frozen(before[1] * std))
             for part in (train, held_out):
-                part._set(X=((part.X - mean) / std).astype(self.X.dtype), scaling=scaling)
+                centred = part.X - mean
+                centred[np.abs(centred) <= noise] = 0
+                part._set(X=(centred / std).astype(self.X.dtype), scaling=scaling)
         return train, held_out
 
     def __repr__(self) -> str:

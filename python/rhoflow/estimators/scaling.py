@@ -5,19 +5,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._arrays import mean_and_std
+from .._arrays import is_constant, mean_and_std
 from .._checks import Floats
 
 FLOATS = (np.float64, np.float32)
 
 
 class Scaling(NamedTuple):
+    """A constant column has the unit 0: it teaches nothing, so it is read as 0 in any row."""
+
     centre: Floats
     unit: Floats
 
     @classmethod
     def of_targets(cls, y: Floats) -> "Scaling":
-        return cls(*mean_and_std(y.astype(float)))
+        values = y if y.dtype in FLOATS else y.astype(float)
+        mean, std = mean_and_std(values)
+        return cls(mean, np.where(is_constant(values), 0.0, std))
 
     @classmethod
     def of_inputs(cls, X: Floats, *, scale: bool) -> "Scaling":
@@ -25,10 +29,11 @@ class Scaling(NamedTuple):
         if not scale:
             return cls(np.zeros(1), np.ones(1))
         mean, std = mean_and_std(X)
-        return cls(mean, np.maximum(std, np.ptp(X, axis=0) / 6))
+        return cls(mean, np.where(is_constant(X), 0.0, np.maximum(std, np.ptp(X, axis=0) / 6)))
 
     def applied(self, values: Floats, dtype: type = np.float64) -> Floats:
-        return np.divide(values - self.centre, self.unit, out=np.empty(values.shape, dtype))
+        scaled = np.zeros(values.shape, dtype)
+        return np.divide(values - self.centre, self.unit, out=scaled, where=self.unit != 0)
 
     def undone(self, values: Floats) -> Floats:
         return self.centre + self.unit * values
