@@ -13,6 +13,7 @@ from .optimizers import Adam
 from .sgd_settings import SgdSettings
 
 _MOST_NOISE = 3e-3  # that rounding may add to SGD's predictions, as a share of the targets' size
+_LARGEST_VALUE = 1e9  # of a unit, by which float64 is spared a closer look
 # The least relative update that counts. In float32 the core carries or dithers the rounding.
 _LEAST_UPDATE = {4: 2.0**-44, 8: 2.0**-52}
 
@@ -55,11 +56,17 @@ def check_rounding(settings: SgdSettings, step: float) -> None:
 
 def _check_predictions(net: Network, data: Dataset) -> None:
     """The units' shares of f may be far larger than their sum, and each is rounded."""
-    some, X = thinned(net.theta, 64), np.ascontiguousarray(thinned(data.X, 16))
+    eps, some = float(np.finfo(net.dtype).eps), thinned(net.theta, 64)
+    if (
+        _LARGEST_VALUE * eps * net.alpha * float(np.abs(some).max())
+        < _MOST_NOISE * data._target_scale
+    ):
+        return
+    X = np.ascontiguousarray(thinned(data.X, 16))
     with np.errstate(all="ignore"):
         few = net._moved_to(some, thinned(net.mass, 64))
         shares = net.alpha * few._unit_values(X) * few.mass * np.abs(few._outer).max(axis=1)
-        noise = float(np.finfo(net.dtype).eps) * rms(shares.astype(float)) * math.sqrt(net.width)
+        noise = eps * rms(shares.astype(float)) * math.sqrt(net.width)
     # Targets that are all 0 have no size to lose.
     if not noise > _MOST_NOISE * data._target_scale > 0:
         return

@@ -84,4 +84,4 @@ def _scorer(net: Network, data: Data, name: str) -> Scorer[Network]:
 
 def loss_scale(data: Data, first_loss: float) -> float:
     """To judge a rise by. From a start at the optimum, rounding alone may multiply the loss."""
-    return max(first_loss, data._probe._target_scale**2, 1e-12)
+    return max(first_loss, data._probe._target_scale**2 or 1e-12)

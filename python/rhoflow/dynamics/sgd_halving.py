@@ -40,7 +40,8 @@ class HalvingSgdStepper(SgdStepper):
         super().__init__(settings, step, method, ranks)
         self.first_times, self.gauge = StepTimes(settings.t, step), StabilityGauge(settings)
         sizes = self.gauge.sizes(settings.net._stand_in)
-        self.reviewed = self.core.state() | {"halvings": 0, "skipped": 0, "sizes": sizes}
+        self.reviewed: dict[str, Any] = {"halvings": 0, "skipped": 0, "sizes": sizes}
+        self.reviewed |= self.core.state()
         self.restoring: dict[str, Any] | None = None  # keeps `state` whole under Ctrl-C
 
     def snap(self, t: float) -> float:

@@ -24,7 +24,9 @@ class StabilityGauge:
         rows, places = np.unique(rows, return_inverse=True)
         self.rows, self.row_weights = data._rows(rows), np.bincount(places, weights)
         self.x = self.rows.X.astype(float)
-        self.input_size = math.sqrt(self.row_weights @ np.square(self.x).sum(axis=1))
+        squares, (_, w_rate, b_rate) = np.square(self.x).sum(axis=1), settings.motion.rates
+        self.input_size = math.sqrt(self.row_weights @ squares)
+        self.norms_squared = w_rate * squares + b_rate  # the diagonal of `gram`
 
     @cached_property
     def gram(self) -> Floats:
@@ -53,19 +55,20 @@ class StabilityGauge:
 
         # A row moves its own pre-activations by step·u·a·σ′·‖x‖²/α, over the size of the batch.
         own = 0.0 if batch is None else 1 / batch
-        reach = own * step * residuals * self.gram.diagonal() / net.alpha
+        reach = own * step * residuals * self.norms_squared / net.alpha
         z += np.copysign(np.outer(reach, np.sqrt(a_squared)) * sigma(z, 1), z)
         values, slopes = sigma(z) * np.sqrt(masses), sigma(z, 1) * np.sqrt(masses * a_squared)
-        kernel = rates[0] * _core.product(values, values.T)
-        kernel += _core.product(slopes, slopes.T) * self.gram
         # A class's ℓ″ is at most its |u|, which falls as the run grows confident.
         loss_curvature = LOSS_CURVATURE[self.rows.loss]
         if self.rows.loss != "square":
             loss_curvature = min(loss_curvature, 4 * residuals.max())
 
         # A batch of B sees the mean kernel's top eigenvalue, and 1/B of a row's own H(x, x).
-        curvature = own * kernel.diagonal().max()
+        outer, inner = (np.einsum("ni,ni->n", part, part) for part in (values, slopes))
+        curvature = own * (rates[0] * outer + inner * self.norms_squared).max()
         if own < 1:
+            kernel = rates[0] * _core.product(values, values.T)
+            kernel += _core.product(slopes, slopes.T) * self.gram
             roots = np.sqrt(self.row_weights)
             curvature += (1 - own) * math.sqrt(top_eigenvalue(kernel * np.outer(roots, roots)))
         return float(loss_curvature * curvature)

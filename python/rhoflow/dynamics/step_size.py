@@ -6,7 +6,7 @@ from .optimizers import Adam
 from .sgd_settings import SgdSettings
 from .stiffness import Probe
 
-_LARGEST_DEFAULT = 0.1
+_LARGEST_DEFAULT = 0.1  # in the time that the rate of a sets
 
 
 def round_down(step: float) -> float:
@@ -20,18 +20,22 @@ def round_down(step: float) -> float:
 
 def default_step(settings: SgdSettings) -> float:
     """A quarter of the edge of stability, 2/λ, for the largest curvature λ that the run meets."""
-    motion, speed = settings.motion, max(1.0, settings.schedule.largest(settings.t))
+    motion, schedule = settings.motion, settings.schedule
+    speed = schedule.constant or max(1.0, schedule.largest(settings.t))
+    a_rate, w_rate, b_rate = motion.rates
     probe = Probe(settings.net._stand_in, settings.data._probe, motion.rates)
     if isinstance(settings.optimizer, Adam):
         # Adam moves every weight by about the step: let that move z and f by a hundredth.
-        reach = max(1.0, probe.input_size) * max(1.0, settings.net.alpha) * max(1.0, *motion.rates)
+        reach = max(1.0, settings.net.alpha) * (max(a_rate, w_rate * probe.input_size, b_rate) or 1)
         return round_down(0.01 / (speed * reach))
 
-    # Noise spreads each weight by 2τt, or by τ/λ under weight decay.
-    decay = min(motion.weight_decay[: len(settings.net._columns)])
-    span = 1 / decay if decay > 1e-30 else 2 * settings.t * speed * max(motion.rates)
+    # Noise spreads each weight by its rate times 2τt, or by τ/λ under weight decay.
+    pairs = zip(motion.rates, motion.weight_decay, strict=True)
+    slowest_decay = min((rate * decay for rate, decay in pairs if rate), default=0.0)
+    span = 1 / slowest_decay if slowest_decay > 1e-100 else 2 * settings.t * speed
     curvature = probe.curvature(settings.batch, settings.temperature.largest(settings.t) * span)
     curvature += motion.pull
     if not math.isfinite(curvature):
         raise ValueError("the network overflows on this data; scale the data, or use float64")
-    return round_down(0.5 / (speed * settings.gain * max(curvature, 0.5 / _LARGEST_DEFAULT)))
+    least_curvature = 0.5 * (a_rate or max(motion.rates) or 1) / _LARGEST_DEFAULT
+    return round_down(0.5 / (speed * settings.gain * max(curvature, least_curvature)))

@@ -51,31 +51,39 @@ class Probe:
             self.distance = 4.0  # logits of this size are confident
 
     def curvature(self, batch: int | None, diffusion: float) -> float:
-        """`diffusion` is the variance that noise adds to each weight."""
+        """Noise adds `diffusion` times its rate to each weight's variance; growth does likewise."""
         sigma, alpha = self.net.activation, self.net.alpha
         if not sigma.ridge:
             return self._unit_curvature()
         outer_rate, first_z = self.rates[0], np.einsum("nk,ik->ni", self.x, self.w) + self.b
         signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
-        jitter = np.sqrt(diffusion * self.norms_squared / max(*self.rates[1:], 1e-300))[:, None]
+        jitter = np.sqrt(diffusion * self.norms_squared)[:, None]
         start = np.sqrt(self.a_squared) * sigma(first_z)
         largest = growth = 0.0
         for _ in range(60):
-            a_squared = self.a_squared + outer_rate * growth + (outer_rate > 0) * diffusion
-            z = (
-                first_z
-                + (math.sqrt(growth * self.top_moment * max(self.rates[1:])) + jitter) * signs
-            )
+            a_squared = self.a_squared + outer_rate * (growth + diffusion)
+            z = first_z + (math.sqrt(growth * self.top_moment) + jitter) * signs
             values = sigma(z)
             slopes, bends = np.abs(sigma(z, 1)), np.abs(sigma(z, 2))
             largest = max(largest, self._curvature_at(batch, a_squared, values, slopes, bends))
             moved = self.row_weights @ self._mean(np.square(np.sqrt(a_squared) * values - start))
-            if not alpha * math.sqrt(moved) < self.distance or max(self.rates[1:]) == 0:
+            if not alpha * math.sqrt(moved) < self.distance or self.top_moment == 0:
                 break
-            if growth > 1e3 * (1 + self.distance / alpha) ** 2:  # bounded, and a is frozen
+            first_growth, last_growth = self._growths()
+            if growth > last_growth:  # the activation is bounded, and a is frozen
                 break
-            growth = max(3 * growth, min(0.1, 0.1 * self.distance / alpha))
+            growth = max(3 * growth, first_growth)
         return largest
+
+    def _growths(self) -> tuple[float, float]:
+        """One that moves z and the predictions a little, and one that moves both very far."""
+        unit_z, needed_a = 1 / self.top_moment, self.distance / self.net.alpha
+        if self.rates[0] == 0:
+            present_a = math.sqrt(self.masses @ self.a_squared)
+            needed_z = needed_a / present_a if present_a else 1.0
+            return 0.1 * unit_z * min(1.0, needed_z), 1e3 * unit_z * (1 + needed_z) ** 2
+        unit_a = needed_a**2 / self.rates[0]
+        return 0.1 * min(unit_z, math.sqrt(unit_z * unit_a)), 1e3 * (unit_z + unit_a)
 
     def _unit_curvature(self) -> float:
         """For other units, from the largest φ and ∇φ; ∇²φ is taken to be as large as ∇φ²/φ."""
