@@ -252,9 +252,9 @@ def test_energies_and_runs_pickle():
         (lambda: OU, {"absorb": [(0, 2)], "method": "mala"}, ValueError, "Brownian paths"),
         (
             lambda: OU,
-            {"x0": np.float32([[1e6]]), "step": 1e-9, "t": 1e-2},
+            {"x0": [[1e12]], "step": 1e-17, "t": 1e-7},
             ValueError,
-            "use float64",
+            "keeps in rounding",
         ),
         (
             lambda: df.Energy(df.Polynomial([0, 1])),

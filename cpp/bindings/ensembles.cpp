@@ -6,14 +6,13 @@ namespace rhoflow {
 namespace {
 
 // The addresses of (value, value of a number, vector, the value's data, the vector's data).
-Compiled compiled(std::array<std::uintptr_t, 5> at, bool timed, double spacing) {
+Compiled compiled(std::array<std::uintptr_t, 5> at, bool timed) {
     return {reinterpret_cast<decltype(Compiled::value)>(at[0]),
             reinterpret_cast<decltype(Compiled::value_of_number)>(at[1]),
             reinterpret_cast<decltype(Compiled::vector)>(at[2]),
             reinterpret_cast<void*>(at[3]),
             reinterpret_cast<void*>(at[4]),
-            timed,
-            spacing};
+            timed};
 }
 
 // A capsule's name is its C signature, by SciPy's convention.
@@ -166,8 +165,7 @@ void bind_ensembles(py::module_& module) {
         .value("leimkuhler-matthews", Scheme::leimkuhler_matthews)
         .value("tamed", Scheme::tamed)
         .value("mala", Scheme::mala);
-    py::class_<Compiled>(module, "Compiled")
-        .def(py::init(&compiled), "addresses"_a, "timed"_a, "spacing"_a);
+    py::class_<Compiled>(module, "Compiled").def(py::init(&compiled), "addresses"_a, "timed"_a);
     module.def("open_capsule", open_capsule, "capsule"_a);
     bind_precision<float>(module);
     bind_precision<double>(module);

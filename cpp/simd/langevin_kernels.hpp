@@ -14,7 +14,7 @@ enum class Form {
     monomials, // numbers[j] times the factors of term j: their count, and then (axis, power) each
     mixture,   // -log sum of exp(c - p |x - m|^2 / 2), with (c, p, m) in `numbers` for each part
     radial,    // gain[0] times the activation of |y|, or for a Gaussian of precision |y|^2 / 2
-    compiled
+    compiled   // without a gradient, it is differenced with the spacing gain[k]
 };
 
 // A user's own functions of one point, to which the time is appended if they are `timed`.
@@ -24,7 +24,6 @@ struct Compiled {
     void (*vector)(int, double*, double*, void*); // the gradient; without a value, a force
     void *value_data, *vector_data;
     bool timed;
-    double spacing; // for differences, if there is no gradient
 };
 
 template <class T> struct Term {

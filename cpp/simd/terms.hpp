@@ -118,9 +118,10 @@ RHOFLOW_INLINE void add_radial(const Term<T>& term, Index dim, Both<Points<T>> p
 }
 
 template <class T>
-void add_compiled(const Compiled& own, const Terms<T>& all, Points<T> p, double* point) {
+void add_compiled(const Term<T>& term, const Terms<T>& all, Points<T> p, double* point) {
     constexpr Index B = block_size<T>;
     const Index dim = all.dim;
+    const Compiled& own = term.compiled;
     const int size = int(dim) + own.timed;
     const bool has_value = own.value || own.value_of_number;
     double* vector = point + dim + 1;
@@ -134,7 +135,7 @@ void add_compiled(const Compiled& own, const Terms<T>& all, Points<T> p, double*
         if (p.value && has_value) p.value[lane] += T(value());
         if (own.vector) own.vector(size, point, vector, own.vector_data);
         for (Index axis = 0; !own.vector && axis < dim; ++axis) {
-            const double at = point[axis], h = own.spacing + 1e-8 * __builtin_fabs(at);
+            const double at = point[axis], h = term.gain[axis] + 1e-12 * __builtin_fabs(at);
             const double high = point[axis] = at + h, above = value(), low = point[axis] = at - h;
             vector[axis] = (above - value()) / (high - low), point[axis] = at;
         }
@@ -172,9 +173,7 @@ void add_terms(const Terms<T>& all, const T* x, Index blocks, T* gradients, T* v
             each([&](auto p) { add_mixture(term, dim, p, reinterpret_cast<Vector<T>*>(scratch)); });
             break;
         case Form::compiled:
-            each([&](auto p) {
-                add_compiled(term.compiled, all, p, reinterpret_cast<double*>(scratch));
-            });
+            each([&](auto p) { add_compiled(term, all, p, reinterpret_cast<double*>(scratch)); });
             break;
         case Form::radial:
             if (term.activation.function == Function::radial)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._arrays import is_constant, mean_and_std
 from ._checks import Floats
 
 _NEIGHBOUR, _MOST_KINDS = 4, 16
@@ -51,11 +52,16 @@ def conditional_entropy(points: Floats, free: NDArray[np.bool_]) -> float:
 
 
 def _whitened(points: Floats) -> tuple[Floats | None, float]:
-    centred = points - points.mean(axis=0)
+    if is_constant(points).any():
+        return None, -math.inf
+    # Columns in unlike units must not pass for a flat cloud.
+    mean, std = mean_and_std(points)
+    centred = (points - mean) / std
     variances, axes = np.linalg.eigh(_core.product(centred.T, centred) / len(points))
     if not variances[0] > 1e-14 * variances[-1]:
         return None, -math.inf
-    return _core.product(centred, axes / np.sqrt(variances)), float(np.log(variances).sum()) / 2
+    log_volume = float(np.log(variances).sum() / 2 + np.log(std).sum())
+    return _core.product(centred, axes / np.sqrt(variances)), log_volume
 
 
 def _log_spacing(white: Floats, used: int) -> float:

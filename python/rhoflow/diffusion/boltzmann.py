@@ -14,13 +14,23 @@ _DIRECTIONS, _WELLS, _DRAWS, _FREEDOM = 512, 8, 2**15, 8.0
 
 
 class Boltzmann:
-    """`decay` has λ for each column. Frozen columns are as in the network's first particle."""
+    """`decay` has λ for each column. Frozen columns are as in the network's first particle.
+
+    The searches work with each column in a unit of its own, and with energies in units of τ.
+    """
 
     def __init__(
         self, net: Network, objective: Objective, temperature: float, decay: Floats
     ) -> None:
         self.net, self.objective, self.temperature, self.decay = net, objective, temperature, decay
         self.moving = net._moving
+        with np.errstate(divide="ignore"):
+            decayed = np.sqrt(temperature / decay[self.moving])
+        spreads = net.theta[:, self.moving].std(axis=0)
+        units = np.minimum(np.where(spreads > 0, spreads, np.inf), decayed)
+        self.units = np.where(np.isfinite(units), units, 1.0)
+        self.particles = net.theta[:, self.moving] / self.units
+        self.stiffness = np.square(self.units / decayed)  # of the weight decay
 
     def potential(self, points: Floats) -> tuple[Floats, Floats]:
         """Ψ/α + λ‖θ‖²/2 and its gradient."""
@@ -31,19 +41,20 @@ class Boltzmann:
         penalty = (decay * points**2).sum(axis=1) / 2
         return psi / self.net.alpha + penalty, decay * points - velocities[:, self.moving]
 
+    def _scaled(self, points: Floats) -> tuple[Floats, Floats]:
+        """`potential`, in the units of the searches."""
+        values, slopes = self.potential(points * self.units)
+        return values / self.temperature, slopes * self.units / self.temperature
+
     def check(self) -> None:
         """The potential must rise in every direction. This looks for one in which it does not."""
-        decays = self.decay[self.moving]
+        decays = self.stiffness
         if self.net.activation._bounded:
             rises = bool(decays.all())
         else:
-            size = max(
-                np.abs(self.net.theta).max(), math.sqrt(self.temperature / (decays.min() or 1))
-            )
-            rises = (
-                self._lowest_on_sphere(300 * size)
-                > self.potential(np.zeros((1, len(decays))))[0][0] + 50 * self.temperature
-            )
+            size = max(np.abs(self.particles).max(), 1 / math.sqrt(decays.min() or 1))
+            at_origin = self._scaled(np.zeros((1, len(decays))))[0][0]
+            rises = self._lowest_on_sphere(300 * size) > at_origin + 50
         if not rises:
             raise ValueError(
                 "the Gibbs law cannot be normalised: far out, Ψ/α + λ‖θ‖²/2 does not rise in every "
@@ -59,13 +70,13 @@ class Boltzmann:
         from scipy.special import logsumexp
         from scipy.stats import multivariate_t
 
-        points = self.net.theta[:, self.moving]
+        points = self.particles
         weights, freedom = np.full(len(points), 1 / len(points)), _FREEDOM + points.shape[1]
         wells = [multivariate_t(*well, df=freedom, seed=rng) for well in self._wells(points)]
         for _ in range(3):
             mean = weights @ points
             spread = (weights * (points - mean).T) @ (points - mean)
-            size = np.trace(spread) / len(mean) + 1e-6 * self.temperature
+            size = np.trace(spread) / len(mean) + 1e-6
             spread += np.eye(len(mean)) * size * (weights**2).sum() * len(mean)
             parts = [multivariate_t(mean, spread, df=freedom, seed=rng), *wells]
             counts = np.array([len(wells), *[1] * len(wells)]) * (_DRAWS // (2 * len(wells)))
@@ -73,17 +84,18 @@ class Boltzmann:
                 [part.rvs(n).reshape(n, -1) for part, n in zip(parts, counts, strict=True)]
             )
             proposal = logsumexp([part.logpdf(points) for part in parts], axis=0, b=counts[:, None])
-            logs = -self.potential(points)[0] / self.temperature - proposal
+            logs = -self._scaled(points)[0] - proposal
             weights = np.exp(logs - logsumexp(logs))
-        return float(logsumexp(logs)), math.sqrt(max((weights**2).sum() - 1 / len(weights), 0))
+        log_z = float(logsumexp(logs) + np.log(self.units).sum())
+        return log_z, math.sqrt(max((weights**2).sum() - 1 / len(weights), 0))
 
     def _wells(self, particles: Floats) -> list[tuple[Floats, Floats]]:
         """The lowest minima found from some particles, each with the covariance of its parabola."""
         points = thinned(particles, _DIRECTIONS).copy()
-        (values, slopes), steps = self.potential(points), np.ones(len(points))
+        (values, slopes), steps = self._scaled(points), np.ones(len(points))
         for _ in range(300):  # descent, with Barzilai and Borwein's step for each point
             moves = -steps[:, None] * slopes
-            trial, after = self.potential(points + moves)
+            trial, after = self._scaled(points + moves)
             lower, bends = trial < values, (moves * (after - slopes)).sum(axis=1)
             with np.errstate(all="ignore"):
                 longer = np.where(
@@ -95,15 +107,16 @@ class Boltzmann:
             slopes[lower] = after[lower]
 
         wells: list[tuple[Floats, Floats]] = []
-        least = self.decay[self.moving].min() / 4 or self.temperature / np.square(particles).mean()
-        shifts = 0.3 * math.sqrt(self.temperature) * np.eye(points.shape[1])
+        least = self.stiffness.min() / 4 or 1 / np.square(particles).mean()
         while len(wells) < _WELLS and np.isfinite(values).any():
-            point = points[values.argmin()]
-            hessian = (self.potential(point + shifts)[1] - self.potential(point - shifts)[1]) / (
-                2 * shifts[0, 0]
-            )
+            point, widths = points[values.argmin()], np.ones(points.shape[1])
+            for _ in range(3):  # differences on the scale of the well, as the last round found it
+                shifts = 0.3 * np.diag(widths)
+                changes = self._scaled(point + shifts)[1] - self._scaled(point - shifts)[1]
+                hessian = changes / (0.6 * widths[:, None])
+                widths = np.maximum(hessian.diagonal(), 1.0) ** -0.5
             bends, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-            variances = self.temperature / np.clip(bends, least, 1e8 * least)
+            variances = 1 / np.clip(bends, least, 1e8 * least)
             wells.append((point, axes * variances @ axes.T))
             values[(np.square((points - point) @ axes) / variances).sum(axis=1) < 4] = np.inf
         return wells
@@ -113,7 +126,7 @@ class Boltzmann:
         lowest = math.inf
         for turn in np.geomspace(0.5, 0.01, 40):
             points /= np.linalg.norm(points, axis=1, keepdims=True)
-            values, slopes = self.potential(radius * points)
+            values, slopes = self._scaled(radius * points)
             if not np.isfinite(values).all():
                 return -math.inf
             slopes -= points * (slopes * points).sum(axis=1, keepdims=True)

@@ -25,7 +25,7 @@ class Quadratic(Potential):
         if not np.allclose(self.k, self.k.T, 1e-10, 0):
             raise ValueError("k must be symmetric")
 
-    def _term(self, dim: int, spacing: float) -> Term:
+    def _term(self, dim: int, spacing: Floats) -> Term:
         if self.k.ndim < 2:
             return _separable([0, 0, 0.5], self.k, self.centre)
         pairs = {
@@ -46,7 +46,7 @@ class DoubleWell(Potential):
     def __init__(self, tilt: float = 0.0) -> None:
         self._set(tilt=check.real("tilt", tilt))
 
-    def _term(self, dim: int, spacing: float) -> Term:
+    def _term(self, dim: int, spacing: Floats) -> Term:
         return _separable([0, self.tilt, -0.5, 0, 0.25])
 
     def _shown(self) -> tuple[Any, ...]:
@@ -73,7 +73,7 @@ class Polynomial(Potential):
         }
         self._set(terms=checked, dim=_common_dim("the powers", *map(len, checked)))
 
-    def _term(self, dim: int, spacing: float) -> Term:
+    def _term(self, dim: int, spacing: Floats) -> Term:
         if not isinstance(self.terms, dict):
             return _separable(np.append(self.terms, [0] * (len(self.terms) < 2)))
         return _monomials(
@@ -108,7 +108,7 @@ class GaussianMixture(Potential):
                 )
             self._set(**{name: np.full(len(centres), values)})
 
-    def _term(self, dim: int, spacing: float) -> Term:
+    def _term(self, dim: int, spacing: Floats) -> Term:
         heights = np.log(self.weights / self.weights.sum()) - dim * np.log(
             np.sqrt(2 * np.pi) * self.stds
         )
@@ -130,7 +130,7 @@ class Cosine(Potential):
             frequency=check.positive("frequency", frequency),
         )
 
-    def _term(self, dim: int, spacing: float) -> Term:
+    def _term(self, dim: int, spacing: Floats) -> Term:
         return Term("cosine", [self.frequency], gain=self.amplitude)
 
     def _shown(self) -> tuple[Any, ...]:
@@ -146,7 +146,7 @@ class Gaussian(Potential):
     def __init__(self, amplitude: float = 1.0, scale: float = 1.0) -> None:
         self._set(amplitude=check.real("amplitude", amplitude), unit=activations.Radial(scale))
 
-    def _term(self, dim: int, spacing: float) -> Term:
+    def _term(self, dim: int, spacing: Floats) -> Term:
         return Term("radial", gain=self.amplitude, profile=self.unit)
 
     def _shown(self) -> tuple[Any, ...]:
@@ -169,7 +169,7 @@ class Radial(Potential):
                 f"profile cannot be fitted: {cause}. Soften it, or give a function of points"
             ) from None
 
-    def _term(self, dim: int, spacing: float) -> Term:
+    def _term(self, dim: int, spacing: Floats) -> Term:
         return Term("radial", profile=self.fit)
 
     def _shown(self) -> tuple[Any, ...]:

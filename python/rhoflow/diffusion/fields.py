@@ -21,6 +21,7 @@ class Field:
     def __init__(self, energy: Energy, grid: Grid) -> None:
         self.energy, self.grid, self.interacts = energy, grid, energy._interacts
         self._external = lru_cache(3)(self._potential_at)
+        self._above_lowest = lru_cache(3)(lambda t: self._external(t) - self._external(t).min())
         self._works = lru_cache(3)(self._works_at)
         self._convolved = Convolution(energy.interaction, grid)
 
@@ -37,8 +38,11 @@ class Field:
         return np.asarray(self.energy._temperatures(np.array([t]), self.grid.dim)[0])
 
     def potential(self, density: Floats, t: float) -> Floats:
-        """V + W∗ρ, the first variation of all but the entropy."""
-        external = self._external(t * self.energy.potential.timed)
+        """V + W∗ρ, the first variation of all but the entropy, less the least of V.
+
+        A large constant would take digits from every sum, and loosen every tolerance.
+        """
+        external: Floats = self._above_lowest(t * self.energy.potential.timed)
         return external + self._convolved(density, t) if self.interacts else external
 
     def part(self, density: Floats, t: float) -> Part:

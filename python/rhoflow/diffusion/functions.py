@@ -76,13 +76,13 @@ class Function(Potential):
         )
         return [address * (kind != _NUMBER), address * (kind == _NUMBER), other, data, other_data]
 
-    def _term(self, dim: int, spacing: float) -> Term | None:
+    def _term(self, dim: int, spacing: Floats) -> Term | None:
         if not self._addresses:
             return None
-        return Term("compiled", compiled=_core.Compiled(self._addresses, self.timed, spacing))
+        return Term("compiled", gain=spacing, compiled=_core.Compiled(self._addresses, self.timed))
 
     def _in_python(
-        self, x: Floats, t: float, spacing: float, *, values: bool, slopes: bool
+        self, x: Floats, t: float, spacing: Floats, *, values: bool, slopes: bool
     ) -> tuple[Any, Any]:
         heights = self._values(x, t) if values else 0.0
         if not slopes:
@@ -91,7 +91,7 @@ class Function(Potential):
             return heights, self._call("gradient", self.vector, x, t, x.shape)
         shifted, gradient = x.astype(float), np.empty(x.shape)
         for axis, column in enumerate(x.T):
-            reach = spacing + 1e-8 * np.abs(column, dtype=float)
+            reach = spacing[axis] + 1e-12 * np.abs(column, dtype=float)
             shifted[:, axis] = high = column + reach
             above = self._values(shifted, t).copy()
             shifted[:, axis] = low = column - reach
@@ -124,7 +124,7 @@ class Force(Function):
         self._take({"value": None, "force": force}, timed)
 
     def _in_python(
-        self, x: Floats, t: float, spacing: float, *, values: bool, slopes: bool
+        self, x: Floats, t: float, spacing: Floats, *, values: bool, slopes: bool
     ) -> tuple[Any, Any]:
         return 0.0, -self._call("force", self.vector, x, t, x.shape) if slopes else 0.0
 

@@ -93,7 +93,8 @@ def _linearised(field: Field, chain: "Chain", density: Floats, t: float) -> floa
 
     def inverse(v: Floats) -> Floats:
         image = _without(root, root, solve(_without(root, root, v)))
-        return np.asarray(minres(operator, image, rtol=1e-11)[0])
+        size = np.abs(image).max() or 1  # MINRES takes the size of its right side for the matrix's
+        return np.asarray(size * minres(operator, image / size, rtol=1e-11)[0])
 
     # A state that can slide round a periodic axis has a neutral mode for each.
     return _least_rate(inverse, chain, _MODES + field.grid.dim, sum(field.grid.periodic))

@@ -11,9 +11,15 @@ _PAIRS_AT_ONCE = 2**16
 
 class Host:
     def __init__(
-        self, local: list[Potential], paired: list[Potential], spacing: float, periods: Floats
+        self,
+        local: list[Potential],
+        paired: list[Potential],
+        spacing: Floats,
+        pair_spacing: Floats,
+        periods: Floats,
     ) -> None:
-        self.local, self.paired, self.spacing, self.periods = local, paired, spacing, periods
+        self.local, self.paired, self.periods = local, paired, periods
+        self.spacing, self.pair_spacing = spacing, pair_spacing
 
     def __call__(self, x: Floats, alive: Floats, t: float, values: bool) -> tuple[Floats, Floats]:
         if not np.isfinite(x).all():  # the run has blown up; spare the user's function that
@@ -39,7 +45,7 @@ class Host:
             apart = np.asarray(gaps.any(axis=2))  # a particle exerts no force on itself
             for part in self.paired:
                 value, slope = part._in_python(
-                    gaps.reshape(-1, x.shape[1]), t, self.spacing, values=values, slopes=slopes
+                    gaps.reshape(-1, x.shape[1]), t, self.pair_spacing, values=values, slopes=slopes
                 )
                 if slopes:
                     gradients[rows] += slope.reshape(gaps.shape).sum(

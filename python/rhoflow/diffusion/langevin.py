@@ -1,6 +1,5 @@
 """Langevin particles."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ from ..dynamics.records import DEFAULT_RECORDS, Observers
 from ..run import Run
 from ..saving.archive import PathLike
 from .energy import Energy
+from .precision import check_rounding
 from .walkers import Walkers
 from .walls import check_seams, walls_of
 
@@ -45,7 +45,7 @@ def simulate(
 
     Args:
         energy: V, W, τ and any force.
-        x0: The start, (n, d). Work is in float32 if this is.
+        x0: The start, (n, d). Work is in float32 if this is, and there is noise on every axis.
         t: The end time. The last step is shortened to end there.
         step: The step.
         method: "euler"; "leimkuhler-matthews", whose stationary law has an error of second order;
@@ -85,29 +85,8 @@ def simulate(
         )
     walls = walls_of(x, reflect, periodic, absorb)
     check_seams(energy, x, walls)
-    _check_rounding(energy, x, t, step)
+    check_rounding(energy, x, t, step)
     walkers = Walkers(energy, x, t, step, method, walls, call.seed())
     if walkers.in_python or any(term.form == "compiled" for term in walkers.groups[0]):
         check.finite("the potential at x0", energy.potential(x))
-    return drive(call, walkers, walkers.measure, walkers.last["x"], t)
-
-
-def _check_rounding(energy: Energy, x: Floats, t: float, step: float) -> None:
-    """On each axis a step must not vanish when it is added to the particles."""
-    some, eps = x[:256].astype(float), float(np.finfo(x.dtype).eps)
-    sizes = np.abs(some).mean(axis=0)
-    # Noise of a few units in the last place dithers the rounding, which then loses no drift.
-    noise = np.sqrt(2 * step * energy._temperatures(np.zeros(1), x.shape[1])[0])
-    if t < 4 * step or (noise >= 16 * eps * sizes).all():
-        return
-    with np.errstate(all="ignore"):
-        drift = step * np.abs(
-            (energy.potential + energy.force).gradient(some)
-            + energy.interaction.gradient(some - some.mean(axis=0))
-        ).mean(axis=0)
-    moves, travel = np.maximum(noise, drift), noise * math.sqrt(t / step) + drift * t / step
-    if ((moves < 16 * eps * sizes) & (travel > 16 * eps * sizes)).any():
-        raise ValueError(
-            f"step {step:g} moves the particles by less than {x.dtype} keeps in rounding; use "
-            f"{'float64 or ' * (x.itemsize == 4)}a larger step"
-        )
+    return drive(call, walkers, walkers.measure, walkers.at(0.0), t)

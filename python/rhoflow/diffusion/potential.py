@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as check
 from .. import _core
+from .._arrays import thinned
 from .._checks import Floats
 from .._immutable import Immutable
 from .._native import NativeActivation, sized
 from ..activations import Activation
+from .spacing import USUAL_SPACING, spacing_for
 
 T = TypeVar("T")
-_SPACING = 1e-5
-_NOT_COMPILED = _core.Compiled([0] * 5, False, 0.0)
+_NOT_COMPILED = _core.Compiled([0] * 5, False)
 
 
 class Term(NamedTuple):
@@ -59,12 +60,12 @@ class Potential(Immutable):
     def _parts(self) -> tuple["Potential", ...]:
         return (self,)
 
-    def _term(self, dim: int, spacing: float) -> Term | None:
+    def _term(self, dim: int, spacing: Floats) -> Term | None:
         """None if Python has to evaluate it, by `_in_python`. `spacing` is for differences."""
         raise NotImplementedError
 
     def _in_python(
-        self, x: Floats, t: float, spacing: float, *, values: bool, slopes: bool
+        self, x: Floats, t: float, spacing: Floats, *, values: bool, slopes: bool
     ) -> tuple[Any, Any]:
         """Its values and its gradients, or 0 for those that are not wanted."""
         raise NotImplementedError
@@ -79,26 +80,22 @@ class Potential(Immutable):
         return points
 
     def _evaluate(self, x: Floats, t: float, *, slopes: bool) -> tuple[Floats, Floats]:
-        return self._differenced(
-            x, t, self._spacing(x[:64], 0.0) if slopes else _SPACING, slopes=slopes
-        )
+        spacing = self._spacing(x, t, 0.0) if slopes else np.full(x.shape[1], USUAL_SPACING)
+        return self._differenced(x, t, spacing, slopes=slopes)
 
-    def _spacing(self, x: Floats, spread: float) -> float:
-        """For central differences.
-
-        It is less only among tiny points, where the potential needs that.
-        """
-        size = max(float(np.abs(x).max()), spread)
-        if not 0 < size < 0.1 or not any(part._is_differenced for part in self._parts):
-            return _SPACING
-        near = x + size * np.random.default_rng(0).uniform(0, 0.5, x.shape)
-        coarse, fine = (
-            self._differenced(near, 0, h, slopes=True)[1] for h in (_SPACING, _SPACING / 4)
+    def _spacing(self, x: Floats, t: float, spread: Floats | float) -> Floats:
+        """For central differences around these points, which may spread by so much."""
+        differenced = Sum(*(part for part in self._parts if part._is_differenced))
+        if not differenced.parts:
+            return np.full(x.shape[1], USUAL_SPACING)
+        return spacing_for(
+            lambda points, spacing: differenced._differenced(points, t, spacing, slopes=True)[1],
+            thinned(x, 64).astype(float),
+            spread,
         )
-        return _SPACING * (1.0 if np.abs(coarse - fine).max() < 1e-7 * np.abs(fine).max() else size)
 
     def _differenced(
-        self, x: Floats, t: float, spacing: float, *, slopes: bool
+        self, x: Floats, t: float, spacing: Floats, *, slopes: bool
     ) -> tuple[Floats, Floats]:
         dim = x.shape[1]
         terms = [part._term(dim, spacing) for part in self._parts]

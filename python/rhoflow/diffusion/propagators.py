@@ -88,7 +88,12 @@ class MagnusPropagator(_Propagator):
     ) -> None:
         super().__init__(field, density, t)
         self.allowed, self.max_step = tol * float(density.sum()), max_step
-        self.first = self.size = min(4 / (self.core.fastest or 4e6), 1e-2, max_step)
+        # The steps that a change in time may always take: a small share of the time to diffuse
+        # across the box, which is about cells²/fastest.
+        fastest = self.core.fastest
+        brief = 2.5e-4 * max(field.grid.shape) ** 2 / fastest if fastest else math.inf
+        self.size = min(4 / (fastest or 4e6), 1e-2, brief, max_step)
+        self.least_wary = min(max(8 * self.size, 1e-2), brief)
         self.before = 0.0, density
         self._keep()
 
@@ -102,9 +107,7 @@ class MagnusPropagator(_Propagator):
                 self.time, self.steps = self.time + self.size, self.steps + 1
             self.size *= min(max(0.85 * (self.allowed / (error + 1e-300)) ** (1 / 3), 0.2), 3)
             # At rest, nothing else would stop the steps from leaping over a change to come.
-            wary = (
-                max(self.time / 32, 8 * self.first, 1e-2) if self.field.energy._timed else math.inf
-            )
+            wary = max(self.time / 32, self.least_wary) if self.field.energy._timed else math.inf
             self.size = min(self.size, self.max_step, wary, 1e9 / (self.core.fastest or 1))
             self._keep()
         return self.time >= t

@@ -17,6 +17,7 @@ from .builtin import Cosine, Quadratic
 from .energy import Energy
 from .host import Host
 from .potential import Potential, Term, with_landscape
+from .precision import working_dtype
 
 T = TypeVar("T")
 
@@ -36,25 +37,28 @@ class Walkers(FixedStepper[Floats]):
         walls: Floats,
         seed: int,
     ) -> None:
+        self.shown_dtype = x.dtype
+        x = x.astype(working_dtype(energy, x, step), copy=False)
         self.energy, self.start, self.scheme, self.seed = energy, x, scheme, seed
         count, self.dim = x.shape
         self.periods = np.where(walls[:, 2], walls[:, 1] - walls[:, 0], 0)
         self.heat = energy._temperatures(np.zeros(1), self.dim)
         self.walled = bool(np.isfinite(walls[:, [0, 1, 3, 4]]).any())
-        thermal = 100 * math.sqrt(2 * step * self.heat.max())
-        self.spacing = min(
-            part._spacing(x[:64], thermal) for part in (energy.potential, energy.interaction)
+        thermal = 100 * np.sqrt(2 * step * self.heat[0])
+        spacing, pair_spacing = (
+            energy.potential._spacing(x, step, thermal),
+            energy.interaction._spacing(x - x.mean(axis=0), step, thermal),
         )
 
-        local, self.in_python = self._split(energy.potential._parts + energy.force._parts)
+        local, self.in_python = self._split(energy.potential._parts + energy.force._parts, spacing)
         pools = [part for part in energy.interaction._parts if self._pools(part)]
         paired, self.pairs_in_python = self._split(
-            [p for p in energy.interaction._parts if p not in pools]
+            [p for p in energy.interaction._parts if p not in pools], pair_spacing
         )
-        self.groups = [local, self._split(pools)[0], paired]
+        self.groups = [local, self._split(pools, pair_spacing)[0], paired]
         hosted = bool(self.in_python or self.pairs_in_python)
         # The host must not hold this stepper, since the core would hide that cycle from Python.
-        self.host = Host(self.in_python, self.pairs_in_python, self.spacing, self.periods)
+        self.host = Host(self.in_python, self.pairs_in_python, spacing, pair_spacing, self.periods)
         make: type[_core._Ensemble] = sized("Ensemble", x.itemsize)
         self.core = make(
             x,
@@ -106,7 +110,9 @@ class Walkers(FixedStepper[Floats]):
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
         """Work on the particles may raise their energy, and walls may hide an unstable step."""
-        grew = last_loss > first_loss + 1e4 * (abs(first_loss) + float(self.heat.sum())) + 1e-12
+        # An energy's terms are at most about x²/step, where the step is stable.
+        rounding = np.finfo(self.start.dtype).eps * float(np.abs(self.start).max()) ** 2 / self.step
+        grew = last_loss > first_loss + 1e4 * (abs(first_loss) + float(self.heat.sum())) + rounding
         if grew and self.energy._reversible and not self.energy._timed:
             return True
         if self.scheme in ("tamed", "mala") or not (grew or self.walled) or self.shown == 0:
@@ -133,7 +139,8 @@ class Walkers(FixedStepper[Floats]):
         """Of the restoring force at some of them, by power iteration on differences."""
         x = thinned(particles, 256).astype(float)
         field = self.energy.potential + self.energy.force
-        size = 1e-4 * (np.abs(x).max() or 1)
+        distance = np.abs(x).max() or 1
+        size = max(1e-4 * (np.ptp(x, axis=0).max() or distance), 1e-12 * distance)
         direction = np.random.default_rng(0).normal(size=x.shape)
         with np.errstate(all="ignore"):
             here = field.gradient(x, t)
@@ -144,8 +151,8 @@ class Walkers(FixedStepper[Floats]):
                 )
             return np.asarray((unit * direction).sum(axis=1))
 
-    def _split(self, parts: Any) -> tuple[list[Term], list[Potential]]:
-        terms = [(part, part._term(self.dim, self.spacing)) for part in parts]
+    def _split(self, parts: Any, spacing: Floats) -> tuple[list[Term], list[Potential]]:
+        terms = [(part, part._term(self.dim, spacing)) for part in parts]
         return [term for _, term in terms if term], [part for part, term in terms if not term]
 
     def _pools(self, part: Potential) -> bool:
@@ -181,4 +188,4 @@ class Walkers(FixedStepper[Floats]):
         if not trial:
             self._try(0)  # the summary is of the trial state
         self.last, self.shown = self.core.arrays(True), self.reached if trial else self.committed
-        return np.asarray(self.last["x"])
+        return np.asarray(self.last["x"], self.shown_dtype)
