@@ -10,7 +10,7 @@ PACKAGE = Path(rf.__file__).parent
 # From the bottom up, as in docs/code.md.
 LAYERS = [
     "_core _checks _arrays _differences _immutable _mapped _native runtime progress schedules",
-    "pytorch",
+    "pytorch _least_norm",
     "activations parts labels network infinite dataset datasets populations sequential",
     "saving ranks run entropy distances operators",
     "gaussian jacobian objectives",

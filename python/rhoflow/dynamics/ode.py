@@ -12,7 +12,11 @@ from .stepper import BlowUp, Stepper
 
 
 class OdeStepper(Stepper[Floats]):
-    """F may give NaN outside its domain, and the step is then shortened. `view` makes y a state."""
+    """F may give NaN outside its domain, and the step is then shortened. `view` makes y a state.
+
+    `units` gives for a state the size of each entry of y that `tol` is relative to, or else that
+    is 1 + |y|.
+    """
 
     def __init__(
         self,
@@ -23,9 +27,12 @@ class OdeStepper(Stepper[Floats]):
         tol: float,
         advice: str,
         view: Callable[[Floats], Floats] = np.asarray,
+        *,
+        units: Callable[[Floats], Floats] | None = None,
     ) -> None:
         self.method, self.end, self.shape, self.hint = method, t, start.shape, advice
         self.slope, self.tol, self.view = slope, check.tolerance(tol, 1e-13), view
+        self.units = units
         self.restore({"y": start.ravel(), "time": 0.0, "size": None, "steps": 0})
 
     def state(self) -> dict[str, Any]:
@@ -42,11 +49,13 @@ class OdeStepper(Stepper[Floats]):
                 state["y"],
                 np.inf,
                 rtol=self.tol / 4,
-                atol=self.tol / 4,
+                atol=self._allowed(state["y"]),
                 first_step=state["size"],
             )
         if not np.isfinite(self.solver.f).all():
             raise ValueError("the gradient is not finite at the start")
+        if self.units:
+            self.solver.rtol = 2.0**-52  # only what rounding y takes
         self.solver.nfev = state.get("evaluations", self.solver.nfev)
         self.kept, self.steps = state, state["steps"]
         self.between: Any = None
@@ -57,6 +66,7 @@ class OdeStepper(Stepper[Floats]):
             counts = {"steps": self.steps, "evaluations": solver.nfev}
             self.kept = {"y": solver.y, "time": solver.t, "size": solver.h_abs, **counts}
             with np.errstate(all="ignore"):
+                solver.atol = self._allowed(solver.y)
                 solver.step()
             if solver.status == "failed":
                 raise BlowUp(solver.t, self.view(solver.y.reshape(self.shape)))
@@ -76,3 +86,7 @@ class OdeStepper(Stepper[Floats]):
 
     def advice(self) -> str:
         return self.hint
+
+    def _allowed(self, y: Floats) -> Floats | float:
+        """The absolute error of a step from y."""
+        return self.tol / 4 * (self.units(self.view(y.reshape(self.shape))) if self.units else 1.0)

@@ -4,6 +4,7 @@ Online, each takes its natural steps in its expectation parameters, where they a
 rate.
 """
 
+import contextlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -36,12 +37,11 @@ class Gaussian(Family):
                 f"mean and cov must have shapes ({size},) and ({size}, {size}), not {centre.shape} "
                 f"and {matrix.shape}"
             )
-        if (
-            not np.allclose(check.finite("cov", matrix), matrix.T, 1e-8, 0)
-            or np.linalg.eigvalsh(matrix)[0] <= 0
-        ):
-            raise ValueError("cov must be symmetric and positive definite")
-        return np.append(centre, np.linalg.cholesky(matrix)[self._lower])
+        roots = np.sqrt(np.abs(check.finite("cov", matrix).diagonal()))
+        if (np.abs(matrix - matrix.T) <= 1e-8 * np.outer(roots, roots)).all():
+            with contextlib.suppress(np.linalg.LinAlgError):
+                return np.append(centre, np.linalg.cholesky(matrix)[self._lower])
+        raise ValueError("cov must be symmetric and positive definite")
 
     def moments(self, theta: ArrayLike) -> tuple[Floats, Floats]:
         """The mean and the covariance."""
@@ -165,6 +165,9 @@ class Categorical(Family):
         return np.log, lambda logs: np.asarray(
             np.maximum(np.exp(logs - np.logaddexp.reduce(logs)), 1e-300)
         )
+
+    def _chart_units(self, theta: Floats) -> Floats:
+        return np.maximum(-np.log(theta), 1.0)
 
     def _charted(self, theta: Floats, gradient: Floats) -> Floats:
         return np.asarray(gradient - theta @ gradient)

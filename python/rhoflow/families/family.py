@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _checks as check
 from .._checks import Floats
 from .._immutable import Immutable
+from .._least_norm import inverse_root
 
 
 class Family(Immutable):
@@ -105,24 +106,33 @@ class Family(Immutable):
         )
 
     def _inverse(self, theta: Floats) -> Floats:
-        """Scaled first, so that parameters in unlike units do not pass for a singularity."""
         matrix = self._fisher(theta)
         if not np.isfinite(matrix).all():
             return matrix * np.nan
-        roots = np.sqrt(matrix.diagonal())
-        scale = np.outer(roots, roots)
-        if roots.all() and np.linalg.eigvalsh(matrix / scale)[0] > 1e-12:
-            return np.asarray(np.linalg.inv(matrix / scale) / scale)
-        return np.linalg.pinv(matrix, 1e-12, hermitian=True)
+        root = inverse_root(matrix, matrix.diagonal(), 1e-12)
+        return root @ root.T
 
     def _spans(self, theta: Floats) -> tuple[Floats, Floats]:
         """Where to difference a loss, and each parameter's distance to a much changed law."""
         diagonal = self._fisher(theta).diagonal()
-        return theta, np.minimum(np.maximum(diagonal, 1e-300) ** -0.5, np.maximum(np.abs(theta), 1))
+        spans, sizes = np.maximum(diagonal, 1e-300) ** -0.5, np.maximum(np.abs(theta), 1)
+        # Little information may mean large units, or a law that is saturated, as at a large logit.
+        # In the second case the information changes a great deal within the span.
+        for k in np.flatnonzero(spans > 4 * sizes):
+            moved = theta + (np.arange(len(theta)) == k) * spans[k] / 100
+            with np.errstate(all="ignore"):
+                is_steady = diagonal[k] > 0 and self._valid(moved)
+                if not (is_steady and abs(self._fisher(moved)[k, k] / diagonal[k] - 1) < 0.1):
+                    spans[k] = sizes[k]
+        return theta, spans
 
     def _chart(self) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
         """To and from the coordinates in which a flow is integrated, which do not change it."""
         return np.asarray, np.asarray
+
+    def _chart_units(self, theta: Floats) -> Floats:
+        """The size of a large change in each of those, which `tol` is relative to."""
+        return self._spans(theta)[1]
 
     def _charted(self, theta: Floats, gradient: Floats) -> Floats:
         """G⁻¹ times a gradient, in those."""

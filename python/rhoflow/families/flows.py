@@ -38,7 +38,8 @@ def descend(
     """Follow dθ/dt = −G(θ)⁻¹ ∇loss(θ) up to time t. It records "loss" and "theta".
 
     `loss` is any smooth function of θ. Without `gradient` it is differenced, in steps that are
-    small in the Fisher metric. The other arguments are `gradient_flow`'s.
+    small in the Fisher metric, in which `tol` is measured too. The other arguments are
+    `gradient_flow`'s.
     """
     call = Call("families.descend", locals())
     theta = check.instance("family", family, Family)._checked("start", start)
@@ -61,7 +62,9 @@ def descend(
         return -family._charted(here, found.ravel())
 
     advice = "The flow leaves the family in a finite time."
-    stepper = OdeStepper("natural gradient", slope, into(theta), t, tol, advice, out_of)
+    stepper = OdeStepper(
+        "natural gradient", slope, into(theta), t, tol, advice, out_of, units=family._chart_units
+    )
     return drive(call, stepper, lambda here: {"loss": float(loss(here)), "theta": here}, theta, t)
 
 
@@ -122,6 +125,7 @@ def _brought_near(family: Family, theta: Floats, x: NDArray[Any]) -> Floats:
 
 def _differenced(loss: Callable[[Floats], float], family: Family, theta: Floats) -> Floats:
     at, spans = family._spans(theta)
+    spans = 2 ** np.floor(np.log2(spans))  # so that θ + h is exact, however large θ is
 
     def along(axis: Floats, span: float) -> float:
         return float(derivative(lambda h: np.asarray(loss(at + h * axis), float), span))

@@ -10,6 +10,7 @@ from .. import _core
 from .._arrays import rms
 from .._checks import Floats
 from ..activations import FitError, Unit
+from ..dataset import Dataset
 from ..dynamics.stepper import Finished, Stepper
 from ..network import Network
 from ..objectives import Data, objective_of
@@ -24,8 +25,8 @@ _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # times the kernel's scale
 class Optimiser(Stepper[Network]):
     """Each iteration lowers the loss.
 
-    It works with a in units of its own size, or of the size that the targets call for. One damping
-    then suits every part, whatever the targets' units.
+    It works with a in units of its own size, or of the size that the targets call for, and with
+    each input near 1. One damping then suits every part, whatever the data's units.
     """
 
     method = METHOD
@@ -40,10 +41,13 @@ class Optimiser(Stepper[Network]):
         tol: float,
         max_steps: int,
     ) -> None:
-        self.start, self.net, self.data, self.solver = net, net._in_float64(), data, solver
-        self.objective, self.tol, self.max_steps = objective_of(self.net, data), tol, max_steps
-        self.loss, self.steps, self.converged = self._loss(self.net), 0, False
-        self.scale = kernel_scale(self._balanced()[0], data)
+        self.start, self.net, self.solver = net, net._in_float64(), solver
+        self.input_units, self.data = _with_plain_inputs(net, data)
+        self.objective = objective_of(self.net, self.data)
+        self.tol, self.max_steps = tol, max_steps
+        balanced = self._balanced(self.net)[0]
+        self.loss, self.steps, self.converged = self._loss(balanced), 0, False
+        self.scale = kernel_scale(balanced, self.data)
         self.damping = damping or self.scale / 100
         self.iterating_pays, self.enough = (
             solver.iterating_pays,
@@ -75,7 +79,9 @@ class Optimiser(Stepper[Network]):
 
     def stats(self) -> dict[str, Any]:
         # Rounding to float32 may undo the fit.
-        rounded = self._loss(self.at(0)._in_float64()) if self.start.dtype != np.float64 else 0.0
+        rounded = 0.0
+        if self.start.dtype != np.float64:
+            rounded = self._loss(self._balanced(self.at(0)._in_float64())[0])
         converged = (self.converged or self._fits()) and rounded <= 2 * max(self.loss, self.enough)
         return {
             "steps": self.steps,
@@ -98,13 +104,14 @@ class Optimiser(Stepper[Network]):
         except (FitError, OverflowError):
             return math.inf
 
-    def _balanced(self) -> tuple[Network, Floats]:
-        """The same function with a in other units, and the unit of each column of theta."""
-        net, unit = self.net, 1.0
+    def _balanced(self, net: Network) -> tuple[Network, Floats]:
+        """The same function in the working units, and the unit of each column of theta."""
+        unit = 1.0
         if "a" in net.trainable:
             size = max(rms(net.a), self.objective.scale / net.alpha)
             unit = 2.0 ** round(math.log2(size))
         units = net._by_column((unit, 1.0, 1.0))
+        units[net._columns["w"]] /= self.input_units
         balanced = net._moved_to(net.theta / units)
         balanced._set(alpha=net.alpha * unit)
         return balanced, units
@@ -115,7 +122,7 @@ class Optimiser(Stepper[Network]):
 
     def _step(self) -> bool:
         """Returns whether it found a lower loss."""
-        net, units = self._balanced()
+        net, units = self._balanced(self.net)
         problem = Problem(net, self.data)
         # Along the plain flow, the loss falls at the rate α²‖v‖². Where that is next to nothing, a
         # flat direction may still lead down, so every damping gets a try.
@@ -177,6 +184,20 @@ class Optimiser(Stepper[Network]):
         except (FitError, OverflowError):
             return net.theta, math.inf, 0.0
         return theta, self._loss(net._moved_to(theta)), agreement
+
+
+def _with_plain_inputs(net: Network, data: Data) -> tuple[Floats | float, Data]:
+    """A unit for each input, and the data in those. An input of a size near 1 is left alone."""
+    if not (isinstance(data, Dataset) and net.activation.ridge and "w" in net.trainable):
+        return 1.0, data
+    largest = np.maximum(data.X.max(axis=0), -data.X.min(axis=0)).astype(float)
+    sizes = np.sqrt(np.einsum("nk,nk->k", data.X, data.X, dtype=float) / len(data))
+    sizes = np.maximum(sizes, largest / 6)  # or an input that is rarely lit would be huge
+    is_odd = (sizes > 0) & np.isfinite(sizes) & ((sizes < 1 / 2) | (sizes > 2))
+    if not is_odd.any():
+        return 1.0, data
+    units = np.where(is_odd, sizes, 1.0)
+    return units, data._changed(X=data.X / units)
 
 
 def _variance(data: Data, scale: float) -> float:

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from .._checks import Floats
+from .._least_norm import inverse_root
 from ..runtime import one_blas_thread
 from .kfac import Kfac
 from .problem import Problem
 
 _LARGEST_DENSE, _MOST_ITERATIONS, _LEAST_ITERATIONS = 8000, 20_000, 60
+_SMALL = 500  # parameters, for which an eigendecomposition is cheap
 _THREADED = 2000  # the size from which BLAS's threads gain more than their idling costs
 
 
@@ -88,6 +90,10 @@ class System:
                     f"{solver.tol:g}; raise the damping, or take method='kfac'"
                 )
             solver.iterating_pays = False
+        if damping == 0 and problem.size <= _SMALL and self.dense != "parameters":
+            # The kernel adds up all the parts, so those in small units are lost in it.
+            self.dense, self.factors = "parameters", {}
+            vars(self).pop("_matrix", None)
         solver.route = self.dense
         with one_blas_thread() if len(self._matrix) < _THREADED else contextlib.nullcontext():
             if self.dense == "parameters":
@@ -110,14 +116,14 @@ class System:
         )
 
     def _factored(self, b: Floats, damping: float) -> Floats:
-        from scipy.linalg import eigh, lapack
+        from scipy.linalg import lapack
 
         matrix = self._matrix
         if not np.isfinite(matrix.diagonal()).all():
             return np.full_like(b, np.nan)
         # On a population the matrix may come from differences.
-        null = float(np.trace(matrix)) * (max(len(b), 64) * 2.0**-52 if self.problem.rows else 1e-9)
-        if damping > 10 * null:
+        rounding = max(len(b), 64) * 2.0**-52 if self.problem.rows else 1e-9
+        if damping > 10 * rounding * float(np.trace(matrix)):
             if damping not in self.factors:
                 shifted = matrix.copy(order="F")
                 shifted[np.diag_indices(len(b))] += damping
@@ -127,9 +133,13 @@ class System:
             factor, failed = self.factors[damping]
             if not failed:
                 return np.asarray(lapack.dpotrs(factor, b, lower=True)[0])
-        values, vectors = eigh(matrix, check_finite=False, driver="evd")
-        kept = values > null * values[-1] / (np.trace(matrix) or 1)
-        return np.asarray(vectors[:, kept] @ (b @ vectors[:, kept] / (values[kept] + damping)))
+        shifted = matrix + damping * np.eye(len(b))
+        sizes = np.ones(len(b))
+        if self.dense == "parameters":  # each column of theta has a unit of its own
+            width = self.problem.net.width
+            sizes = np.tile(shifted.diagonal().reshape(width, -1).mean(axis=0), width)
+        root = inverse_root(shifted, sizes, rounding)
+        return root @ (b @ root)
 
     @cached_property
     def _kfac(self) -> Kfac:
