@@ -27,11 +27,14 @@ def rms(values: Floats) -> float:
 def rounding_of(rows: Floats) -> Floats:
     """For each column, the differences that a few operations may have made by rounding alone."""
     sizes = np.maximum(rows.max(axis=0), -rows.min(axis=0)).astype(np.float64)
-    # Fractions that float32 holds exactly were worked out in it, whatever their type is now.
+    # Numbers that float32 holds exactly were worked out in it, unless they are counts that it has
+    # room for.
     some = thinned(rows, 1024)
+    is_count = ~(some % 1).any(axis=0) & (sizes < 2**25)
     with np.errstate(over="ignore"):
-        was_single = (some == some.astype(np.float32)).all(axis=0) & (some % 1).any(axis=0)
-    return sizes * np.where(was_single | (rows.dtype == np.float32), 8 * 2.0**-23, 64 * 2.0**-52)
+        was_single = (some == some.astype(np.float32)).all(axis=0) & ~is_count
+    shares = np.where(was_single | (rows.dtype == np.float32), 8 * 2.0**-23, 64 * 2.0**-52)
+    return np.asarray(sizes * shares)
 
 
 def is_constant(rows: Floats) -> NDArray[np.bool_]:

@@ -24,6 +24,7 @@ class Fitter:
     degree: int
     tolerance: float
     floor: float
+    length: float  # on which the function bends near 0
 
     def cover(self, left: float, right: float) -> tuple[Floats, Floats]:
         """The pieces' edges, and their ascending coefficients in a variable on [−1, 1]."""
@@ -74,13 +75,14 @@ class Fitter:
 
         # Small initial weights live near 0, where z⁴ needs pieces of its own to keep its digits.
         nearest = np.minimum(np.abs(lefts), np.abs(rights))
-        inner = np.abs(self.function(np.copysign(np.maximum(nearest, _FINEST), lefts + rights)))
-        good &= (reach <= np.maximum(2 * nearest, 2 * _FINEST)) | (
+        finest = _FINEST * self.length
+        inner = np.abs(self.function(np.copysign(np.maximum(nearest, finest), lefts + rights)))
+        good &= (reach <= np.maximum(2 * nearest, 2 * finest)) | (
             np.abs(values).max(axis=1) <= 64 * inner
         )
 
         # What is left of a jump or a cusp when the interval cannot be halved again is a constant.
-        unresolved = ~good & (half_widths[:, 0] <= 2.0**-51 * np.maximum(reach, 1))
+        unresolved = ~good & (half_widths[:, 0] <= 2.0**-51 * np.maximum(reach, self.length))
         series[unresolved] = values[unresolved, :1] * np.eye(self.degree + 1)[0]
         return np.einsum("pk,jk->pj", series, to_powers), good | unresolved
 

@@ -14,6 +14,7 @@ from .._native import NativeActivation, sized
 from .base import Activation
 from .chebyshev import FitError, Fitter
 from .polynomials import piece_rows
+from .scale import bending_length
 from .zeros import with_exact_zero
 
 T = TypeVar("T")
@@ -70,9 +71,14 @@ class Fitted(Activation):
     def kinked(self) -> bool:
         edges = self._fit(8).edges
         knots = edges[(np.abs(edges) < _FIRST_REACH)]
-        below, above = self(knots - 1e-9, 1), self(knots + 1e-9, 1)
-        typical = np.abs(self(np.linspace(-4, 4, 64), 1)).max()
+        below, above = (self(knots + side * self._length, 1) for side in (-1e-9, 1e-9))
+        typical = np.abs(self(self._length * np.linspace(-4, 4, 64), 1)).max()
         return bool((np.abs(above - below) > 1e-3 * typical).any())
+
+    @cached_property
+    def _length(self) -> float:
+        """The unit of z in which the function has a shape of ordinary size."""
+        return 1.0 if "pieces" in vars(self) else bending_length(self._sample)
 
     def _knots(self, reach: float) -> Floats:
         self(np.array([reach]))  # widens the fit
@@ -140,7 +146,7 @@ class Fitted(Activation):
         try:
             if needed > _LAST_REACH:
                 raise FitError(f"fits end at {_LAST_REACH:g}")
-            near_zero = self._sample(np.linspace(-2, 2, 33))
+            near_zero = self._sample(self._length * np.linspace(-2, 2, 33))
             if near_zero.dtype == np.float32:  # the function's own rounding is the limit
                 tolerance = 5e-7
             fitter = Fitter(
@@ -148,6 +154,7 @@ class Fitted(Activation):
                 degree,
                 tolerance,
                 float(np.abs(near_zero).max()),
+                self._length,
             )
             while edges[-1] < needed:
                 inner, outer = edges[-1], max(_FIRST_REACH, _GROWTH * edges[-1])

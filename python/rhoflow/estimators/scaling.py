@@ -32,8 +32,9 @@ class Scaling(NamedTuple):
         return cls(mean, np.where(is_constant(X), 0.0, np.maximum(std, np.ptp(X, axis=0) / 6)))
 
     def applied(self, values: Floats, dtype: type = np.float64) -> Floats:
-        scaled = np.zeros(values.shape, dtype)
-        return np.divide(values - self.centre, self.unit, out=scaled, where=self.unit != 0)
+        scaled: Floats = np.zeros(values.shape, dtype)
+        np.divide(values - self.centre, self.unit, out=scaled, where=self.unit != 0)
+        return scaled
 
     def undone(self, values: Floats) -> Floats:
         return self.centre + self.unit * values

@@ -23,6 +23,9 @@ def hermite_coefficients(function: ActivationLike, degree: int, *, scale: float 
     if not sigma.ridge:
         raise TypeError(f"function must be a function of one variable, not {sigma!r}")
     s, m = np.array([check.positive("scale", scale)]), np.zeros(1)
+    if callable(function) and not isinstance(function, Activation):
+        # The function may be written in any unit, but the quadrature expects a spread near 1.
+        sigma, s = activation(lambda g: function(scale * g)), np.ones(1)
     return np.array(coefficients(sigma, m, s, degree)[0])
 
 

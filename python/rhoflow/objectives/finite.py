@@ -101,15 +101,21 @@ class UnitObjective(NativeObjective):
         exact, X = net._in_float64(), self.data.X
         f = exact._predict(X).reshape(len(X), -1)
         u, size = self.data._residuals(net, f)[0], float(np.abs(exact.w).mean()) or 1.0
+        # The square loss has the targets' unit, and the others bend over logits near 1.
+        f_size = (
+            (np.abs([f, u.reshape(f.shape)]).max() or 1.0) if self.data.loss == "square" else 1.0
+        )
 
         def change(direction: Floats) -> Floats:
             direction = direction.astype(np.float64)
             df = push_forward(exact, X, direction)
-            step = 1 / (np.abs(df).max() or 1)
+            step = f_size / (np.abs(df).max() or 1)
             du = derivative(lambda h: self.data._residuals(net, f + h * df)[0], step)
             total = pull_back(exact, X, du)
             if whole:
-                step = size / 10 / (np.abs(direction).max() or 1)
+                # The pull is linear in a, so only w limits the step. The two differ in unit.
+                da, dw = (np.abs(direction[:, net._columns[part]]).max() for part in "aw")
+                step = size / 10 / dw if dw else (np.abs(exact.a).max() or 1) / (da or 1)
                 total += derivative(
                     lambda h: pull_back(exact._moved_to(exact.theta + h * direction), X, u), step
                 )

@@ -12,6 +12,8 @@ from ..dataset import LOSSES
 from ..network import Network
 from .base import Population
 
+_GRADED = 1e-6  # a variance under this share of the largest would lose digits in `eigh`
+
 
 class GaussianTeacher(Population):
     """x ~ N(0, cov) and y = teacher(x) + noise·N(0, 1).
@@ -69,9 +71,28 @@ def _principal_axes(cov: ArrayLike, dim: int) -> tuple[Floats, Floats | None]:
     if matrix.ndim == 2 and np.count_nonzero(matrix) > np.count_nonzero(variances):
         if np.abs(matrix - matrix.T).max() > 1e-6 * size:
             raise ValueError("cov must be symmetric")
-        variances, axes = np.linalg.eigh((matrix + matrix.T) / 2)
+        symmetric = (matrix + matrix.T) / 2
+        is_graded = (variances[variances > 0] < _GRADED * size).any() and variances.min() >= 0
+        variances, axes = _graded_axes(symmetric) if is_graded else np.linalg.eigh(symmetric)
     if variances.min() < -1e-7 * size:
         raise ValueError(
             f"cov must be positive semidefinite, but has the eigenvalue {variances.min():g}"
         )
     return np.maximum(variances, 0), axes if axes is None else np.ascontiguousarray(axes)
+
+
+def _graded_axes(cov: Floats) -> tuple[Floats, Floats]:
+    """For axes in unlike units. Jacobi's SVD of a root of cov keeps every variance's digits."""
+    from scipy.linalg.lapack import dgejsv
+
+    stds = np.sqrt(cov.diagonal())
+    units = np.where(stds > 0, stds, 1.0)
+    values, vectors = np.linalg.eigh(cov / np.outer(units, units))
+    if values[0] < -1e-7:
+        raise ValueError(
+            "cov must be positive semidefinite, but its correlations have the eigenvalue "
+            f"{values[0]:g}"
+        )
+    root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * stds  # rootᵀ root = cov
+    singular, _, axes, work, *_ = dgejsv(root, joba=0, jobr=0)
+    return np.square(singular * work[0] / work[1]), axes
