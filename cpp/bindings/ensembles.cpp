@@ -6,14 +6,13 @@ namespace rhoflow {
 namespace {
 
 // The addresses of (value, value of a number, vector, the value's data, the vector's data).
-Compiled compiled(std::array<std::uintptr_t, 5> at, bool timed, double spacing) {
+Compiled compiled(std::array<std::uintptr_t, 5> at, bool timed) {
     return {reinterpret_cast<decltype(Compiled::value)>(at[0]),
             reinterpret_cast<decltype(Compiled::value_of_number)>(at[1]),
             reinterpret_cast<decltype(Compiled::vector)>(at[2]),
             reinterpret_cast<void*>(at[3]),
             reinterpret_cast<void*>(at[4]),
-            timed,
-            spacing};
+            timed};
 }
 
 // A capsule's name is its C signature, by SciPy's convention.
@@ -100,7 +99,7 @@ template <class T> py::dict arrays(const Ensemble<T>& ensemble, bool trial, bool
     py::dict result("x"_a = unpacked(state.x.data(), ensemble.count, ensemble.dim),
                     "accepted"_a = state.accepted, "step"_a = state.step);
     if (whole && state.lag.size())
-        result["lag"] = unpacked(state.lag.data(), ensemble.count, ensemble.dim);
+        result["lag"] = unpacked(state.lag.data(), ensemble.count, ensemble.lag_rows);
     if (state.exit_times.size())
         result["exit_times"] = Array<double>(ensemble.count, state.exit_times.data());
     return result;
@@ -111,7 +110,9 @@ template <class T> void restore(Ensemble<T>& ensemble, const py::dict& saved) {
     state.step = saved["step"].cast<std::uint64_t>();
     state.accepted = saved["accepted"].cast<Index>();
     pack_saved(saved, "x", ensemble.count, ensemble.dim, state.x.data());
-    if (state.lag.size()) pack_saved(saved, "lag", ensemble.count, ensemble.dim, state.lag.data());
+    ensemble.clear_lag(); // a tamed run of release 0.2 has none
+    if (saved.contains("lag"))
+        pack_saved(saved, "lag", ensemble.count, ensemble.lag_rows, state.lag.data());
     if (!state.exit_times.size()) return;
     const auto exits = saved_array<double>(saved, "exit_times", ensemble.count);
     for (Index i = 0; i < ensemble.count; ++i)
@@ -164,8 +165,7 @@ void bind_ensembles(py::module_& module) {
         .value("leimkuhler-matthews", Scheme::leimkuhler_matthews)
         .value("tamed", Scheme::tamed)
         .value("mala", Scheme::mala);
-    py::class_<Compiled>(module, "Compiled")
-        .def(py::init(&compiled), "addresses"_a, "timed"_a, "spacing"_a);
+    py::class_<Compiled>(module, "Compiled").def(py::init(&compiled), "addresses"_a, "timed"_a);
     module.def("open_capsule", open_capsule, "capsule"_a);
     bind_precision<float>(module);
     bind_precision<double>(module);

@@ -14,7 +14,7 @@ enum class Form {
     monomials, // numbers[j] times the factors of term j: their count, and then (axis, power) each
     mixture,   // -log sum of exp(c - p |x - m|^2 / 2), with (c, p, m) in `numbers` for each part
     radial,    // gain[0] times the activation of |y|, or for a Gaussian of precision |y|^2 / 2
-    compiled
+    compiled   // without a gradient, it is differenced with the spacing gain[k]
 };
 
 // A user's own functions of one point, to which the time is appended if they are `timed`.
@@ -24,7 +24,6 @@ struct Compiled {
     void (*vector)(int, double*, double*, void*); // the gradient; without a value, a force
     void *value_data, *vector_data;
     bool timed;
-    double spacing; // for differences, if there is no gradient
 };
 
 template <class T> struct Term {
@@ -71,10 +70,11 @@ template <class T> struct Walk {
 template <class T> struct Walkers {
     Index first, last, blocks; // the number of its first particle, and of the last one of all
     T *x, *alive;
-    T* lag; // Leimkuhler-Matthews: the last noise. MALA: the proposed displacement
+    // Leimkuhler-Matthews: the last noise. MALA: the proposed displacement. Tamed: see taming.hpp.
+    T* lag;
     double* exit_times;
     // Working memory. Noise comes four numbers at a time.
-    T *gradient, *noise, *trial, *trial_gradient, *value, *trial_value, *odds;
+    T *gradient, *noise, *trial, *trial_gradient, *odds, *value, *trial_value;
 };
 
 struct Tick {
@@ -97,6 +97,8 @@ template <class T> struct LangevinKernels {
     // See langevin.hpp.
     void (*move)(const Walk<T>&, const Walkers<T>&, const Tick&);
     Index (*accept)(const Walk<T>&, const Walkers<T>&, const Tick&);
+    // See taming.hpp.
+    bool (*look_ahead)(const Walk<T>&, const Walkers<T>&, const Tick&, bool first_round);
 };
 
 } // namespace rhoflow

@@ -18,7 +18,7 @@ from ..dataset import Dataset
 from ..network import Network
 from ..quantities import loss
 
-_LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
+LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
 _SAMPLED, _LARGEST = 96, 16
 
 
@@ -27,8 +27,8 @@ class Probe:
 
     def __init__(self, net: Network, data: Dataset, rates: tuple[float, ...]) -> None:
         self.net, self.loss, self.rates = net, data.loss, rates
-        rows, self.row_weights = _sample(np.einsum("nk,nk->n", data.X, data.X))
-        particles, shares = _sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
+        rows, self.row_weights = weighted_sample(np.einsum("nk,nk->n", data.X, data.X))
+        particles, shares = weighted_sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
         self.masses = shares * net.width * net.mass[particles]
 
         x = data.X[rows].astype(np.float64)
@@ -41,7 +41,7 @@ class Probe:
         # The inputs as the rates weigh them, with a column for the bias.
         x = np.column_stack([x * math.sqrt(rates[1]), np.full(len(x), math.sqrt(rates[2]))])
         self.norms_squared = np.square(x).sum(axis=1)
-        self.top_moment = _top_eigenvalue(x * np.sqrt(self.row_weights)[:, None])
+        self.top_moment = top_eigenvalue(x * np.sqrt(self.row_weights)[:, None])
 
         if data.loss == "square":
             self.residual = math.sqrt(2 * loss(net, data._rows(rows)))
@@ -51,31 +51,39 @@ class Probe:
             self.distance = 4.0  # logits of this size are confident
 
     def curvature(self, batch: int | None, diffusion: float) -> float:
-        """`diffusion` is the variance that noise adds to each weight."""
+        """Noise adds `diffusion` times its rate to each weight's variance; growth does likewise."""
         sigma, alpha = self.net.activation, self.net.alpha
         if not sigma.ridge:
             return self._unit_curvature()
         outer_rate, first_z = self.rates[0], np.einsum("nk,ik->ni", self.x, self.w) + self.b
         signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
-        jitter = np.sqrt(diffusion * self.norms_squared / max(*self.rates[1:], 1e-300))[:, None]
+        jitter = np.sqrt(diffusion * self.norms_squared)[:, None]
         start = np.sqrt(self.a_squared) * sigma(first_z)
         largest = growth = 0.0
         for _ in range(60):
-            a_squared = self.a_squared + outer_rate * growth + (outer_rate > 0) * diffusion
-            z = (
-                first_z
-                + (math.sqrt(growth * self.top_moment * max(self.rates[1:])) + jitter) * signs
-            )
+            a_squared = self.a_squared + outer_rate * (growth + diffusion)
+            z = first_z + (math.sqrt(growth * self.top_moment) + jitter) * signs
             values = sigma(z)
             slopes, bends = np.abs(sigma(z, 1)), np.abs(sigma(z, 2))
             largest = max(largest, self._curvature_at(batch, a_squared, values, slopes, bends))
             moved = self.row_weights @ self._mean(np.square(np.sqrt(a_squared) * values - start))
-            if not alpha * math.sqrt(moved) < self.distance or max(self.rates[1:]) == 0:
+            if not alpha * math.sqrt(moved) < self.distance or self.top_moment == 0:
                 break
-            if growth > 1e3 * (1 + self.distance / alpha) ** 2:  # bounded, and a is frozen
+            first_growth, last_growth = self._growths()
+            if growth > last_growth:  # the activation is bounded, and a is frozen
                 break
-            growth = max(3 * growth, min(0.1, 0.1 * self.distance / alpha))
+            growth = max(3 * growth, first_growth)
         return largest
+
+    def _growths(self) -> tuple[float, float]:
+        """One that moves z and the predictions a little, and one that moves both very far."""
+        unit_z, needed_a = 1 / self.top_moment, self.distance / self.net.alpha
+        if self.rates[0] == 0:
+            present_a = math.sqrt(self.masses @ self.a_squared)
+            needed_z = needed_a / present_a if present_a else 1.0
+            return 0.1 * unit_z * min(1.0, needed_z), 1e3 * unit_z * (1 + needed_z) ** 2
+        unit_a = needed_a**2 / self.rates[0]
+        return 0.1 * min(unit_z, math.sqrt(unit_z * unit_a)), 1e3 * (unit_z + unit_a)
 
     def _unit_curvature(self) -> float:
         """For other units, from the largest φ and ∇φ; ∇²φ is taken to be as large as ∇φ²/φ."""
@@ -94,7 +102,7 @@ class Probe:
             math.sqrt(outer_rate * inner_rate) * slope
             + inner_rate * math.sqrt(a_squared) * slope**2 / value
         )
-        return _LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
+        return LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
 
     def _curvature_at(
         self, batch: int | None, a_squared: Floats, values: Floats, slopes: Floats, bends: Floats
@@ -110,7 +118,7 @@ class Probe:
         mixed = math.sqrt(self.rates[0] * moment * self._mean(np.square(slopes)).max())
         bending = moment * self._mean(np.sqrt(a_squared) * bends).max()
         return float(
-            _LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
+            LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
         )
 
     def _mean(self, values: Floats) -> Floats:
@@ -118,7 +126,7 @@ class Probe:
         return np.asarray(np.einsum("ni,i->n", values, self.masses))
 
 
-def _sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
+def weighted_sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
     """Indices, and weights that sum to 1: the largest each stand for themselves alone."""
     count = len(sizes)
     if count <= _SAMPLED + _LARGEST:
@@ -129,7 +137,7 @@ def _sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
     return np.r_[order[rest], order[-_LARGEST:]], weights / count
 
 
-def _top_eigenvalue(x: Floats) -> float:
+def top_eigenvalue(x: Floats) -> float:
     """Of xᵀx, by power iteration from the longest row."""
     direction, value = x[np.square(x).sum(axis=1).argmax()], 0.0
     for _ in range(12):
