@@ -112,11 +112,11 @@ def failures(comm, folder):
 def killed(comm, folder):
     """The first launch is terminated on one rank, part of the way."""
     net, data = problem(301, 50, 5)
-    first, records = not list(folder.glob("run.*")), []
+    records = []
 
     def observer(_):
         records.append(0)
-        if first and comm.rank == 1 and len(records) == 4:
+        if comm.rank == 1 and len(records) == 4 and not list(folder.glob("run.*")):
             os.kill(os.getpid(), signal.SIGTERM)
         return 0
 

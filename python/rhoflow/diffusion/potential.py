@@ -1,6 +1,7 @@
 """What potentials and interactions share: they add up, and the core evaluates what it can."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._checks import Floats
 from .._immutable import Immutable
 from .._native import NativeActivation, sized
 from ..activations import Activation
+from .callbacks import raising_from_callbacks
 from .spacing import USUAL_SPACING, spacing_for
 
 T = TypeVar("T")
@@ -177,4 +179,6 @@ def with_landscape(
 
         return waiting[0]._apply(dtype, with_table)
 
-    return call(list(profiles.values()))
+    compiled = any(term.form == "compiled" for group in groups for term in group)
+    with raising_from_callbacks() if compiled else nullcontext():
+        return call(list(profiles.values()))

@@ -13,6 +13,8 @@ from typing import Any
 
 import loky
 
+from .._job import unbind_thread
+
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 _SECONDS_TO_SAVE = 20
 
@@ -25,8 +27,10 @@ class Processes(ThreadPoolExecutor):
     """
 
     def __init__(self, count: int, threads: int) -> None:
-        super().__init__(count)
+        # Workers inherit the cores of the thread that starts them, and must not bind themselves.
+        super().__init__(count, initializer=unbind_thread)
         self.environment = {f"{pool}_NUM_THREADS": str(threads) for pool in _POOLS}
+        self.environment["OMP_PROC_BIND"] = "false"
         self.pools: list[Any] = []
         self.free: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.busy: set[Future[Any]] = set()
