@@ -162,3 +162,14 @@ def test_a_far_start_is_forgotten_in_a_family_of_ones_own(rng):
     x = rng.poisson(1000, 2000)
     run = estimate(poisson, x, [1])
     assert abs(run.final[0] - x.mean()) < 0.3 * run["error"][-1]
+
+
+def test_a_sampled_fisher_matrix_sees_rare_events_or_says_that_it_cannot():
+    """A Poisson law has the information 1/rate, nearly all of it from counts that are not 0."""
+    poisson = Family(
+        lambda rate, x: x[:, None] / rate - 1, lambda rate, rng, n: rng.poisson(rate, n)
+    )
+    for rate in (1e-2, 1e-3):
+        assert poisson.fisher(rate)[0, 0] == pytest.approx(1 / rate, rel=0.07)
+    with pytest.raises(ValueError, match="rare events rule the score"):
+        poisson.fisher(1e-9)

@@ -86,6 +86,30 @@ def test_a_late_pulse_from_rest_is_not_missed():
     assert run["mean"][-1, 0] == pytest.approx((1 - np.exp(-0.5)) * np.exp(-0.5), abs=1e-4)
 
 
+@pytest.mark.parametrize("begin", [20.0, 33.3, 47.9])
+@pytest.mark.parametrize("part", ["potential", "force", "temperature"])
+def test_a_pulse_of_two_thousandths_of_the_time_is_found(part, begin):
+    """In a harmonic well, the mean relaxes at rate 1 and the variance at rate 2."""
+    end = 1.002 * begin
+
+    def pulse(t):
+        return 1.0 * ((begin <= t) & (t < end))
+
+    parts = {"potential": lambda x: x[:, 0] ** 2 / 2, "temperature": 0.3} | {
+        part: {
+            "potential": lambda x, t: (x[:, 0] - pulse(t)) ** 2 / 2,
+            "force": lambda x, t: np.full_like(x, pulse(t)),
+            "temperature": lambda t: 0.3 + pulse(t),
+        }[part]
+    }
+    run = df.fokker_planck(
+        df.Energy(**parts), LINE, LINE.gaussian(0, 0.3**0.5), end + 0.5, record=2
+    )
+    name, rate = ("variance", 2) if part == "temperature" else ("mean", 1)
+    expected = -np.expm1(-rate * (end - begin)) * np.exp(-rate * 0.5)
+    assert run[name][1, 0] - run[name][0, 0] == pytest.approx(expected, rel=0.02)
+
+
 @pytest.mark.parametrize("tau", [1e-6, 0.0, 0.05])
 def test_a_step_in_a_cold_double_well_keeps_sign_mass_and_descent(tau):
     start = LINE.density(lambda x: (x > -0.5) & (x < 1.5))

@@ -350,3 +350,9 @@ def test_the_measured_bound(height):
 
     assert_close(bound(height).errors["error"] / height, bound(1).errors["error"], 1e-4)
     assert_close(bound(height).rates["rate"], bound(1).rates["rate"], 1e-3)
+
+
+@pytest.mark.parametrize("size", [1e-9, 1e-6, 1e6, 1e9])
+def test_the_flow_on_a_population_whose_a_and_w_are_far_apart(size):
+    found, expected = (flowed("erf population", each, each, 1) for each in (size, 1))
+    assert_close(found, expected, 3e-4)

@@ -16,6 +16,7 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
     constexpr int most_iterations = 20;
     constexpr double agreement = 0.05;
     constexpr double fresh_share = 0.03; // keeps some of every mode in the direction
+    constexpr double retreat = 1e-3, least_caution = 1e-20;
     // The difference must be well above rounding, and well within the range where F is linear.
     const double longest = std::sqrt(field.precision) * typical_length;
     const double shortest = std::min(1000 * field.precision * typical_length, longest);
@@ -30,18 +31,26 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
                        v = direction.data(),
                        more = scratch.data()](Index i) { v[i] = kept * v[i] + added * more[i]; });
 
-    double length = measure.length(direction);
+    double length = measure.length(direction), caution = 1;
     for (int iteration = 0; iteration < most_iterations; ++iteration) {
         // An entry that rests at exactly 0 may sit on a kink, which the flow never leaves.
-        for_each_entry(y, [gain = T(distance / length), probe = scratch.data(), at = y.data(),
-                           f = velocity.data(), v = direction.data()](Index i) {
+        for_each_entry(y, [gain = T(caution * distance / length), probe = scratch.data(),
+                           at = y.data(), f = velocity.data(), v = direction.data()](Index i) {
             probe[i] = at[i] == 0 && f[i] == 0 ? 0 : at[i] + gain * v[i];
         });
         field.constrain(scratch);
         field.evaluate(scratch, direction);
         for_each_entry(y, [v = direction.data(), f = velocity.data()](Index i) { v[i] -= f[i]; });
         length = measure.length(direction);
-        const double before = std::exchange(estimate, length / distance);
+        // Where the parts have unlike units, a direction that the field has not yet shaped can take
+        // the smaller ones out of its domain.
+        if (!std::isfinite(length) && caution > least_caution) {
+            field.fill_hashed(0, direction);
+            length = measure.length(direction), caution *= retreat;
+            continue;
+        }
+        const double before = std::exchange(estimate, length / (caution * distance));
+        caution = 1;
         if (!(length > 0) || std::abs(estimate - before) <= agreement * estimate) break;
     }
     return estimate;

@@ -10,8 +10,12 @@ from .. import _core
 from .._checks import Floats
 from .fields import Field, Part
 from .grid_stepper import GridStepper
+from .pulses import PulseFinder
 
 _MOST_JUMPS = 1e14
+# Under an energy that changes in time, a step is at most this share of the time so far, and the
+# energy is sampled this many times within such a step.
+_LONGEST_SHARE, _SAMPLES_IN_A_STEP = 1 / 32, 32
 
 
 class _Propagator(GridStepper):
@@ -94,6 +98,7 @@ class MagnusPropagator(_Propagator):
         brief = 2.5e-4 * max(field.grid.shape) ** 2 / fastest if fastest else math.inf
         self.size = min(4 / (fastest or 4e6), 1e-2, brief, max_step)
         self.least_wary = min(max(8 * self.size, 1e-2), brief)
+        self.pulses = PulseFinder(field.energy, field.grid) if field.energy._timed else None
         self.before = 0.0, density
         self._keep()
 
@@ -106,9 +111,13 @@ class MagnusPropagator(_Propagator):
                 self.before, self.density = (self.time, self.density), density
                 self.time, self.steps = self.time + self.size, self.steps + 1
             self.size *= min(max(0.85 * (self.allowed / (error + 1e-300)) ** (1 / 3), 0.2), 3)
+            self.size = min(self.size, self.max_step, 1e9 / (self.core.fastest or 1))
             # At rest, nothing else would stop the steps from leaping over a change to come.
-            wary = max(self.time / 32, self.least_wary) if self.field.energy._timed else math.inf
-            self.size = min(self.size, self.max_step, wary, 1e9 / (self.core.fastest or 1))
+            if self.pulses:
+                wary = max(_LONGEST_SHARE * self.time, self.least_wary)
+                self.size = self.pulses.safe_length(
+                    self.time, min(self.size, wary), wary / _SAMPLES_IN_A_STEP
+                )
             self._keep()
         return self.time >= t
 

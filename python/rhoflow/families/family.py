@@ -11,6 +11,10 @@ from .._checks import Floats
 from .._immutable import Immutable
 from .._least_norm import inverse_root
 
+# Draws are enough if the Fisher matrix's relative error is at most this over the root of `draws`.
+_ERROR_FACTOR = 5.0
+_MORE_DRAWS = (1, 4, 16, 64, 256)
+
 
 class Family(Immutable):
     """A family of your own.
@@ -21,7 +25,8 @@ class Family(Immutable):
             product over `draws` of them, always from the same seed.
         fisher: θ → the Fisher matrix, if you have it.
         valid: θ → whether it lies in the family.
-        draws: For the Fisher matrix, whose relative error is about 2/√draws.
+        draws: For the Fisher matrix, whose relative error is about 2/√draws. Where rare events
+            rule the score, up to 256 times as many are taken to keep it under 5/√draws.
     """
 
     functions: dict[str, Any]
@@ -99,10 +104,25 @@ class Family(Immutable):
 
     def _fisher(self, theta: Floats) -> Floats:
         if "fisher" not in self.functions:
-            scores = self._score(theta, self._sample(theta, np.random.default_rng(0), self.draws))
-            return scores.T @ scores / len(scores)
+            return self._sampled_fisher(theta)
         return check.result(
             "fisher", self.functions["fisher"](theta), (len(theta),) * 2, np.float64
+        )
+
+    def _sampled_fisher(self, theta: Floats) -> Floats:
+        for count in (factor * self.draws for factor in _MORE_DRAWS):
+            scores = self._score(theta, self._sample(theta, np.random.default_rng(0), count))
+            matrix = scores.T @ scores / count
+            with np.errstate(all="ignore"):
+                standard = scores.T / np.sqrt(matrix.diagonal())[:, None]
+                error = np.square(standard).std(axis=1) / np.sqrt(count)
+            # The score's mean is 0, so one far from that shows events that were never drawn.
+            is_biased = np.abs(standard.mean(axis=1)) > _ERROR_FACTOR / np.sqrt(self.draws)
+            if not (is_biased | (error > _ERROR_FACTOR / np.sqrt(self.draws))).any():
+                return matrix
+        raise ValueError(
+            f"at θ = {theta.tolist()}, {count:,} draws do not give the Fisher matrix: rare events "
+            "rule the score, or its mean is not 0. Give fisher=, or check score against sample"
         )
 
     def _inverse(self, theta: Floats) -> Floats:
