@@ -46,8 +46,8 @@ def fokker_planck(
         t: The end time.
         tol: The error in time that is aimed for, in L¹. Without an interaction or a change in time,
             there is only rounding.
-        max_step: The longest step. An energy that changes in time is sampled every t/1000 at time t,
-            so this is needed only for a pulse that is shorter still.
+        max_step: The longest step. An energy that changes in time is sampled every t/1000 at
+            time t, so this is needed only for a pulse that is shorter still.
         record: A count of records, both ends included, or their times.
         observe: {name: function of the density}, each giving a number or an array at each record.
         until: A function of the density. The run ends at the first record where it is true.
