@@ -191,3 +191,13 @@ def test_a_fitted_function_keeps_its_digits_at_the_smallest_starts(name, dtype):
     z = (np.geomspace(1e-11, 1, 999) * np.resize([1, -1], 999)).astype(dtype)
     found, exact = rf.activation(VANISHING[name])(z), VANISHING[name](z.astype(float))
     np.testing.assert_allclose(found, exact, rtol=1e-4 if dtype == np.float32 else 1e-10)
+
+
+@pytest.mark.parametrize("centre", [-6.1, 0.37, 3.3, 4.05])
+@pytest.mark.parametrize("shape", [lambda u: np.exp(-u * u), lambda u: np.maximum(1 - abs(u), 0)])
+def test_a_narrow_spike_is_fitted(shape, centre):
+    def spiked(z):
+        return z + shape((z - centre) / 0.002)
+
+    z = centre + np.linspace(-0.01, 0.01, 101)
+    np.testing.assert_allclose(rf.activation(spiked)(z), spiked(z), rtol=0, atol=1e-10)

@@ -9,6 +9,8 @@ import numpy as np
 from .._checks import Floats
 
 MOST_PIECES = 20_000
+# A finished fit is checked at this many points, for a spike of at least this share of its size.
+_PROBES, _LEAST_SPIKE = 4096, 1e-5
 _FINEST = 2.0**-8
 
 
@@ -29,7 +31,25 @@ class Fitter:
     def cover(self, left: float, right: float) -> tuple[Floats, Floats]:
         """The pieces' edges, and their ascending coefficients in a variable on [−1, 1]."""
         edges = self._merge(self._bisect(left, right))
-        return edges, self._fit(edges[:-1], edges[1:])[0]
+        coefficients = self._fit(edges[:-1], edges[1:])[0]
+        spike = self._missed_spike(edges, coefficients)
+        if spike is None:
+            return edges, coefficients
+        # The nodes crowd at a piece's ends, so a spike on an edge is seen from both sides.
+        (lower, below), (upper, above) = self.cover(left, spike), self.cover(spike, right)
+        return np.r_[lower[:-1], upper], np.vstack([below, above])
+
+    def _missed_spike(self, edges: Floats, coefficients: Floats) -> float | None:
+        """Where the pieces are furthest from the function, if that is far beyond the tolerance."""
+        z = edges[0] + (edges[-1] - edges[0]) * (np.arange(_PROBES) + np.euler_gamma) / _PROBES
+        piece = np.clip(np.searchsorted(edges, z) - 1, 0, len(coefficients) - 1)
+        t = 2 * (z - edges[piece]) / np.diff(edges)[piece] - 1
+        values = self.function(z)
+        errors = np.abs(np.polynomial.polynomial.polyval(t, coefficients[piece].T, False) - values)
+        worst = int(errors.argmax())
+        size = max(float(np.abs(values).max()), self.floor)
+        is_missed = errors[worst] > _LEAST_SPIKE * size and edges[0] < z[worst] < edges[-1]
+        return float(z[worst]) if is_missed else None
 
     def _bisect(self, left: float, right: float) -> Floats:
         edges, lefts, rights = [left, right], np.array([left]), np.array([right])
