@@ -215,8 +215,9 @@ void bind_flow(py::module_& module) {
              "accuracy"_a, "events_share"_a, "depth"_a, "stability_share"_a, "methods"_a,
              "jumps"_a);
     py::class_<NetworkSettings>(module, "NetworkSettings")
-        .def(py::init<MotionSettings, double, double, bool>(), "motion"_a, "birth_death"_a,
-             "scale"_a, "whole_particles"_a);
+        .def(py::init<MotionSettings, double, double, bool, double, double>(), "motion"_a,
+             "birth_death"_a, "scale"_a, "whole_particles"_a, "largest_w_scale"_a,
+             "largest_b_scale"_a);
     py::class_<AnyPath>(module, "Path")
         .def("use", &AnyPath::use, "activation"_a)
         .def("covers", &AnyPath::covers, "time"_a)

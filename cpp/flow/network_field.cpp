@@ -14,6 +14,7 @@ NetworkField<T>::NetworkField(const Cloud<T>& start, const Data& data,
                               const NetworkSettings& settings)
     : cloud(start), data(data), motion(start, settings.motion), birth_death(settings.birth_death),
       predictions_(data.rows * start.shape.outputs), whole_particles_(settings.whole_particles),
+      largest_scales_{INFINITY, settings.largest_w_scale, settings.largest_b_scale},
       pull_(start, {data}, data.rows, motion.moves_inner_layer() ? Pull::all : Pull::outer),
       predict_(start, {data}, data.rows, Pull::none),
       weights_(birth_death > 0 ? start.weight.size() : 0, 0) {

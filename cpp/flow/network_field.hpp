@@ -15,6 +15,7 @@ struct NetworkSettings {
     double birth_death;
     double scale;         // the natural size of a prediction
     bool whole_particles; // a particle is one part of the state, and not one for each of a, w and b
+    double largest_w_scale, largest_b_scale; // see Field::largest_scale
 };
 
 template <class T> class NetworkField : public Field<T> {
@@ -25,6 +26,9 @@ template <class T> class NetworkField : public Field<T> {
     void predict(const Buffer<T>& state, Buffer<T>& predictions) override;
     const Buffer<T>& last_predictions(const Buffer<T>&) override { return predictions_; }
     void part_squares(const Buffer<T>& vector, Buffer<double>& squares) const override;
+    double largest_scale(Index part) const override {
+        return largest_scales_[part / cloud.shape.width];
+    }
     void fill_hashed(Index draw, Buffer<T>& out) const override;
     double over_ranks(double value) const override { return cloud.over_ranks(value); }
     Linearisation<T>* linearisation() override { return linearisation_.get(); }
@@ -81,6 +85,7 @@ template <class T> class NetworkField : public Field<T> {
     template <class Entry> double over_particles(Entry entry) const;
 
     const bool whole_particles_;
+    const double largest_scales_[3]; // of a, w and b
     const T *given_ = nullptr, *source_ = nullptr;
     Sweep<T> pull_, predict_;
     Buffer<T> weights_;

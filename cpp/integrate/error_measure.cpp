@@ -12,7 +12,8 @@ constexpr double share_for_zero_start = 1e-3;
 // Events depend on a part's direction however small it is, so with them a step's error may be no
 // more than this share of what the step leaves of a part. A decaying part could else change sign.
 constexpr double coarsest_with_events = 0.03;
-constexpr double rounding_margin = 4; // times a sample of rounding is still rounding
+constexpr double least_share_of_size = 0.01; // to which Field::largest_scale may cut a scale
+constexpr double rounding_margin = 4;        // times a sample of rounding is still rounding
 // With several samples, it is unlikely that any of thousands of parts draws only small ones.
 constexpr int samples_for_rest = 4;
 constexpr double dead_logarithm = -100; // a mass of e^-100 moves no prediction
@@ -66,7 +67,8 @@ void ErrorMeasure<T>::set_scales(const Buffer<T>& from, const Buffer<T>& to, dou
         const double size = std::sqrt(std::max(squares_[p], other_squares_[p]));
         const double last_size = squares_[p] > 0 ? std::sqrt(squares_[p]) : size;
         const double ceiling = last_size > 0 ? most_inflation * last_size : INFINITY;
-        scales_[p] = std::min(std::max(size, floors_[p]), ceiling);
+        const double telling = std::max(field_.largest_scale(p), least_share_of_size * size);
+        scales_[p] = std::min({std::max(size, floors_[p]), ceiling, telling});
     });
 }
 

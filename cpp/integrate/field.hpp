@@ -93,6 +93,10 @@ template <class T> class Field {
     // sum of squares in each part of a vector.
     virtual void part_squares(const Buffer<T>& vector, Buffer<double>& squares) const = 0;
 
+    // A part may grow far beyond the distance over which F bends. Its errors are then measured
+    // against this, and not against its own size.
+    virtual double largest_scale([[maybe_unused]] Index part) const { return INFINITY; }
+
     // Writes a fixed pseudo-random number between -1 and 1 for each entry. It depends on the draw
     // and on what the entry stands for, and not on where or on which process that is stored.
     virtual void fill_hashed(Index draw, Buffer<T>& out) const {

@@ -167,7 +167,13 @@ class PathSettings:
 
 class NetworkSettings:
     def __init__(
-        self, motion: Motion, birth_death: float, scale: float, whole_particles: bool
+        self,
+        motion: Motion,
+        birth_death: float,
+        scale: float,
+        whole_particles: bool,
+        largest_w_scale: float,
+        largest_b_scale: float,
     ) -> None: ...
 
 class Path:

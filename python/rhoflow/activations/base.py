@@ -29,6 +29,11 @@ class Activation(Immutable):
         """Whether σ′ jumps anywhere."""
         return False
 
+    @property
+    def _has_bend(self) -> bool:
+        """Whether σ is smooth and may bend within |z| ≈ 1, however large other z are."""
+        return False
+
     def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
         """σ(z), σ′(z) or σ″(z). At a kink, derivatives are those on its left."""
         order = check.integer("derivative", derivative, 0, 2)
@@ -76,6 +81,10 @@ class Named(str, Activation):
     @property
     def _bounded(self) -> bool:  # type: ignore[override]
         return self in ("tanh", "erf", "sigmoid", "sin")
+
+    @property
+    def _has_bend(self) -> bool:
+        return self not in LEAKS
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (str(self),)

@@ -86,6 +86,10 @@ class Fitted(Activation):
         """The unit of z in which the function has a shape of ordinary size."""
         return 1.0 if "pieces" in vars(self) else bending_length(self._sample)
 
+    @property
+    def _has_bend(self) -> bool:
+        return not self.kinked
+
     def _knots(self, reach: float) -> Floats:
         self(np.array([reach]))  # widens the fit
         edges = self._fit(8).edges

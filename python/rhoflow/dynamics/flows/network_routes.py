@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from ... import _core
+from ..._arrays import rms, thinned
 from ..._checks import Floats
 from ..._native import NativeActivation, sized
 from ...activations import FitError
@@ -40,6 +41,10 @@ _STEPPING_OVER_PATIENCE = 1000.0
 # the accuracy, which grows as the square of tol·N·n once a single kink is within tol.
 _EVENTS_SHARE, _ONE_KINK, _MOST_LOOSENING = 0.05, 0.4, 300.0
 
+# A unit with large weights can rest with one row in its activation's bend, and leave it abruptly.
+# When it does depends on that row's z, so an error in z counts against no more than this.
+_LARGEST_Z_SCALE = 10.0
+
 _LEAST_TOL_OVER_TIPS = 1e-5
 _BLUR_SHARE = 1.0  # of the accuracy; see `Objective.step_velocity`
 
@@ -64,6 +69,7 @@ class _DataRoute(Route[Network]):
             settings.birth_death,
             objective.scale,
             moves_as_a_whole(net, settings.motion),
+            *_largest_inner_scales(net, objective.data.X),
         )
 
     def new_path(self, level: int) -> _core.Path:
@@ -179,6 +185,14 @@ class _FormulaRoute(FieldRoute[Network]):
         if self.net.dtype == self.given.dtype:
             return 0.0
         return _rounding_error(self, network_at(self.net, path.at(reading)), self.features)
+
+
+def _largest_inner_scales(net: Network, X: Floats) -> tuple[float, float]:
+    """The w and the b that give a pre-activation of `_LARGEST_Z_SCALE`."""
+    if not net.activation._has_bend:
+        return math.inf, math.inf
+    input_size = rms(thinned(X, 64).astype(float)) * math.sqrt(net.dim)
+    return _LARGEST_Z_SCALE / input_size if input_size > 0 else math.inf, _LARGEST_Z_SCALE
 
 
 def _rounding_error(
