@@ -6,11 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from .. import _checks as check
 from .._checks import Floats
 
 MOST_PIECES = 20_000
+ENTRY_PROBES = np.array([0.7, -1.3, 2.9, -0.2])  # to see whether a function couples its entries
 # A finished fit is checked at this many points, for a spike of at least this share of its size.
 _PROBES, _LEAST_SPIKE = 4096, 1e-5
+_MOST_SPLITS = 100  # at spikes, one within another
 _FINEST = 2.0**-8
 
 
@@ -28,15 +31,20 @@ class Fitter:
     floor: float
     length: float  # on which the function bends near 0
 
-    def cover(self, left: float, right: float) -> tuple[Floats, Floats]:
+    def cover(self, left: float, right: float, splits: int = 0) -> tuple[Floats, Floats]:
         """The pieces' edges, and their ascending coefficients in a variable on [−1, 1]."""
         edges = self._merge(self._bisect(left, right))
         coefficients = self._fit(edges[:-1], edges[1:])[0]
         spike = self._missed_spike(edges, coefficients)
         if spike is None:
             return edges, coefficients
+        if not check.acts_on_each_entry(self.function, ENTRY_PROBES):
+            return edges, coefficients  # it has no spike, and the caller refuses it
+        if splits == _MOST_SPLITS:
+            raise FitError(f"near z = {spike:.6g} it has too many spikes")
         # The nodes crowd at a piece's ends, so a spike on an edge is seen from both sides.
-        (lower, below), (upper, above) = self.cover(left, spike), self.cover(spike, right)
+        lower, below = self.cover(left, spike, splits + 1)
+        upper, above = self.cover(spike, right, splits + 1)
         return np.r_[lower[:-1], upper], np.vstack([below, above])
 
     def _missed_spike(self, edges: Floats, coefficients: Floats) -> float | None:

@@ -13,7 +13,7 @@ from .. import _core
 from .._checks import Floats
 from .._native import NativeActivation, sized
 from .base import Activation
-from .chebyshev import FitError, Fitter
+from .chebyshev import ENTRY_PROBES, FitError, Fitter
 from .polynomials import piece_rows
 from .scale import bending_length
 from .zeros import with_exact_zero
@@ -67,7 +67,7 @@ class Fitted(Activation):
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._set(function=function)
         self._fit(8)
-        if not check.acts_on_each_entry(self._sample, np.array([0.7, -1.3, 2.9, -0.2])):
+        if not check.acts_on_each_entry(self._sample, ENTRY_PROBES):
             raise TypeError(
                 f"activation must act on each entry of an array on its own, but what {self!r} "
                 "gives for one depends on the others"
