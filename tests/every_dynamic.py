@@ -138,7 +138,7 @@ def python_arguments(name):
 
 def numbers(state):
     state = getattr(state, "net", state)
-    if isinstance(state, rf.Network):
+    if isinstance(state, (rf.Network, rf.reduced.Reduced)):
         return np.column_stack([state.theta, state.mass])
     return getattr(state, "coefficients", state)
 

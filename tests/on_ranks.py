@@ -133,7 +133,7 @@ def killed(comm, folder):
 
 def cores(comm, folder):
     """The threads that each rank takes, on a mock host with the masks and quotas given."""
-    from rhoflow import _job
+    from rhoflow._base import job as _job
 
     net, data = problem(301, 10, 3)
     (folder / f"groups{comm.rank}").write_text(f"0::/job/task{comm.rank}\n")

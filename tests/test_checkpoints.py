@@ -21,7 +21,7 @@ from every_dynamic import (
     run,
     slowing,
 )
-from rhoflow.dynamics import checkpoint
+from rhoflow.runs import checkpoint
 from scipy import LowLevelCallable
 
 
@@ -92,8 +92,8 @@ def test_a_blow_up_leaves_no_checkpoint_in_the_way(path):
 
 
 def test_the_mean_field_limit_keeps_its_finished_clouds(path, monkeypatch):
-    module, calls = sys.modules["rhoflow.dynamics.mean_field"], []
-    network_flow = module.network_flow
+    module, calls = sys.modules["rhoflow.training.mean_field"], []
+    flow_stepper = module.flow_stepper
     model, whole = (
         rf.InfiniteNetwork(3, "tanh"),
         rf.mean_field(rf.InfiniteNetwork(3, "tanh"), DATA, 1),
@@ -103,14 +103,14 @@ def test_the_mean_field_limit_keeps_its_finished_clouds(path, monkeypatch):
         calls.append(1)
         if len(calls) == 20:
             raise KeyboardInterrupt
-        return network_flow(*given, **options)
+        return flow_stepper(*given, **options)
 
-    monkeypatch.setattr(module, "network_flow", counted)
+    monkeypatch.setattr(module, "flow_stepper", counted)
     with pytest.raises(KeyboardInterrupt):
         rf.mean_field(model, DATA, 1, checkpoint=path)
-    assert np.isinf(rf.load(path)["loss_error"]).all()
+    assert len(rf.load(path).origin.stepper["flows"]) == 18
     assert_same(rf.mean_field(model, DATA, 1, checkpoint=path), whole)
-    assert len(calls) == 27  # 24 clouds, the start, the one cut short, and the best again
+    assert len(calls) == 28  # 24 clouds, the one cut short, the best again, and a check in each call
     assert_same(rf.load(path).resume(2), rf.mean_field(model, DATA, 2))
 
 

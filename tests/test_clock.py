@@ -9,8 +9,8 @@ import rhoflow as rf
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import problem
-from rhoflow.dynamics.clock import Clock
-from rhoflow.schedules import schedule_of
+from rhoflow._base.schedules import schedule_of
+from rhoflow.runs.flows.clock import Clock
 
 
 def clock_of(schedule, stop=math.inf):

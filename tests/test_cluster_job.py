@@ -8,8 +8,8 @@ import threading
 
 import pytest
 import rhoflow as rf
-from rhoflow import _job
-from rhoflow.runtime import one_blas_thread
+from rhoflow._base import job as _job
+from rhoflow._base.threads import one_blas_thread
 from threadpoolctl import ThreadpoolController
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads masks and control groups")

@@ -3,7 +3,7 @@ import pytest
 import reference
 import rhoflow as rf
 from reference import assert_close, differenced_hessian, problem
-from rhoflow.operators import SymmetricOperator
+from rhoflow._base.symmetric_operator import SymmetricOperator
 
 STEPS = rf.PiecewiseLinear([0.5, 1.5], [-2.5, 7.5])
 COV = np.array([[2.0, 0.5, 0.0], [0.5, 1.0, 0.2], [0.0, 0.2, 0.5]])

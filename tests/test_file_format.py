@@ -27,7 +27,7 @@ from every_dynamic import (
 )
 from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_allclose, assert_array_equal
-from rhoflow import _mapped
+from rhoflow._base import mapped_arrays as _mapped
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -40,7 +40,7 @@ def test_the_file_opens_without_rhoflow(path):
         assert_array_equal(file["series/loss"], saved.loss)
         assert_array_equal(file["final/theta"], saved.final.theta)
         assert_array_equal(file[metadata["series"]["a?b"]["$array"]], saved["a?b"])
-    assert (metadata["format"], metadata["stats"]["seed"]) == (1, 2**64 - 1)
+    assert (metadata["format"], metadata["stats"]["seed"]) == (2, 2**64 - 1)
     assert metadata["written_by"]["simd"] == rf.build_info()["simd"]
     assert metadata["written_by"]["version"] == rf.__version__
     assert metadata["arguments"]["optimizer"]["beta2"] == 0.999
@@ -83,12 +83,12 @@ class Trap:
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m, a: m.update(format=2), "has format 2.*upgrade"),
+        (lambda m, a: m.update(format=3), "has format 3.*upgrade"),
         (lambda m, a: m.pop("stats"), "has no 'stats'"),
         (lambda m, a: a.pop("times"), "not a whole saved run"),
         (lambda m, a: a.update(times=np.array([Trap()])), "allow_pickle"),
         (lambda m, a: m["final"].update({"$type": "os.system"}), "not a whole saved run"),
-        (lambda m, a: m["final"].update(_cloud=0), "has no _cloud"),
+        (lambda m, a: m["final"].update(native=0), "has no native"),
         (lambda m, a: m.update(dynamic="plot.animate"), "no dynamic"),
         (lambda m, a: a.update({"stepper/theta": np.zeros(3)}), "does not fit"),
     ],

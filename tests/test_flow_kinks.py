@@ -12,7 +12,7 @@ RAMPS = rf.PiecewiseLinear([-1, 0, 0.5, 2], [-0.5, 0, 1, 0.2])
 def balanced(net):
     """With |a| = ‖w‖, a never passes through 0, where a sliding unit could leave on either side."""
     size = np.linalg.norm(net.theta[:, net.outputs or 1 :], axis=1)
-    return net.replace(a=(net.a.T * size / np.linalg.norm(net._outer, axis=1)).T)
+    return net.replace(a=(net.a.T * size / np.linalg.norm(net.a_matrix, axis=1)).T)
 
 
 def assert_descent_tends_to_it(net, data, t, step=1e-5, bound=10.0, **options):
@@ -158,7 +158,7 @@ def test_sliding_costs_no_more_as_the_time_grows():
 def test_many_kinks_are_stepped_over_within_tol(width, rows, dtype):
     net, data = problem(width, rows, 4, "relu", dtype=dtype)
     run = rf.gradient_flow(net, data, 3, tol=2e-3, record=7, keep=True)
-    exact = rf.sgd(net._in_float64(), data, 3, step=5e-4, batch=None, record=7, keep=True)
+    exact = rf.sgd(net.in_float64(), data, 3, step=5e-4, batch=None, record=7, keep=True)
     errors = [rms(a(data.X) - b(data.X)) for a, b in zip(run.states, exact.states, strict=True)]
     assert run.stats["route"] == "step_over"
     assert max(errors) < 2e-3 * rms(data.y)

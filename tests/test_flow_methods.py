@@ -5,7 +5,7 @@ import pytest
 import reference
 import rhoflow as rf
 from reference import problem
-from rhoflow.dynamics.flows import network_routes
+from rhoflow.training import flow_routes as network_routes
 from scipy.integrate import solve_ivp
 from test_flow import exact_flow, prediction_error, rms
 

@@ -3,7 +3,7 @@ import pytest
 import rhoflow as rf
 from reference import problem
 from rhoflow import diffusion as df
-from rhoflow.entropy import entropy_estimate
+from rhoflow.training.entropy import entropy_estimate
 from scipy import optimize, special
 
 X = np.linspace(-2, 2, 12)[:, None]

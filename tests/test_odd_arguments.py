@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from matplotlib import pyplot
 from public_calls import CALLS, UNCALLED, arguments, called
-from rhoflow.saving.codec import leaves
+from rhoflow.runs.saving.codec import leaves
 
 ODD = [
     *(
@@ -72,7 +72,7 @@ PACKAGE = Path(rf.__file__).parent
 
 
 def named(function):
-    return f"{function.__module__.split('.')[1]}.{function.__qualname__}"
+    return f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rhoflow as rf
 from reference import assert_close, problem
-from rhoflow.natural import optimiser
+from rhoflow.natural import levenberg_marquardt as optimiser
 
 
 @pytest.mark.parametrize("scale", [1.0, 100.0])

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import rhoflow as rf
-from rhoflow.dynamics import driver
+from rhoflow.runs import driver
 from scipy import stats
 
 TEACHER = rf.Network.random(3, 4, "tanh", bias=True, seed=1)
@@ -63,7 +63,7 @@ def test_sgd_on_fresh_samples_tends_to_the_flow(population):
 def test_records_and_the_end_time_do_not_change_the_samples(population, batch, monkeypatch):
     options = {"step": 1e-4, "batch": batch, "seed": 3}
     short = rf.sgd(NET, pickle.loads(pickle.dumps(population)), 3.7003, record=2, **options)
-    monkeypatch.setattr(driver, "BUDGET", 1e-4)
+    monkeypatch.setattr(driver, "SECONDS_A_TURN", 1e-4)
     long = rf.sgd(NET, population, 4, record=[0.0013, 1.6384, 1.6385, 3.7003], keep=True, **options)
     np.testing.assert_array_equal(long.states[-1].theta, short.final.theta)
 

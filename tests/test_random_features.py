@@ -8,15 +8,15 @@ import pytest
 import reference
 import rhoflow as rf
 from reference import problem
-from rhoflow import _checks
-from rhoflow.dynamics.clock import Clock
-from rhoflow.dynamics.feature_flow import FeatureStepper, features_apply, features_pay
-from rhoflow.dynamics.kernel_steppers import SolvedStepper
-from rhoflow.dynamics.motion import Motion
-from rhoflow.dynamics.stepper import BlowUp
+from rhoflow._base import checks as _checks
+from rhoflow._base.schedules import schedule_of
 from rhoflow.kernels import features, linear_flow, routes
 from rhoflow.kernels.predictor import KernelPredictor
-from rhoflow.schedules import schedule_of
+from rhoflow.kernels.steppers import SolvedStepper
+from rhoflow.runs.flows.clock import Clock
+from rhoflow.runs.stepper import BlowUp
+from rhoflow.training.feature_flow import FeatureStepper, features_apply, features_pay
+from rhoflow.training.motion import Motion
 from scipy import linalg
 
 BUMP = rf.Unit(reference.bump, reference.bump_gradient)
@@ -83,12 +83,14 @@ def reach(stepper, t):
 
 
 def feature_stepper(net, data, schedule=None, **options):
-    return FeatureStepper("flow", net, data, Motion.of(net, options), Clock(schedule_of(schedule)))
+    return FeatureStepper(
+        "flow", net, data, Motion.of(net, **options), Clock(schedule_of(schedule))
+    )
 
 
 def solved_stepper(model, data, t, ridge=0.0, *, end_only=False):
-    like = model if isinstance(model, rf.Network) else model._template
-    start = KernelPredictor(model, data, like._rates(), ridge, 1e-6)
+    like = model if isinstance(model, rf.Network) else model.template
+    start = KernelPredictor(model, data, like.layout.rates(), ridge, 1e-6)
     return SolvedStepper(start, t, Clock(schedule_of(None)), end_only=end_only)
 
 
@@ -248,7 +250,7 @@ def test_a_run_saved_without_weights_predicts_and_resumes(path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(features, "only_a_moves", lambda rates: False)
         old = rf.kernel_flow(net, data, 2, test=data)
-    assert "weights" not in vars(old.final)
+    assert vars(old.final).pop("weights") is None
     old.save(path)
     for copy in (rf.load(path), pickle.loads(pickle.dumps(old))):
         for t, run in ((2, copy), (5, copy.resume(5))):
@@ -381,11 +383,11 @@ def test_a_particle_with_a_tiny_mass_moves_as_it_should(width, rows, tiny):
 def test_where_the_closed_form_applies_and_pays():
     net, data = problem()
     frozen = net.replace(trainable=["a"])
-    motion = Motion.of(frozen, {"sphere": True})
+    motion = Motion.of(frozen, sphere=True)
     assert features_apply(frozen, data, motion, 0.0)
-    assert features_apply(net, data, Motion.of(net, {"rates": {"w": 0, "b": 0}}), 0.0)
-    assert not features_apply(net, data, Motion.of(net, {"rates": {"w": 0}}), 0.0)
-    assert not features_apply(frozen, data, Motion.of(frozen, {"rates": 0}), 0.0)
+    assert features_apply(net, data, Motion.of(net, {"w": 0, "b": 0}), 0.0)
+    assert not features_apply(net, data, Motion.of(net, {"w": 0}), 0.0)
+    assert not features_apply(frozen, data, Motion.of(frozen, 0), 0.0)
     assert not features_apply(frozen, data, motion, 0.1)
     assert not features_apply(frozen, problem(loss="logistic")[1], motion, 0.0)
     assert not features_apply(frozen, rf.TwoGaussians(3, 0.5), motion, 0.0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rhoflow as rf
 from every_dynamic import CASES, DATA, numbers, run
-from rhoflow import _checks
+from rhoflow._base import checks as _checks
 
 
 def test_kept_states_of_terabytes_are_refused_at_once():

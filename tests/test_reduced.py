@@ -182,11 +182,17 @@ def test_both_routes_to_the_finite_step_term_agree():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: Reduced([1.0], [[1.0]])([[1.0]]), TypeError, "cannot predict"),
+        (
+            lambda: two_gaussians(Reduced([1.0], [[1.0]]), rf.TwoGaussians(2, 0.5), 0).predict(
+                [[1.0]]
+            ),
+            TypeError,
+            "cannot predict",
+        ),
         (
             lambda: rf.loss(Reduced([1.0], [[1.0]]), rf.TwoGaussians(1, 0.5)),
             TypeError,
-            "no weights",
+            "must be a Network, not Reduced",
         ),
         (
             lambda: two_gaussians(rf.InfiniteNetwork(5), rf.TwoGaussians(6, 0.5), 1),

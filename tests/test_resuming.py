@@ -23,7 +23,7 @@ from every_dynamic import (
 from numpy.testing import assert_array_equal
 from rhoflow import families
 from rhoflow.cli import main
-from rhoflow.dynamics import driver
+from rhoflow.runs import driver
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -58,10 +58,14 @@ class Interrupter:
             if self.left == 0:
                 raise KeyboardInterrupt
         own = Path(frame.f_code.co_filename)
-        return self if own.parent.name == "dynamics" or own.stem in STEPPERS else None
+        return (
+            self
+            if own.parent.name in ("runs", "flows", "training") or own.stem in STEPPERS
+            else None
+        )
 
 
-STEPPERS = ("steppers", "optimiser", "walkers", "propagators", "proximal")
+STEPPERS = ("steppers", "levenberg_marquardt", "walkers", "propagators", "proximal")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +74,7 @@ STEPPERS = ("steppers", "optimiser", "walkers", "propagators", "proximal")
 def test_ctrl_c_between_two_lines_loses_nothing(name, monkeypatch):
     options = {"keep": True} | ({} if name in ("optimiser", "policy") else {"record": 4})
     whole = run(name, **options)
-    monkeypatch.setattr(driver, "BUDGET", 1e-4)
+    monkeypatch.setattr(driver, "SECONDS_A_TURN", 1e-4)
     for count in itertools.count():
         sys.settrace(Interrupter(1 + count + round(1.25**count)))
         try:

@@ -107,7 +107,7 @@ def test_an_observer_that_raises_leaves_the_work_so_far(dynamic):
 
 @each_dynamic
 def test_progress_is_shown_on_request_and_never_in_a_log(dynamic, capsys, monkeypatch):
-    monkeypatch.setattr("rhoflow.progress._DELAY", 0)
+    monkeypatch.setattr("rhoflow._base.progress._DELAY", 0)
     dynamic(1)
     assert capsys.readouterr().err == ""
     dynamic(1, progress=True)

@@ -7,7 +7,7 @@ import rhoflow as rf
 import torch
 from numpy.testing import assert_allclose
 from reference import problem
-from rhoflow.activations import NAMED
+from rhoflow.models.activations import NAMED
 from torch import nn
 
 

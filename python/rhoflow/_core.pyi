@@ -286,7 +286,12 @@ class _Ensemble:
         host: Callable[[Floats, Floats, float, bool], tuple[Floats, Floats | None]] | None,
     ) -> None: ...
     def attempt(
-        self, landscape: _Landscape, count: int, size: float, last_size: float, temperatures: Floats
+        self,
+        landscape: _Landscape,
+        count: int,
+        size: float,
+        last_size: float,
+        temperatures: Floats,
     ) -> bool: ...
     def commit(self) -> None: ...
     def arrays(self, trial: bool, whole: bool = False) -> dict[str, Any]: ...

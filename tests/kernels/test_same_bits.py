@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rhoflow as rf
 from reference import problem
-from rhoflow.dynamics import driver
+from rhoflow.runs import driver
 
 DYNAMICS = {
     "online": lambda *given, **more: rf.sgd(*given, step=0.001, seed=1, **more),
@@ -38,6 +38,6 @@ def test_whatever_is_recorded_and_wherever_it_ends(name, activation, monkeypatch
     net, data = problem(33, activation=activation)
     options = {"schedule": lambda t: 1 / (1 + t), "weight_decay": 0.1}
     short = DYNAMICS[name](net, data, 0.37, record=2, **options)
-    monkeypatch.setattr(driver, "BUDGET", 0.0)
+    monkeypatch.setattr(driver, "SECONDS_A_TURN", 0.0)
     long = DYNAMICS[name](net, data, 1, record=[0.01, 0.05, 0.13, 0.37, 0.9], keep=True, **options)
     np.testing.assert_array_equal(long.states[3].theta, short.final.theta)

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import _checks as check
 from .. import plot
-from .._arrays import rms
-from ..dataset import Dataset
-from ..dynamics.kernel_flow import kernel_flow
+from .._base import checks as check
+from .._base.arrays import rms
+from ..data.dataset import Dataset
+from ..kernels.kernel_flow import kernel_flow
 from ..kernels.observers import kernel_drift
+from ..models.network import Network
 from ..natural.gradient import natural_gradient
-from ..network import Network
 from ..plot import style
 from ..plot.overview import predictions
-from ..run import Run, to_frame
+from ..runs.run import Run, to_frame
 from .output import Outputs
 from .plan import Plan
 from .sources import load

@@ -8,10 +8,10 @@ import click
 import numpy as np
 
 from .. import diffusion as df
-from .._checks import Floats
+from .._base.checks import Floats
 from ..diffusion.potential import Potential
 from ..plot import density, style
-from ..run import Run
+from ..runs.run import Run
 from .options import out_option
 from .output import Outputs, announce_engine
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ..tables.spelling import DECIMAL_MARKS, THOUSANDS_MARKS, Format
+from ..data.tables.spelling import DECIMAL_MARKS, THOUSANDS_MARKS, Format
 
 out_option = click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), default="out", metavar="DIR"

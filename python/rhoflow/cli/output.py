@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..runtime import build_info
+from .._base.threads import build_info
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dataset import Dataset
-from ..dynamics.records import DEFAULT_RECORDS, log_times
-from ..network import Network
+from ..data.dataset import Dataset
+from ..models.network import Network
+from ..runs.options import DEFAULT_RECORDS
+from ..runs.records import log_times
 
 # Work is in multiply-adds for one pass over the training rows. bench/tables.py times the result.
 _ACTIVATION_WORK = 16

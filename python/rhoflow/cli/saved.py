@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..run import Run, load
+from ..runs.run import Run, load
 from .output import Outputs
 
 if TYPE_CHECKING:

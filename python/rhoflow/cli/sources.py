@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from .. import datasets
-from .._arrays import mean_and_std
-from ..dataset import Dataset
-from ..network import Network
-from ..populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
-from ..tables import read_with_notes
-from ..tables.spelling import listing
+from .._base.arrays import mean_and_std
+from .._base.immutable import changed
+from ..data.dataset import Dataset
+from ..data.populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
+from ..data.tables import read_with_notes
+from ..data.tables.spelling import listing
+from ..models.network import Network
 from .study import Study
 
 POPULATIONS = ("teacher", "two-gaussians", "staircase")
@@ -94,6 +95,6 @@ def _split(data: Dataset, test: float, seed: int) -> tuple[Dataset, Dataset]:
     )
     scaled: dict[str, Any] = {"classes": None, "target_name": f"{data.target_name}, standardised"}
     return (
-        train_set._changed(y=(train_set.y - mean) / std, **scaled),
-        test_set._changed(y=(test_set.y - mean) / std, **scaled),
+        changed(train_set, y=(train_set.y - mean) / std, **scaled),
+        changed(test_set, y=(test_set.y - mean) / std, **scaled),
     )

@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from ..activations.base import NAMED
-from ..dataset import LOSSES, Dataset
-from ..dynamics.flow import gradient_flow
-from ..dynamics.records import log_times
-from ..dynamics.sgd import sgd
-from ..network import Network
-from ..run import Run
-from ..tables.spelling import Format
+from ..data.dataset import LOSSES, Dataset
+from ..data.tables.spelling import Format
+from ..models.activations.base import NAMED
+from ..models.network import Network
+from ..runs.records import log_times
+from ..runs.run import Run
+from ..training.gradient_flow import gradient_flow
+from ..training.sgd import sgd
 from .options import format_options, out_option
 from .output import announce_engine
 from .plan import Plan

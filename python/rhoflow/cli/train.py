@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from .. import plot
-from ..network import Network
-from ..run import Run, to_frame
+from ..models.network import Network
+from ..runs.run import Run, to_frame
 from .output import Outputs
 from .plan import Plan
 from .sources import load

@@ -9,10 +9,10 @@ import click
 import numpy as np
 
 from .. import ica
-from .._checks import Floats
+from .._base.checks import Floats
+from ..data.tables.channels import Recording, read_channels
+from ..data.tables.spelling import Format, listing
 from ..plot import style
-from ..tables.channels import Recording, read_channels
-from ..tables.spelling import Format, listing
 from .options import format_options, out_option
 from .output import Outputs
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._checks import Floats
-from ..run import Run, kept_states
+from .._base.checks import Floats
+from .._base.stored import stored_as
+from ..runs.run import Run, kept_states
 from .diagnostics import divergence
 from .energy import Energy
 from .equilibrium import at_rest
@@ -16,6 +17,7 @@ from .grid import Grid
 from .transport import wasserstein
 
 
+@stored_as("diffusion.Relaxation")
 @dataclass(frozen=True, repr=False, eq=False)
 class Relaxation:
     """A run's approach to `equilibrium`, with an entry for each of `times`.

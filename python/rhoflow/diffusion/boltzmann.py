@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from .._arrays import thinned
-from .._checks import Floats
-from ..network import Network
+from .._base.arrays import thinned
+from .._base.checks import Floats
+from ..analysis.quantities import probe
+from ..models.network import Network
 from ..objectives import Objective
-from ..quantities import probe
 
 _DIRECTIONS, _WELLS, _DRAWS, _FREEDOM = 512, 8, 2**15, 8.0
 
@@ -23,7 +23,7 @@ class Boltzmann:
         self, net: Network, objective: Objective, temperature: float, decay: Floats
     ) -> None:
         self.net, self.objective, self.temperature, self.decay = net, objective, temperature, decay
-        self.moving = net._moving
+        self.moving = net.layout.trainable_columns
         with np.errstate(divide="ignore"):
             decayed = np.sqrt(temperature / decay[self.moving])
         spreads = net.theta[:, self.moving].std(axis=0)
@@ -49,7 +49,7 @@ class Boltzmann:
     def check(self) -> None:
         """The potential must rise in every direction. This looks for one in which it does not."""
         decays = self.stiffness
-        if self.net.activation._bounded:
+        if self.net.activation.is_bounded:
             rises = bool(decays.all())
         else:
             size = max(np.abs(self.particles).max(), 1 / math.sqrt(decays.min() or 1))

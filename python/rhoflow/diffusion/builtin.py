@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .. import activations
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_as, stored_function
+from ..models import activations
 from .potential import Potential, Term
 
 
+@stored_as("diffusion.Quadratic")
 class Quadratic(Potential):
     """½ k ‖x − centre‖². `k` is a number, one for each axis, or a symmetric matrix."""
 
@@ -38,6 +40,7 @@ class Quadratic(Potential):
         return (self.k, self.centre) if self.centre.any() else (self.k,)
 
 
+@stored_as("diffusion.DoubleWell")
 class DoubleWell(Potential):
     """Σ x⁴/4 − x²/2 + tilt·x, over the axes."""
 
@@ -53,6 +56,7 @@ class DoubleWell(Potential):
         return (self.tilt,) if self.tilt else ()
 
 
+@stored_as("diffusion.Polynomial")
 class Polynomial(Potential):
     """From {powers: coefficient}, as {(2, 0): 1.0, (1, 1): -0.5} is x² − xy/2.
 
@@ -87,6 +91,7 @@ class Polynomial(Potential):
         return (self.terms,)
 
 
+@stored_as("diffusion.GaussianMixture")
 class GaussianMixture(Potential):
     """−log Σ weightⱼ N(x; meanⱼ, stdⱼ² I), so that at temperature 1 the Gibbs law is the mixture.
 
@@ -118,6 +123,7 @@ class GaussianMixture(Potential):
         return self.means, self.stds, self.weights
 
 
+@stored_as("diffusion.Cosine")
 class Cosine(Potential):
     """−amplitude Σ cos(frequency·x), over the axes. As an interaction it is Kuramoto's."""
 
@@ -137,6 +143,7 @@ class Cosine(Potential):
         return self.amplitude, self.frequency
 
 
+@stored_as("diffusion.Gaussian")
 class Gaussian(Potential):
     """amplitude·exp(−‖x‖²/(2 scale²)). As an interaction, a positive amplitude repels."""
 
@@ -153,6 +160,7 @@ class Gaussian(Potential):
         return self.amplitude, self.unit.scale
 
 
+@stored_as("diffusion.Radial")
 class Radial(Potential):
     """profile(‖x‖), for a vectorised function that is finite from 0 on. It runs at native speed."""
 
@@ -176,6 +184,7 @@ class Radial(Potential):
         return (self.profile,)
 
 
+@stored_function("radial_profile")
 def _of_distance(profile: Callable[[Any], Any], z: Floats) -> Any:
     return profile(np.abs(z))
 

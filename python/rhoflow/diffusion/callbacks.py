@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._shared import SharedSetting
+from .._base.shared_setting import SharedSetting
 
 _HOOK = SharedSetting(lambda: sys.unraisablehook, lambda hook: setattr(sys, "unraisablehook", hook))
 # A list for each block in progress. The core's threads do not say for which one they work.

@@ -5,11 +5,12 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
-from .. import _checks as check
-from ..entropy import entropy_estimate
-from ..network import Network
+from .._base import checks as check
+from .._base.stored import stored_as
+from ..models.layout import PerPart, per_part
+from ..models.network import Network
 from ..objectives import Data, objective_of
-from ..parts import PerPart, per_part
+from ..training.entropy import entropy_estimate
 from .boltzmann import Boltzmann
 from .diagnostics import divergence
 from .fields import field_of, log_gibbs
@@ -17,6 +18,7 @@ from .grid import DensityLike, Grid
 from .network_energy import NetworkEnergy
 
 
+@stored_as("diffusion.DualityGap")
 class DualityGap(NamedTuple):
     """τ KL(ρ ‖ p_ρ), which is at least F(ρ) − min F.
 
@@ -90,9 +92,12 @@ def _estimate(
     net: Network, data: Data, temperature: float, weight_decay: PerPart, seed: int
 ) -> DualityGap:
     """τ KL = E_ρ[potential] − τ·entropy + τ log Z."""
-    objective, net = objective_of(net, data), net._in_float64()
+    objective, net = objective_of(net, data), net.in_float64()
     law = Boltzmann(
-        net, objective, temperature, net._by_column(per_part("weight_decay", weight_decay, 0.0))
+        net,
+        objective,
+        temperature,
+        net.layout.by_column(per_part("weight_decay", weight_decay, 0.0)),
     )
     if np.ptp(net.theta[:, ~law.moving], axis=0).any() or np.ptp(net.mass) or not law.moving.any():
         raise ValueError(

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from .. import _core
-from .._checks import Floats
+from .._base.checks import Floats
 from .fields import Part
 from .grid import Grid
 

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from .. import _core
-from .._checks import Floats
+from .._base.checks import Floats
 from .grid import Grid, finite_at, lattice
 from .potential import Potential
 

@@ -6,19 +6,21 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.records import Observers
-from ..run import Run
-from ..saving.archive import PathLike
+from .._base import checks as check
+from .._base.checks import Floats
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.options import Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
 from .energy import Energy
 from .fields import field_of
 from .grid import DensityLike, Grid
 from .propagators import LinearPropagator, MagnusPropagator
 
 
+@dynamic("diffusion.fokker_planck")
 def fokker_planck(
     energy: Energy,
     grid: Grid,
@@ -55,14 +57,15 @@ def fokker_planck(
         progress: Show a bar. By default, on long work in a terminal or a notebook.
         checkpoint: A file to save to as the run goes. The same call again goes on from it.
     """
-    call = Call("diffusion.fokker_planck", locals())
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     field, t = field_of(energy, grid), check.non_negative("t", t)
     tol = check.tolerance(tol, 1e-12)
-    start = call.arguments["density"] = field.start(density)
+    start = field.start(density)
+    call.replace_arguments(density=start)
     longest = math.inf if max_step is None else check.positive("max_step", max_step)
     stepper = (
         MagnusPropagator(field, start, t, tol, longest)
         if field.interacts or energy._timed
         else LinearPropagator(field, start, t)
     )
-    return drive(call, stepper, stepper.measure, start, t)
+    return drive(call, stepper, field.measure, start, t)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
 from .energy import Energy
 from .fields import entropy_of, field_of, integral
 from .grid import DensityLike, Grid
@@ -22,7 +22,7 @@ def free_energy(energy: Energy, grid: Grid, density: DensityLike, *, t: float = 
 
 def entropy(grid: Grid, density: DensityLike) -> float:
     """−∫ ρ log ρ"""
-    return entropy_of(grid, check.instance("grid", grid, Grid)._checked("density", density))
+    return entropy_of(grid, check.instance("grid", grid, Grid).checked_density("density", density))
 
 
 def kl_divergence(grid: Grid, density: DensityLike, reference: DensityLike) -> float:
@@ -30,8 +30,8 @@ def kl_divergence(grid: Grid, density: DensityLike, reference: DensityLike) -> f
 
     It is inf if ρ has mass where that has none.
     """
-    p = check.instance("grid", grid, Grid).density(grid._checked("density", density))
-    q = grid.density(grid._checked("reference", reference))
+    p = check.instance("grid", grid, Grid).density(grid.checked_density("density", density))
+    q = grid.density(grid.checked_density("reference", reference))
     return math.inf if p[q == 0].any() else divergence(grid, p, np.log(np.where(q > 0, q, 1)))
 
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
-from .._immutable import Immutable
-from ..schedules import OfTime, TimeFunction
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.immutable import Immutable
+from .._base.schedules import OfTime, TimeFunction
+from .._base.stored import stored_as
 from .functions import Force, Function
 from .potential import Potential, Sum
 
 
+@stored_as("diffusion.Energy")
 class Energy(Immutable):
     """For dX = (force − ∇V − ∇W∗ρ) dt + √(2τ) dW.
 
@@ -83,7 +85,7 @@ class Energy(Immutable):
         """(times, dim)"""
         return np.column_stack([heat(times) for heat in self._heats] * (dim // len(self._heats)))
 
-    def _witness(self, x: Floats, few_times: Floats, many_times: Floats) -> list[Floats]:
+    def sampled_values(self, x: Floats, few_times: Floats, many_times: Floats) -> list[Floats]:
         """Values by which a saved run knows it again. Their order is part of the file format."""
         parts = []
         for t in few_times if self._timed else [0.0]:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
 from .energy import Energy
 from .fields import Field, field_of, integral, log_gibbs
 from .grid import DensityLike, Grid
@@ -40,7 +40,9 @@ def stationary(
 
 def at_rest(field: Field, guess: DensityLike | None, method: str, t: float) -> Floats:
     grid = field.grid
-    start = grid.density(np.ones(grid.shape) if guess is None else grid._checked("guess", guess))
+    start = grid.density(
+        np.ones(grid.shape) if guess is None else grid.checked_density("guess", guess)
+    )
     if not field.temperatures(t).any():
         raise ValueError("a stationary density needs a temperature above 0")
     search = _Search(field, start, t)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
 from .convolution import Convolution
 from .energy import Energy
 from .grid import DensityLike, Grid, finite_at
@@ -26,7 +26,7 @@ class Field:
         self._convolved = Convolution(energy.interaction, grid)
 
     def start(self, given: DensityLike, name: str = "density") -> Floats:
-        density = self.grid._checked(name, given).copy()
+        density = self.grid.checked_density(name, given).copy()
         mass = density.sum() * self.grid.cell_volume
         if self.interacts and abs(mass - 1) > 1e-2:
             raise ValueError(

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
-from ..schedules import POSITIONS, arguments_of
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.schedules import POSITIONS, arguments_of
+from .._base.stored import stored_as
 from .potential import Potential, Term
 
 _VALUES = ("double (int, double *)", "double (int, double *, void *)")
@@ -19,6 +20,7 @@ _VECTORS = ("void (int, double *, double *)", "void (int, double *, double *, vo
 _NOT_TIMES = POSITIONS | {"x2", "xj", "xp", "other", "v", "p", "velocity", "momentum", "rho"}
 
 
+@stored_as("diffusion.Function")
 class Function(Potential):
     """A potential of your own. Without `gradient`, particles use central differences.
 
@@ -116,6 +118,7 @@ class Function(Potential):
         return str(getattr(function, "__name__", function))
 
 
+@stored_as("diffusion.Force")
 class Force(Function):
     """A force that need not be a gradient, given as `Function`'s gradient is.
 

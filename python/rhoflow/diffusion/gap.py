@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
 from .energy import Energy
 from .equilibrium import at_rest
 from .fields import Field, field_of

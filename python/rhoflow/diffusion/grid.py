@@ -8,15 +8,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
-from .._immutable import Immutable
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.immutable import Immutable
+from .._base.stored import stored_as
 
 DensityLike: TypeAlias = ArrayLike | Callable[[Floats], ArrayLike]
 _MOST_OUTSIDE = 0.1
 
 
+@stored_as("diffusion.Grid")
 class Grid(Immutable):
     """`shape` cells in the box `bounds`, [(low, high), ...], in 1 to 3 dimensions.
 
@@ -75,7 +77,7 @@ class Grid(Immutable):
 
     def density(self, values: DensityLike) -> Floats:
         """Values at the centres, or a function of `points`, scaled to have mass 1."""
-        density = self._checked("values", values)
+        density = self.checked_density("values", values)
         return np.asarray(density / (density.sum() * self.cell_volume))
 
     def gaussian(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> Floats:
@@ -100,7 +102,7 @@ class Grid(Immutable):
 
     def sample(self, density: DensityLike, n: int, *, seed: int | None = None) -> Floats:
         """n particles from a density, (n, d)."""
-        masses = self._checked("density", density).ravel()
+        masses = self.checked_density("density", density).ravel()
         rng = np.random.default_rng(check.seed(seed))
         cells = rng.choice(masses.size, check.integer("n", n), p=masses / masses.sum())
         return self.points[cells] + self.spacing * rng.uniform(-0.5, 0.5, (n, self.dim))
@@ -109,7 +111,7 @@ class Grid(Immutable):
         periodic = f", periodic={self.periodic}" if any(self.periodic) else ""
         return f"Grid({list(map(tuple, self.bounds.tolist()))}, {self.shape}{periodic})"
 
-    def _checked(self, name: str, given: DensityLike) -> Floats:
+    def checked_density(self, name: str, given: DensityLike) -> Floats:
         values = check.floats(name, given(self.points) if callable(given) else given, np.float64)
         if values.shape not in (self.shape, (math.prod(self.shape),), (math.prod(self.shape), 1)):
             raise ValueError(f"{name} must have the grid's shape {self.shape}, not {values.shape}")

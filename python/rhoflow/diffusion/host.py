@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._arrays import bands
-from .._checks import Floats
+from .._base.arrays import bands
+from .._base.checks import Floats
 from .potential import Potential
 
 _PAIRS_AT_ONCE = 2**16

@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
-from .._native import MOST_PARTICLES
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.records import DEFAULT_RECORDS, Observers
-from ..run import Run
-from ..saving.archive import PathLike
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.native import MOST_PARTICLES
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
 from .energy import Energy
 from .precision import check_rounding
 from .walkers import Walkers
 from .walls import check_seams, walls_of
 
 
+@dynamic("diffusion.simulate")
 def simulate(
     energy: Energy,
     x0: ArrayLike,
@@ -65,12 +67,13 @@ def simulate(
     Raises:
         DivergenceError: The run blew up.
     """
-    call = Call("diffusion.simulate", locals())
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     if type(energy) is not Energy:
         raise TypeError(
             f"energy must be an Energy, not {type(energy).__name__}; for networks see rf.langevin"
         )
-    x = call.arguments["x0"] = check.matrix("x0", x0, "(particles, dim)")
+    x = check.matrix("x0", x0, "(particles, dim)")
+    call.replace_arguments(x0=x)
     check.integer("the number of particles", len(x), most=MOST_PARTICLES)
     t, step = check.non_negative("t", t), check.positive("step", step)
     method = check.one_of("method", method, _core.Scheme.__members__)
@@ -86,7 +89,7 @@ def simulate(
     walls = walls_of(x, reflect, periodic, absorb)
     check_seams(energy, x, walls)
     check_rounding(energy, x, t, step)
-    walkers = Walkers(energy, x, t, step, method, walls, call.seed())
+    walkers = Walkers(energy, x, t, step, method, walls, call.settle_seed(seed))
     if walkers.in_python or any(term.form == "compiled" for term in walkers.groups[0]):
         check.finite("the potential at x0", energy.potential(x))
     return drive(call, walkers, walkers.measure, walkers.at(0.0), t)

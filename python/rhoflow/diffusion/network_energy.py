@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
-from ..network import Network
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.schedules import OfTime
+from .._base.stored import stored_as
+from ..analysis.quantities import against_a
+from ..models.layout import PerPart, per_part
+from ..models.network import Network
 from ..objectives import Data, objective_of
-from ..parts import PerPart, per_part
-from ..quantities import against_a
-from ..schedules import OfTime
 from .boltzmann import Boltzmann
 from .energy import Energy
 from .fields import Field, integral
@@ -29,7 +30,7 @@ class _NetworkField(Field):
     def potential(self, density: Floats, t: float) -> Floats:
         """Ψ/α + λ‖θ‖²/2"""
         net = self._network(density)
-        along_a = self.objective.velocity(net)[:, net._columns["a"]]
+        along_a = self.objective.velocity(net)[:, net.layout.columns["a"]]
         return self.penalty + against_a(net.theta, along_a).reshape(density.shape)
 
     def internal_energy(self, density: Floats, t: float) -> float:
@@ -49,9 +50,10 @@ class _NetworkField(Field):
         ).check()
 
     def _network(self, density: Floats) -> Network:
-        return self.cells._moved_to(self.cells.theta, density.ravel() * self.grid.cell_volume)
+        return self.cells.moved_to(self.cells.theta, density.ravel() * self.grid.cell_volume)
 
 
+@stored_as("diffusion.NetworkEnergy")
 class NetworkEnergy(Energy):
     """F = L/α² + (λ/2) E‖θ‖² + τ ∫ ρ log ρ, as `rf.langevin` descends it.
 
@@ -70,19 +72,22 @@ class NetworkEnergy(Energy):
     ) -> None:
         super().__init__(None, temperature=temperature)
         objective_of(net, data)
-        self._set(net=net._in_float64(), data=data, weight_decay=weight_decay)
-        if np.ptp(net.theta[:, ~self.net._moving], axis=0).any():
+        self._set(net=net.in_float64(), data=data, weight_decay=weight_decay)
+        if np.ptp(net.theta[:, ~self.net.layout.trainable_columns], axis=0).any():
             raise ValueError("on a grid, a frozen part must be the same for every particle")
-        if not 0 < self.net._moving.sum() <= 3 or not np.isfinite(self._decay).all():
+        if (
+            not 0 < self.net.layout.trainable_columns.sum() <= 3
+            or not np.isfinite(self._decay).all()
+        ):
             raise ValueError(
                 "a grid takes 1 to 3 trainable numbers for each particle, not "
-                f"{self.net._moving.sum()}; see rf.langevin"
+                f"{self.net.layout.trainable_columns.sum()}; see rf.langevin"
             )
 
     def network(self, grid: Grid, density: DensityLike) -> Network:
         """The network whose particles are the grid's points, with the density's masses."""
         self._check_dim("the grid", check.instance("grid", grid, Grid).dim, 1.0)
-        masses = grid._checked("density", density).ravel() * grid.cell_volume
+        masses = grid.checked_density("density", density).ravel() * grid.cell_volume
         return self._on(grid).replace(mass=masses, trainable=self.net.trainable)
 
     def __repr__(self) -> str:
@@ -98,15 +103,16 @@ class NetworkEnergy(Energy):
     @property
     def _decay(self) -> Floats:
         return np.asarray(
-            self.net._by_column(per_part("weight_decay", self.weight_decay, 0.0)) * self.net._moving
+            self.net.layout.by_column(per_part("weight_decay", self.weight_decay, 0.0))
+            * self.net.layout.trainable_columns
         )
 
     def _check_dim(self, name: str, dim: int, size: float) -> None:
-        if dim != (count := self.net._moving.sum()):
+        if dim != (count := self.net.layout.trainable_columns.sum()):
             raise ValueError(f"{name} has {dim} axes, but a particle has {count} trainable numbers")
 
     def _on(self, grid: Grid) -> Network:
         """Only v_a is needed of it, and that is cheaper with the rest frozen."""
         theta = np.tile(self.net.theta[0], (len(grid.points), 1))
-        theta[:, self.net._moving] = grid.points
+        theta[:, self.net.layout.trainable_columns] = grid.points
         return self.net.replace(theta=theta, mass=None, trainable="a")

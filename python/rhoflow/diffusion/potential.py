@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
 from .. import _core
-from .._arrays import thinned
-from .._checks import Floats
-from .._immutable import Immutable
-from .._native import NativeActivation, sized
-from ..activations import Activation
+from .._base import checks as check
+from .._base.arrays import thinned
+from .._base.checks import Floats
+from .._base.immutable import Immutable
+from .._base.native import NativeActivation, NativeLandscape, NativeTerm, sized
+from .._base.stored import stored_as
+from ..models.activations import Activation
 from .callbacks import raising_from_callbacks
 from .spacing import USUAL_SPACING, spacing_for
 
@@ -114,6 +115,7 @@ class Potential(Immutable):
         return values, gradients
 
 
+@stored_as("diffusion.Sum")
 class Sum(Potential):
     parts: tuple[Potential, ...]
 
@@ -141,7 +143,7 @@ def with_landscape(
     dtype: np.dtype[Any],
     dim: int,
     groups: list[list[Term]],
-    work: Callable[["_core._Landscape"], T],
+    work: Callable[[NativeLandscape], T],
     periods: ArrayLike = 0.0,
 ) -> T:
     """Run a call into the core, on the local, the pooled and the paired terms."""
@@ -153,8 +155,8 @@ def with_landscape(
     def by_axis(values: ArrayLike) -> Floats:
         return np.full(dim, values, float)
 
-    def native(term: Term) -> "_core._Term":
-        make: type[_core._Term] = sized("Term", dtype.itemsize)
+    def native(term: Term) -> NativeTerm:
+        make: type[NativeTerm] = sized("Term", dtype.itemsize)
         form, numbers = _core.Form.__members__[term.form], np.ravel(term.numbers)
         return make(
             form,
@@ -177,7 +179,7 @@ def with_landscape(
             tables[id(waiting[0])] = table
             return call(waiting[1:])
 
-        return waiting[0]._apply(dtype, with_table)
+        return waiting[0].with_native(dtype, with_table)
 
     compiled = any(term.form == "compiled" for group in groups for term in group)
     with raising_from_callbacks() if compiled else nullcontext():

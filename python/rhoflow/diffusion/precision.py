@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import thinned
-from .._checks import Floats
+from .._base.arrays import thinned
+from .._base.checks import Floats
 from .energy import Energy
 
 

@@ -1,13 +1,12 @@
 """Steppers for the Fokker–Planck equation. Each step applies exponentials of the operator."""
 
 import math
-import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._checks import Floats
+from .._base.checks import Floats
 from .fields import Field, Part
 from .grid_stepper import GridStepper
 from .pulses import PulseFinder
@@ -18,12 +17,27 @@ _MOST_JUMPS = 1e14
 _LONGEST_SHARE, _SAMPLES_IN_A_STEP = 1 / 32, 32
 
 
+class _LinearState(NamedTuple):
+    density: Floats
+    time: float
+    steps: int
+    side: tuple[float, Floats]  # the time and the density of the last record
+
+
+class _MagnusState(NamedTuple):
+    density: Floats
+    time: float
+    steps: int
+    size: float  # of the next step to try
+    before: tuple[float, Floats]  # the time and the density at the start of the last step
+
+
 class _Propagator(GridStepper):
     method = "Fokker–Planck"
+    now: _LinearState | _MagnusState
 
     def __init__(self, field: Field, density: Floats, t: float) -> None:
-        super().__init__(field, density)
-        self.end, self.time, self.steps = t, 0.0, 0
+        self.field, self.end = field, t
         self.core = _core.Generator(field.grid._native)
         self.core.set([(1.0, *field.part(density, 0.0))])
         if not self.core.fastest * t < _MOST_JUMPS:
@@ -32,11 +46,17 @@ class _Propagator(GridStepper):
                 f"t = {t:g}; trim the box where the potential is steep, or see stationary"
             )
 
+    def state(self) -> dict[str, Any]:
+        return self.now._asdict()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.now = self.now._replace(**state)
+
     def progress(self) -> float:
-        return min(max(self.time, self.shown) / self.end, 1.0) if self.end else 1.0
+        return min(self.now.time / self.end, 1.0) if self.end > 0 else 1.0
 
     def stats(self) -> dict[str, Any]:
-        return {"steps": self.steps, "evaluations": self.core.passes}
+        return {"steps": self.now.steps, "evaluations": self.core.passes}
 
 
 class LinearPropagator(_Propagator):
@@ -45,35 +65,33 @@ class LinearPropagator(_Propagator):
     A step of z jumps costs about √z, so steps double until one would take a second or so.
     """
 
-    carried = ("density", "time", "steps", "side")
+    now: _LinearState
 
     def __init__(self, field: Field, density: Floats, t: float) -> None:
         super().__init__(field, density, t)
         self.longest = min(max((2e8 / density.size) ** 2, 2.0**12), 2.0**26)
-        self.side = 0.0, density
-        self._keep()
+        self.now = _LinearState(density, 0.0, 0, (0.0, density))
 
-    def advance(self, t: float, budget: float) -> bool:
-        deadline = time.perf_counter() + budget
-        while self.time + self._step() <= t:
-            if time.perf_counter() > deadline:
-                return False
-            self.density = self.core.propagate(self.density, self._step())
-            self.time, self.steps = self.time + self._step(), self.steps + 1
-            self._keep()
-        return True
+    def advance(self, t: float, seconds: float) -> bool:
+        now, step = self.now, self._step()
+        if now.time + step <= t:
+            density = self.core.propagate(now.density, step)
+            self.now = _LinearState(density, now.time + step, now.steps + 1, now.side)
+        return self.now.time + self._step() > t
 
     def at(self, t: float) -> Floats:
         # A record goes on from the one before, which differs from the path by rounding alone.
-        when, density = (
-            self.side if self.time < self.side[0] <= t < self.end else (self.time, self.density)
-        )
-        self.shown, self.side = t, (t, self.core.propagate(density, t - when))
-        self._keep()
-        return self.side[1]
+        when, density = self.now.side
+        if not self.now.time < when <= t < self.end:
+            when, density = self.now.time, self.now.density
+        self.now = self.now._replace(side=(t, self.core.propagate(density, t - when)))
+        return self.now.side[1]
+
+    def progress(self) -> float:
+        return max(super().progress(), self.now.side[0] / self.end) if self.end > 0 else 1.0
 
     def _step(self) -> float:
-        jumps = min(2.0 ** min(12 + self.steps, 30), self.longest)
+        jumps = min(2.0 ** min(12 + self.now.steps, 30), self.longest)
         return jumps / self.core.fastest if self.core.fastest else math.inf
 
 
@@ -85,7 +103,7 @@ class MagnusPropagator(_Propagator):
     The last stage is a solution of order two, and its distance from the result is held under `tol`.
     """
 
-    carried = ("density", "time", "steps", "size", "before")
+    now: _MagnusState
 
     def __init__(
         self, field: Field, density: Floats, t: float, tol: float, max_step: float
@@ -96,34 +114,35 @@ class MagnusPropagator(_Propagator):
         # across the box, which is about cells²/fastest.
         fastest = self.core.fastest
         brief = 2.5e-4 * max(field.grid.shape) ** 2 / fastest if fastest else math.inf
-        self.size = min(4 / (fastest or 4e6), 1e-2, brief, max_step)
-        self.least_wary = min(max(8 * self.size, 1e-2), brief)
+        size = min(4 / (fastest or 4e6), 1e-2, brief, max_step)
+        self.least_wary = min(max(8 * size, 1e-2), brief)
         self.pulses = PulseFinder(field.energy, field.grid) if field.energy._timed else None
-        self.before = 0.0, density
-        self._keep()
+        self.now = _MagnusState(density, 0.0, 0, size, (0.0, density))
 
-    def advance(self, t: float, budget: float) -> bool:
-        deadline = time.perf_counter() + budget
-        while self.time < t and time.perf_counter() < deadline:
-            density, error = self._step(self.time, self.density, self.size)
+    def advance(self, t: float, seconds: float) -> bool:
+        now = self.now
+        if now.time < t:
+            density, error = self._step(now.time, now.density, now.size)
             # A jump in the energy is passed with a step that is too short to matter.
-            if error <= self.allowed or self.size < 1e-13 * self.time:
-                self.before, self.density = (self.time, self.density), density
-                self.time, self.steps = self.time + self.size, self.steps + 1
-            self.size *= min(max(0.85 * (self.allowed / (error + 1e-300)) ** (1 / 3), 0.2), 3)
-            self.size = min(self.size, self.max_step, 1e9 / (self.core.fastest or 1))
-            # At rest, nothing else would stop the steps from leaping over a change to come.
-            if self.pulses:
-                wary = max(_LONGEST_SHARE * self.time, self.least_wary)
-                self.size = self.pulses.safe_length(
-                    self.time, min(self.size, wary), wary / _SAMPLES_IN_A_STEP
-                )
-            self._keep()
-        return self.time >= t
+            if error <= self.allowed or now.size < 1e-13 * now.time:
+                before = now.time, now.density
+                now = _MagnusState(density, now.time + now.size, now.steps + 1, now.size, before)
+            self.now = now._replace(size=self._next_size(now.time, now.size, error))
+        return self.now.time >= t
 
     def at(self, t: float) -> Floats:
-        self.shown, (when, density) = t, self.before
-        return self.density if t == self.time else self._step(when, density, t - when)[0]
+        when, density = self.now.before
+        return self.now.density if t == self.now.time else self._step(when, density, t - when)[0]
+
+    def _next_size(self, time: float, size: float, error: float) -> float:
+        """The step to try from this time, after a step of this size made this error."""
+        size *= min(max(0.85 * (self.allowed / (error + 1e-300)) ** (1 / 3), 0.2), 3)
+        size = min(size, self.max_step, 1e9 / (self.core.fastest or 1))
+        if self.pulses is None:
+            return size
+        # At rest, nothing else would stop the steps from leaping over a change to come.
+        wary = max(_LONGEST_SHARE * time, self.least_wary)
+        return self.pulses.safe_length(time, min(size, wary), wary / _SAMPLES_IN_A_STEP)
 
     def _step(self, t: float, density: Floats, h: float) -> tuple[Floats, float]:
         parts: list[Part] = []

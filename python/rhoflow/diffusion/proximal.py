@@ -1,21 +1,21 @@
 """Jordan, Kinderlehrer and Otto's scheme: ρ ← argmin F(·) + W₂²(·, ρ)/(2h)."""
 
-import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.fixed_steps import StepTimes
-from ..dynamics.records import Observers
-from ..run import Run
-from ..saving.archive import PathLike
+from .._base import checks as check
+from .._base.checks import Floats
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.fixed_steps import StepTimes
+from ..runs.options import Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
 from .energy import Energy
 from .fields import Field, field_of
 from .grid import DensityLike, Grid
@@ -25,6 +25,7 @@ from .transport import check_cells
 _MOST_ROUNDS = 300
 
 
+@dynamic("diffusion.jko")
 def jko(
     energy: Energy,
     grid: Grid,
@@ -48,61 +49,68 @@ def jko(
     Raises:
         ArithmeticError: A step did not converge. The run so far is in its `.run`.
     """
-    call = Call("diffusion.jko", locals())
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     field, t = field_of(energy, grid), check.non_negative("t", t)
     energy._require_reversible("jko")
     tol = check.tolerance(tol, 1e-9)
-    start = call.arguments["density"] = field.start(density)
+    start = field.start(density)
+    call.replace_arguments(density=start)
     stepper = Proximal(field, start, t, check.positive("step", step), tol)
-    return drive(call, stepper, stepper.measure, start, t)
+    return drive(call, stepper, field.measure, start, t)
+
+
+class _Committed(NamedTuple):
+    density: Floats
+    committed: int  # the number of steps
+    chain: tuple[Floats, Floats] | None  # the quantiles' edges and masses, while they are in use
 
 
 class Proximal(StepTimes, GridStepper):
     """In quantile coordinates on a line, while it can; otherwise by Sinkhorn's method."""
 
     method = "JKO"
-    carried = ("density", "committed", "chain")
-    committed: int
-    chain: tuple[Floats, Floats] | None  # the quantiles' edges and masses
 
     def __init__(self, field: Field, density: Floats, t: float, step: float, tol: float) -> None:
-        GridStepper.__init__(self, field, density)
-        StepTimes.__init__(self, t, step)
-        self.tol, self.sum, self.ahead = tol, float(density.sum()), 0
+        super().__init__(t, step)
+        self.field, self.tol, self.sum, self.ahead = field, tol, float(density.sum()), 0
         self.core: _core.QuantileFlow | _core.Sinkhorn
         on_a_line = field.grid.periodic == (False,)
         chain = _core.QuantileFlow(density / self.sum).chain() if on_a_line else None
-        self.restore({"density": density, "committed": 0, "chain": chain})
+        self.restore(_Committed(density, 0, chain)._asdict())
+
+    def state(self) -> dict[str, Any]:
+        return self.now._asdict()
 
     def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        if self.chain is None:
+        self.now = _Committed(**state)
+        if self.now.chain is None:
             self.core = _core.Sinkhorn(self.field.grid._native)
         else:
-            self.core = _core.QuantileFlow(self.density / self.sum)
-            self.core.restore(*self.chain)
+            self.core = _core.QuantileFlow(self.now.density / self.sum)
+            self.core.restore(*self.now.chain)
 
-    def advance(self, t: float, budget: float) -> bool:
-        deadline, goal = time.perf_counter() + budget, min(self._steps_to(t), self.full_steps)
-        while self.committed < goal and time.perf_counter() < deadline:
-            self.density = self._step((self.committed + 1) * self.step, self.step)
-            self.committed, self.chain = self.committed + 1, None
+    def advance(self, t: float, seconds: float) -> bool:
+        goal, steps = min(self.steps_to(t), self.full_steps), self.now.committed
+        if steps < goal:
+            density, chain = self._step((steps + 1) * self.step, self.step), None
             if isinstance(self.core, _core.QuantileFlow):
                 self.core.commit()
-                self.chain = self.core.chain()
-            self._keep()
-        return self.committed >= goal
+                chain = self.core.chain()
+            self.now = _Committed(density, steps + 1, chain)
+        return self.now.committed >= goal
 
     def at(self, t: float) -> Floats:
-        self.shown, self.ahead = t, self._steps_to(t) - self.committed
-        return self._step(t, self.step * self._share_of(self.total)) if self.ahead else self.density
+        self.ahead = self.steps_to(t) - self.now.committed
+        if self.ahead == 0:
+            return self.now.density
+        return self._step(t, self.step * self.share_of_step(self.total))
 
     def progress(self) -> float:
-        return self.committed / max(self.total, 1)
+        return self.now.committed / max(self.total, 1)
 
     def stats(self) -> dict[str, Any]:
         return {
-            "steps": self.committed + self.ahead,
+            "steps": self.now.committed + self.ahead,
             "evaluations": self.core.iterations,
             "step": self.step,
         }
@@ -110,7 +118,7 @@ class Proximal(StepTimes, GridStepper):
     def _step(self, t: float, h: float) -> Floats:
         """An interaction is held fixed and updated, with Aitken's relaxation, until it agrees."""
         field, temperature = self.field, float(self.field.temperatures(t)[0])
-        potential, relaxation, last = field.potential(self.density, t), 1.0, None
+        potential, relaxation, last = field.potential(self.now.density, t), 1.0, None
         density = self._solve(h * potential, h * temperature, again=False)
         for _ in range(_MOST_ROUNDS if field.interacts else 0):
             excess = field.potential(density, t) - potential
@@ -135,15 +143,15 @@ class Proximal(StepTimes, GridStepper):
                 return masses * self.sum
             self.core, again = _core.Sinkhorn(self.field.grid._native), False
         masses, residual = self.core.proximal(
-            self.density / self.sum, potential, temperature, self.tol, again
+            self.now.density / self.sum, potential, temperature, self.tol, again
         )
-        check_cells(self.field.grid, self.density, masses)
+        check_cells(self.field.grid, self.now.density, masses)
         if not residual <= self.tol:
             raise self._failure(f"the residual stopped at {residual:.1e}")
         return masses * self.sum
 
     def _failure(self, cause: str) -> ArithmeticError:
-        when = self._time(self.committed)
+        when = self.time_after(self.now.committed)
         return ArithmeticError(
             f"in the JKO step from t = {when:g}, {cause}; take a step under {self.step:g}"
         )

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._arrays import thinned
-from .._checks import Floats
+from .._base.arrays import thinned
+from .._base.checks import Floats
 from .energy import Energy
 from .grid import Grid
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._checks import Floats
+from .._base.checks import Floats
 
 USUAL_SPACING = 1e-5  # for a potential that varies on a length near 1
 _RATIO = 3.7  # no ratio of small whole numbers, so that two rounded differences cannot agree by it

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
 from .grid import DensityLike, Grid, lattice
 
 _TOLERANCE, _POINTS_A_CELL = 1e-5, 3
@@ -57,8 +57,8 @@ def interpolate(grid: Grid, first: DensityLike, second: DensityLike, s: float | 
 
 
 def _masses(grid: Grid, first: DensityLike, second: DensityLike) -> tuple[Floats, Floats]:
-    p = check.instance("grid", grid, Grid)._checked("first", first)
-    q = grid._checked("second", second)
+    p = check.instance("grid", grid, Grid).checked_density("first", first)
+    q = grid.checked_density("second", second)
     if abs(p.sum() - q.sum()) > _MASS_GAP * max(p.sum(), q.sum()):
         raise ValueError(
             f"first has mass {p.sum() * grid.cell_volume:.4g} and second has mass "

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _core
-from .._arrays import thinned
-from .._checks import Floats
-from .._native import sized
-from ..activations import FitError
-from ..dynamics.fixed_steps import FixedStepper
-from ..dynamics.step_size import round_down
+from .._base.arrays import thinned
+from .._base.checks import Floats
+from .._base.native import NativeEnsemble, NativeLandscape, sized
+from .._base.power_iteration import dominant_eigenvalues
+from ..models.activations import FitError
+from ..runs.fixed_steps import Attempt, FixedStepper
+from ..training.default_step import round_down
 from .builtin import Cosine, Quadratic
 from .energy import Energy
 from .host import Host
@@ -59,7 +60,7 @@ class Walkers(FixedStepper[Floats]):
         hosted = bool(self.in_python or self.pairs_in_python)
         # The host must not hold this stepper, since the core would hide that cycle from Python.
         self.host = Host(self.in_python, self.pairs_in_python, spacing, pair_spacing, self.periods)
-        make: type[_core._Ensemble] = sized("Ensemble", x.itemsize)
+        make: type[NativeEnsemble] = sized("Ensemble", x.itemsize)
         self.core = make(
             x,
             _core.Scheme.__members__[scheme],
@@ -72,12 +73,11 @@ class Walkers(FixedStepper[Floats]):
         super().__init__(
             t, step, 1e-7 + 1e-8 * x.size * (count if paired or self.pairs_in_python else 1)
         )
-        self._try(0)
+        self.attempt(0)
         self.last = self.core.arrays(True)
 
-    def measure(self, x: Floats) -> dict[str, Any]:
-        """For the state that was last asked for."""
-        time = self._time(self.shown)
+    def measure(self, x: Floats, time: float) -> dict[str, Any]:
+        """The series for x, which must be the state that `at` last gave: the core has its sums."""
         energy, alive, mean, variance = self._with_core(lambda core: self.core.summary(core, time))
         exits = self.last.get("exit_times")
         if self.in_python or self.pairs_in_python:
@@ -95,7 +95,7 @@ class Walkers(FixedStepper[Floats]):
     def restore(self, state: dict[str, Any]) -> None:
         self.core.restore(state)
         self.committed = self.reached = state["step"]
-        self._state(trial=False)
+        self.current(trial=False)
 
     def stats(self) -> dict[str, Any]:
         stats = {
@@ -120,7 +120,7 @@ class Walkers(FixedStepper[Floats]):
         free = self.last["x"][
             np.isinf(self.last.get("exit_times", np.full(len(self.start), np.inf)))
         ]
-        states = [(self.start, 0.0)] * self.walled + [(free, self._time(self.shown))] * bool(
+        states = [(self.start, 0.0)] * self.walled + [(free, self.time_after(self.shown))] * bool(
             len(free)
         )
         return any((self.step * self._curvatures(*state) > 2).mean() > 0.1 for state in states)
@@ -141,15 +141,15 @@ class Walkers(FixedStepper[Floats]):
         field = self.energy.potential + self.energy.force
         distance = np.abs(x).max() or 1
         size = max(1e-4 * (np.ptp(x, axis=0).max() or distance), 1e-12 * distance)
-        direction = np.random.default_rng(0).normal(size=x.shape)
+
+        def hessian_times(direction: Floats) -> Floats:
+            change = (field.gradient(x + size * direction, t) - here) / size
+            return np.nan_to_num(change, posinf=0, neginf=0)
+
         with np.errstate(all="ignore"):
             here = field.gradient(x, t)
-            for _ in range(8):
-                unit = direction / (np.linalg.norm(direction, axis=1, keepdims=True) + 1e-300)
-                direction = np.nan_to_num(
-                    (field.gradient(x + size * unit, t) - here) / size, posinf=0, neginf=0
-                )
-            return np.asarray((unit * direction).sum(axis=1))
+            start = np.random.default_rng(0).normal(size=x.shape)
+            return dominant_eigenvalues(hessian_times, start, steps=8)
 
     def _split(self, parts: Any, spacing: Floats) -> tuple[list[Term], list[Potential]]:
         terms = [(part, part._term(self.dim, spacing)) for part in parts]
@@ -162,11 +162,11 @@ class Walkers(FixedStepper[Floats]):
             return bool(np.allclose(waves, np.round(waves), 1e-12, 0))
         return isinstance(part, Quadratic) and part.k.ndim < 2 and not self.periods.any()
 
-    def _with_core(self, work: Callable[["_core._Landscape"], T]) -> T:
+    def _with_core(self, work: Callable[[NativeLandscape], T]) -> T:
         return with_landscape(self.start.dtype, self.dim, self.groups, work, self.periods)
 
-    def _try(self, count: int) -> tuple[int, str | None]:
-        heat, last = self.heat, self.step * self._share_of(self.committed + count)
+    def attempt(self, count: int) -> Attempt:
+        heat, last = self.heat, self.step * self.share_of_step(self.committed + count)
         if count and self.energy._cools:
             heat = self.energy._temperatures(
                 (self.committed + np.arange(count)) * self.step, self.dim
@@ -178,14 +178,14 @@ class Walkers(FixedStepper[Floats]):
                 lambda core: self.core.attempt(core, count, self.step, last, heat)
             )
         except FitError as error:
-            return 0, str(error)
-        return (count, None) if sound else (0, "")
+            return Attempt(0, str(error))
+        return Attempt(count) if sound else Attempt(0, "")
 
-    def _commit(self) -> None:
+    def commit(self) -> None:
         self.core.commit()
 
-    def _state(self, *, trial: bool) -> Floats:
+    def current(self, *, trial: bool) -> Floats:
         if not trial:
-            self._try(0)  # the summary is of the trial state
+            self.attempt(0)  # the summary is of the trial state
         self.last, self.shown = self.core.arrays(True), self.reached if trial else self.committed
         return np.asarray(self.last["x"], self.shown_dtype)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats
+from .._base.checks import Floats
 from .energy import Energy
 from .grid import as_box
 

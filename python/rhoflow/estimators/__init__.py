@@ -1,7 +1,7 @@
 """Estimators for scikit-learn, which they need."""
 
-from .ica import NaturalICA
-from .kernel import KernelLimitRegressor
-from .networks import TwoLayerClassifier, TwoLayerRegressor
+from ..interop.estimators.ica import NaturalICA
+from ..interop.estimators.kernel import KernelLimitRegressor
+from ..interop.estimators.networks import TwoLayerClassifier, TwoLayerRegressor
 
 __all__ = ["KernelLimitRegressor", "NaturalICA", "TwoLayerClassifier", "TwoLayerRegressor"]

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _checks as check
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_as
 from .family import Family
 
 
+@stored_as("families.Gaussian")
 class Gaussian(Family):
     """N(μ, σ²), with θ = (μ, σ).
 
@@ -111,6 +113,7 @@ class Gaussian(Family):
         return np.append(mean + rate * gap, root[self._lower]), None
 
 
+@stored_as("families.Categorical")
 class Categorical(Family):
     """Outcomes 0 to k − 1, with θ their k probabilities.
 

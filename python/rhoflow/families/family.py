@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _checks as check
-from .._checks import Floats
-from .._immutable import Immutable
-from .._least_norm import inverse_root
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.immutable import Immutable
+from .._base.pseudo_inverse import inverse_root
+from .._base.stored import stored_as
 
 # Draws are enough if the Fisher matrix's relative error is at most this over the root of `draws`.
 _ERROR_FACTOR = 5.0
 _MORE_DRAWS = (1, 4, 16, 64, 256)
 
 
+@stored_as("families.Family")
 class Family(Immutable):
     """A family of your own.
 

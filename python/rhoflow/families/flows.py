@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _checks as check
-from .._checks import Floats
-from .._differences import derivative
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.iterations import Iterations
-from ..dynamics.ode import OdeStepper
-from ..dynamics.records import DEFAULT_RECORDS, Observers
-from ..run import Run
-from ..saving.archive import PathLike
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.differences import derivative
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.iterations import Iterations
+from ..runs.ode_stepper import OdeStepper
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
 from .family import Family
 
 
+@dynamic("families.descend")
 def descend(
     family: Family,
     loss: Callable[[Floats], float],
@@ -41,7 +43,7 @@ def descend(
     small in the Fisher metric, in which `tol` is measured too. The other arguments are
     `gradient_flow`'s.
     """
-    call = Call("families.descend", locals())
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     theta = check.instance("family", family, Family)._checked("start", start)
     t, (into, out_of) = check.non_negative("t", t), family._chart()
     check.function("loss", loss)
@@ -65,9 +67,12 @@ def descend(
     stepper = OdeStepper(
         "natural gradient", slope, into(theta), t, tol, advice, out_of, units=family._chart_units
     )
-    return drive(call, stepper, lambda here: {"loss": float(loss(here)), "theta": here}, theta, t)
+    return drive(
+        call, stepper, lambda here, _: {"loss": float(loss(here)), "theta": here}, theta, t
+    )
 
 
+@dynamic("families.estimate")
 def estimate(
     family: Family,
     x: ArrayLike,
@@ -89,7 +94,7 @@ def estimate(
     samples. It records "theta", and as "error" the bound's root mean square, √(trace G⁻¹/(t +
     prior)).
     """
-    call = Call("families.estimate", locals(), None)
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint), end_name=None)
     theta = check.instance("family", family, Family)._checked("start", start)
     samples, worth = family._samples(x), 1.0 if prior is None else check.positive("prior", prior)
 
@@ -98,9 +103,9 @@ def estimate(
             here = _brought_near(family, here, samples[: 20 * len(here)])
         return family._learn(here, memory, samples[count : count + 1], 1 / (count + 1 + worth))
 
-    def measure(here: Floats) -> dict[str, Any]:
+    def measure(here: Floats, count: float) -> dict[str, Any]:
         trace = float(np.trace(family._inverse(here))) if np.isfinite(here).all() else math.nan
-        return {"error": math.sqrt(abs(trace) / (stepper.count + worth)), "theta": here}
+        return {"error": math.sqrt(abs(trace) / (count + worth)), "theta": here}
 
     stepper = Iterations("online estimate", step, theta, len(samples), {})
     return drive(call, stepper, measure, theta, float(len(samples)))

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
-from ..runtime import one_blas_thread
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_as
+from .._base.threads import one_blas_thread
 from .kinds import KINDS
 from .likelihood import Recording
 from .rounding import only_rounding
 from .search import missed_sources, search
 
 
+@stored_as("ica.Unmixing")
 @dataclass(frozen=True, repr=False, eq=False)
 class Unmixing:
     """sources = (X − mean) @ unmixing.T, and X ≈ sources @ mixing.T + mean.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats
+from .._base.checks import Floats
 from .kinds import Kinds
 from .likelihood import Point, Recording
 

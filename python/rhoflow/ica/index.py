@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
+from .._base import checks as check
 
 
 def amari_index(P: ArrayLike) -> float:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import thinned
-from .._checks import Floats
+from .._base.arrays import thinned
+from .._base.checks import Floats
 from .likelihood import Point, Recording
 
 KINDS = {"auto": 0, "super": 1, "sub": -1}

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._arrays import bands, thinned
-from .._checks import Floats
+from .._base.arrays import bands, thinned
+from .._base.checks import Floats
 
 _LEAST_CURVATURE = 1e-2
 

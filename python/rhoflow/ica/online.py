@@ -3,14 +3,16 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_as
 from .kinds import KINDS
 
 _FAR = 30  # from a size of 1; the rule alone needs up to 1/rate samples for each factor of e
 
 
+@stored_as("ica.Online")
 class Online:
     """W ← W + rate (I − φ(y) yᵀ) W for each sample, with y = W (x − mean).
 
@@ -26,8 +28,6 @@ class Online:
         center: Follow the mean, and take it out.
     """
 
-    _unscaled = False  # whether W is an identity that has yet to meet the data
-
     def __init__(
         self,
         unmixing: int | ArrayLike,
@@ -36,6 +36,7 @@ class Online:
         kind: str = "auto",
         center: bool = True,
     ) -> None:
+        self._unscaled = False  # whether W is an identity that has yet to meet the data
         if isinstance(unmixing, (int, np.integer)):
             self._unscaled = True
             unmixing = np.eye(

@@ -7,8 +7,8 @@ counts, they sum to a small noise, which whitening would make as large as any so
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import bands, thinned
-from .._checks import Floats
+from .._base.arrays import bands, thinned
+from .._base.checks import Floats
 from .likelihood import Recording
 
 _MOST_VARIANCE = 0.05  # of a combination of standardised channels that rounding could explain

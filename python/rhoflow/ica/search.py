@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats
+from .._base.checks import Floats
 from .descent import descend
 from .kinds import kurtoses
 from .likelihood import Point, Recording

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _core
-from .._checks import Floats
-from ..network import Network
+from .._base.checks import Floats
+from ..models.network import Network
 
 Product: TypeAlias = Callable[[Floats], Floats]
 

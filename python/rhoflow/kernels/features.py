@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _checks as check
-from .._arrays import bands
-from .._checks import Floats
-from ..network import Network
+from .._base import checks as check
+from .._base.arrays import bands
+from .._base.checks import Floats
+from ..models.network import Network
 from .modes import EPS, gains, has_clear_rank, learned_share, norm
 
 _TILE_ENTRIES, _LEAST_TILE_ROWS = 2**19, 256  # 4 MB, but enough rows for LAPACK to run at speed
@@ -97,12 +97,12 @@ def check_memory(rows: int, columns: int) -> None:
 
 def feature_sums(net: Network, X: Floats, weights: Floats) -> Floats:
     """Φ·weights, (n, k), for weights of shape (N, k), without holding Φ."""
-    return net.replace(a=weights, alpha=1.0, mass=np.ones(net.width))._predict(X)
+    return net.replace(a=weights, alpha=1.0, mass=np.ones(net.width)).predict_unchecked(X)
 
 
 def weight_norm(net: Network, rate: float) -> float:
     """The norm of the weights z for which the network's own predictions are √n·Bz."""
-    return net.alpha * norm(np.sqrt(net.mass / rate)[:, None] * net._outer)
+    return net.alpha * norm(np.sqrt(net.mass / rate)[:, None] * net.a_matrix)
 
 
 def factorise(
@@ -124,7 +124,7 @@ def factorise(
     # the same inner products between columns, and so the same singular values and loads.
     reduced = np.zeros((min(rows, total), total), order="F")
     for band in bands(rows, max(_LEAST_TILE_ROWS, _TILE_ENTRIES // total)):
-        values = net._unit_values(X[band].astype(float, copy=False))
+        values = net.unit_values(X[band].astype(float, copy=False))
         tile = np.hstack([values[:, active] * scales[active], columns[band], values[:, ~active]])
         tile /= math.sqrt(rows)
         if not math.isfinite(np.vdot(tile[:, :count], tile[:, :count])):

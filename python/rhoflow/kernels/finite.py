@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Floats
-from .._native import sized
-from ..jacobian import inner_gradients, pull_back, push_forward
-from ..network import Network
+from .._base.checks import Floats
+from .._base.native import sized
+from ..models.network import Network
+from ..objectives.jacobian import inner_gradients, pull_back, push_forward
 from .base import Kernel, Product
 
 _FEATURES_AT_ONCE = 2**19
@@ -29,7 +29,7 @@ class FiniteKernel(Kernel):
             return self._unit_matrix(x, z)
         fill, roots = sized("finite_kernel", net.dtype.itemsize), np.sqrt(net.mass, dtype=net.dtype)
         gains, slopes = self.rates or (0, 0, 1), self.rates is not None
-        matrix: Floats = net._apply(
+        matrix: Floats = net.with_native_activation(
             lambda sigma: fill(
                 net.theta, roots, self.coupled, net.has_bias, sigma, gains, slopes, x, z
             )
@@ -40,7 +40,7 @@ class FiniteKernel(Kernel):
         """H v = J (Jᵀ v), with the masses between."""
         assert self.rates is not None
         net, inner = self.like, any(self.rates[1:])
-        gains = len(Z) * net._by_column(self.rates)
+        gains = len(Z) * net.layout.by_column(self.rates)
 
         def times(vector: Floats) -> Floats:
             pulled = pull_back(net, Z, vector.reshape(len(Z), -1), inner=inner)
@@ -62,7 +62,7 @@ class FiniteKernel(Kernel):
         count = max(8, _FEATURES_AT_ONCE // (max(len(X), len(Z)) * depth))
         band = max(64, len(X) // 32)
         for first in range(0, net.width, count):
-            some = net._moved_to(net.theta[first : first + count], net.mass[first : first + count])
+            some = net.moved_to(net.theta[first : first + count], net.mass[first : first + count])
             for (c, other), left, right in self._terms(some, X, Z):
                 for top in range(0, len(X), band):
                     start = top if Z is X else 0
@@ -78,7 +78,7 @@ class FiniteKernel(Kernel):
         self, net: Network, X: Floats, Z: Floats
     ) -> Iterator[tuple[tuple[int, int], Floats, Floats]]:
         """Pairs of outputs, each with features of X and of Z whose product adds to its entries."""
-        left, right = net._unit_values(X), net._unit_values(Z)
+        left, right = net.unit_values(X), net.unit_values(Z)
         rate = 1.0
         if self.rates is not None:
             rate = self.rates[1]
@@ -86,7 +86,7 @@ class FiniteKernel(Kernel):
                 yield (c, c), left * (self.rates[0] * net.mass), right
             if rate:
                 left, right = inner_gradients(net, X), inner_gradients(net, Z)
-        a = net._outer
+        a = net.a_matrix
         for c, other in np.ndindex(self.coupled * bool(rate), self.coupled):
             weights = (rate * net.mass * a[:, c] * a[:, other]).reshape(-1, *[1] * (left.ndim - 2))
             yield (c, other), (left * weights).reshape(len(X), -1), right.reshape(len(Z), -1)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._checks import Floats
-from .._native import sized
-from ..activations import Radial, Unit
-from ..activations.base import LEAKS
-from ..infinite import InfiniteNetwork
+from .._base.checks import Floats
+from .._base.native import NativeInfiniteKernel, sized
+from ..models.activations import Radial, Unit
+from ..models.activations.base import LEAKS
+from ..models.infinite_network import InfiniteNetwork
 from .base import Kernel, Product
 from .quadrature import Budget, quadrature_for
 
@@ -21,7 +21,7 @@ class InfiniteKernel(Kernel):
     coupled = 1
 
     def __init__(self, model: InfiniteNetwork, rates: tuple[float, ...] | None) -> None:
-        self.model, self.like, self.rates = model, model._template, rates
+        self.model, self.like, self.rates = model, model.template, rates
         sigma, (self.a_mean, a_square) = model.activation, _moments_of_a(model)
         gains = (
             (a_square, 0.0, 0.0)
@@ -55,12 +55,12 @@ class InfiniteKernel(Kernel):
         whole = rows * columns * (self.model.dim + (1000 if self.series else 60))
         return whole, whole
 
-    def _native(self, X: Floats, Z: Floats, budget: Budget) -> "_core._InfiniteKernel":
+    def _native(self, X: Floats, Z: Floats, budget: Budget) -> NativeInfiniteKernel:
         x = X.astype(np.float64 if self.series else X.dtype, copy=False)
         z = x if Z is X else Z.astype(x.dtype, copy=False)
         sigma = self.model.activation
         rule = quadrature_for(sigma, x, z, *self.spreads, budget) if self.series else None
-        prepare: type[_core._InfiniteKernel] = sized("InfiniteKernel", x.itemsize)
+        prepare: type[NativeInfiniteKernel] = sized("InfiniteKernel", x.itemsize)
         return prepare(self.form, rule, *self.spreads, x, z)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .. import _core
-from .._checks import Floats
+from .._base.checks import Floats
 from .base import Product
 
 

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .. import _core
-from .._checks import Floats
+from .._base.checks import Floats
 from .base import Kernel, Product
 from .lanczos import Lanczos
 from .modes import EPS, LONG_TIME, gains, has_clear_rank, horizon, learned_share, norm

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..infinite import InfiniteNetwork, Model, checked_model
-from ..network import Network, checked_network
-from ..parts import PARTS, PerPart, listed_parts
+from .._base import checks as check
+from .._base.checks import Floats
+from ..models.infinite_network import InfiniteNetwork, Model, checked_model
+from ..models.layout import PARTS, PerPart, listed_parts
+from ..models.network import Network, checked_network
 from .base import Kernel
 from .finite import FiniteKernel
 from .infinite import InfiniteKernel
 
 if TYPE_CHECKING:
-    from ..operators import SymmetricOperator
+    from .._base.symmetric_operator import SymmetricOperator
 
 
 def ntk(
@@ -53,16 +53,16 @@ def ntk_operator(
 
     For a finite network with c outputs it acts on arrays of shape (n, c), ravelled.
     """
-    from ..operators import SymmetricOperator
+    from .._base.symmetric_operator import SymmetricOperator
 
     kernel = tangent_kernel(model, rates, parts)
-    x = kernel.like._inputs("X", X).copy()
+    x = kernel.like.checked_inputs("X", X).copy()
     return SymmetricOperator(kernel.product(x, x), len(x) * kernel.coupled, kernel.dtype(x))
 
 
 def tangent_kernel(model: Model, rates: PerPart = 1.0, parts: Iterable[str] = PARTS) -> Kernel:
     like, kept = shape_of(model), listed_parts("parts", parts)
-    gains = zip(PARTS, like._rates(rates), strict=True)
+    gains = zip(PARTS, like.layout.rates(rates), strict=True)
     return kernel_of(model, tuple(rate * (part in kept) for part, rate in gains))
 
 
@@ -75,12 +75,12 @@ def kernel_of(model: Model, rates: tuple[float, ...] | None) -> Kernel:
 def shape_of(model: Model) -> Network:
     """A network with the model's inputs, outputs and trainable parts."""
     checked_model("model", model)
-    return checked_network("model", model) if isinstance(model, Network) else model._template
+    return checked_network("model", model) if isinstance(model, Network) else model.template
 
 
 def _matrix(kernel: Kernel, X: ArrayLike, Z: ArrayLike | None) -> Floats:
-    x = kernel.like._inputs("X", X)
-    z = x if Z is None or Z is X else kernel.like._inputs("Z", Z)
+    x = kernel.like.checked_inputs("X", X)
+    z = x if Z is None or Z is X else kernel.like.checked_inputs("Z", Z)
     rows, columns, dtype = len(x) * kernel.coupled, len(z) * kernel.coupled, kernel.dtype(x)
     check.fits_in_memory(
         f"a dense kernel of {rows:,} by {columns:,}",

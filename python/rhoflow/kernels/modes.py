@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats
+from .._base.checks import Floats
 
 EPS = 2.0**-52
 # Once t times the top eigenvalue passes this, a null mode's β has grown so large that its rounding

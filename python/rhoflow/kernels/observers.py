@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..infinite import Model
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_function
+from ..models.infinite_network import Model
 from ..objectives import Data, dataset_for
 from .matrices import ntk
 
@@ -37,6 +38,7 @@ def kernel_alignment(data: Data, *, centered: bool = False) -> Callable[[Model],
     return partial(_alignment, rows.X, y / (_norm(y) or 1), centered)
 
 
+@stored_function("kernel_drift")
 def _drift(X: Floats, first: Floats, model: Model) -> float:
     now = ntk(model, X)
     if now.ndim != first.ndim:  # the one at infinite width treats the outputs apart
@@ -47,6 +49,7 @@ def _drift(X: Floats, first: Floats, model: Model) -> float:
     return _norm(now - first) / _norm(first)
 
 
+@stored_function("kernel_alignment")
 def _alignment(X: Floats, y: Floats, centered: bool, model: Model) -> float:
     H = ntk(model, X)
     H = np.einsum("ncmc->nm", H) if H.ndim == 4 else H

@@ -5,17 +5,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats
-from .._immutable import Immutable
-from ..dataset import Dataset
-from ..infinite import Model
-from ..network import Network
+from .._base.checks import Floats
+from .._base.immutable import Immutable, from_attributes
+from .._base.stored import stored_as
+from ..data.dataset import Dataset
+from ..models.infinite_network import Model
+from ..models.network import Network
 from .base import Kernel, Product
 from .features import feature_sums
 from .linear_flow import LinearFlow
 from .matrices import kernel_of
 
 
+@stored_as("KernelPredictor")
 class KernelPredictor(Immutable):
     """f(x) = f₀(x) + Σⱼ H(x, xⱼ) βⱼ, over the training inputs xⱼ. Call it as you would a network.
 
@@ -35,7 +37,7 @@ class KernelPredictor(Immutable):
     ridge: float
     tol: float
     coefficients: Floats
-    weights: Floats | None = None  # the default also serves files that were saved without it
+    weights: Floats | None
     time: float
     _moved: Floats  # Hβ on the training inputs, for the records
 
@@ -43,12 +45,12 @@ class KernelPredictor(Immutable):
         self, model: Model, data: Dataset, rates: tuple[float, ...], ridge: float, tol: float
     ) -> None:
         self._set(model=model, data=data, rates=rates, ridge=ridge, tol=tol, time=0.0)
-        zeros = np.zeros((len(data), self._like.outputs or 1))
-        self._set(coefficients=zeros, _moved=zeros)
+        zeros = np.zeros((len(data), self.template.outputs or 1))
+        self._set(coefficients=zeros, weights=None, _moved=zeros)
 
     def __call__(self, X: ArrayLike) -> Floats:
         """The predictions for the rows of X: (n,), or (n, c) for c outputs."""
-        return self._shaped(self._predict(self._like._inputs("X", X)))
+        return self._shaped(self.predict_unchecked(self.template.checked_inputs("X", X)))
 
     def variance(self, X: ArrayLike) -> Floats:
         """Of each output's prediction at the rows of X, (n,), over starts f₀ ~ GP(0, nngp)."""
@@ -58,7 +60,7 @@ class KernelPredictor(Immutable):
             )
         if self.data.loss != "square":
             raise ValueError(f"the variance needs the square loss, not the {self.data.loss} loss")
-        Z, train = self._like._inputs("X", X).astype(float), self._X
+        Z, train = self.template.checked_inputs("X", X).astype(float), self._X
         prior, flow = kernel_of(self.model, None), self._linear_flow(self.time)
         count = flow.columns_at_once()
         covariance, parts = prior.repeated_product(train, train, len(Z)), []
@@ -75,31 +77,30 @@ class KernelPredictor(Immutable):
     def _at(
         self, time: float, coefficients: Floats, moved: Floats, weights: Floats | None = None
     ) -> "KernelPredictor":
-        later, shape = object.__new__(KernelPredictor), self.coefficients.shape
-        later.__dict__.update(self.__dict__)
-        later._set(time=time, coefficients=coefficients.reshape(shape), _moved=moved.reshape(shape))
-        if weights is not None:
-            later._set(weights=weights)
-        return later
+        shape = self.coefficients.shape
+        changes = {"time": time, "coefficients": coefficients.reshape(shape), "weights": weights}
+        return from_attributes(
+            KernelPredictor, vars(self) | changes | {"_moved": moved.reshape(shape)}
+        )
 
-    def _predict(self, X: Floats) -> Floats:
+    def predict_unchecked(self, X: Floats) -> Floats:
         X = X.astype(float, copy=False)
         if self.weights is not None:
-            return self._start(X) + feature_sums(self._like, X, self.weights)
+            return self._start(X) + feature_sums(self.template, X, self.weights)
         return self._start(X) + self._times(self._kernel.product(X, self._X), self.coefficients)
 
     def _start(self, X: Floats) -> Floats:
         if isinstance(self.model, Network):
-            return self._like._predict(X).reshape(len(X), -1)
+            return self.template.predict_unchecked(X).reshape(len(X), -1)
         return np.zeros((len(X), self.coefficients.shape[1]))
 
-    def _residuals(self, moved: Floats) -> tuple[Floats, dict[str, float]]:
+    def residuals(self, moved: Floats) -> tuple[Floats, dict[str, float]]:
         """u and the scores on the training data, where f = f₀ + moved."""
-        return self.data._residuals(self._like, self._first + moved)
+        return self.data.residuals(self.template, self._first + moved)
 
-    def _score(self, data: Dataset) -> dict[str, float]:
-        f = self._predict(self._like._inputs("data", data.X))
-        return data._residuals(self._like, f)[1]
+    def scores_on(self, data: Dataset) -> dict[str, float]:
+        f = self.predict_unchecked(self.template.checked_inputs("data", data.X))
+        return data.residuals(self.template, f)[1]
 
     def _times(self, product: Product, rows: Floats) -> Floats:
         """A product with the kernel, for arrays with a column for each output."""
@@ -109,13 +110,13 @@ class KernelPredictor(Immutable):
         return rows.reshape(len(rows) * self._kernel.coupled, -1)
 
     def _shaped(self, f: Floats) -> Floats:
-        return (f[:, 0] if self._like.outputs is None else f).astype(self._dtype)
+        return (f[:, 0] if self.template.outputs is None else f).astype(self._dtype)
 
     def _linear_flow(self, end: float) -> LinearFlow:
         return LinearFlow(self._kernel, self._X, self.ridge, end, self.tol)
 
     @property
-    def _like(self) -> Network:
+    def template(self) -> Network:
         return self._kernel.like
 
     @property
@@ -132,10 +133,10 @@ class KernelPredictor(Immutable):
 
     @cached_property
     def _first_residual(self) -> Floats:
-        return self.data._residuals(self._like, self._first)[0]
+        return self.data.residuals(self.template, self._first)[0]
 
     @cached_property
     def _kernel(self) -> Kernel:
         """In float64 always: late in a flow, the kernel's smallest eigenvalues decide."""
-        model = self.model._in_float64() if isinstance(self.model, Network) else self.model
+        model = self.model.in_float64() if isinstance(self.model, Network) else self.model
         return kernel_of(model, self.rates)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from .._arrays import thinned
-from .._checks import Floats
-from ..activations import Activation, Polynomial
-from ..gaussian import hermite
-from ..gaussian.units import NoExactRoute, dots
+from .._base.arrays import thinned
+from .._base.checks import Floats
+from ..models.activations import Activation, Polynomial
+from ..objectives.gaussian import hermite
+from ..objectives.gaussian.units import NoExactRoute, dots
 
 _REACHES = (9.0, 13.0, 20.0, 36.0)  # in standard deviations
 _DEGREES = np.array([16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048])
@@ -47,7 +47,7 @@ def quadrature_for(
     costs = rows * (300 + 20 * np.sqrt(degrees)) * degrees
     costs += budget.uses * len(X) * len(Z) * share * _PAIR_BY_QUADRATURE
     degree = int(degrees[costs.argmin()])
-    return sigma._apply(
+    return sigma.with_native(
         X.dtype, lambda native: _core.Quadrature(native, _rule(), knots, reach, degree)
     )
 
@@ -69,7 +69,7 @@ def _plan(sigma: Activation, spread: float) -> tuple[float, Floats, int]:
     else:
         raise ValueError(f"{sigma!r} grows too fast for a kernel at inputs of spread {spread:.3g}")
 
-    knots = sigma._knots(1.5 * reach * spread)
+    knots = sigma.quadrature_knots(1.5 * reach * spread)
     gaps = np.diff(np.r_[-np.inf, knots, np.inf])
     scales = np.minimum(gaps[1:], gaps[:-1])
     for order in range(3):

@@ -8,9 +8,9 @@ from collections.abc import Generator
 
 import numpy as np
 
-from .._arrays import rms
-from .._checks import Floats
-from .._differences import derivative
+from .._base.arrays import rms
+from .._base.checks import Floats
+from .._base.differences import derivative
 from .linear_flow import Path
 from .predictor import KernelPredictor
 
@@ -30,7 +30,7 @@ class Rest:
         beta, moved = np.zeros((rows, outputs)), np.zeros((rows, outputs))
         while self.error > start.tol / 100 and self.steps < _MOST_STEPS:
             self.steps += 1
-            excess = start._residuals(moved)[0] - start.ridge * rows * beta
+            excess = start.residuals(moved)[0] - start.ridge * rows * beta
             jacobian = (loss_curvatures(start, moved) @ H).reshape(beta.size, -1)
             jacobian[np.diag_indices(beta.size)] += start.ridge * rows
             step = np.linalg.solve(jacobian, excess.ravel()).reshape(beta.shape)
@@ -48,7 +48,7 @@ class Rest:
 
     def _objective(self, beta: Floats, moved: Floats) -> float:
         penalty = self.start.ridge / 2 * float((beta * moved).sum())
-        return self.start._residuals(moved)[1]["loss"] + penalty
+        return self.start.residuals(moved)[1]["loss"] + penalty
 
 
 def whole_kernel(start: KernelPredictor) -> Floats:
@@ -62,6 +62,6 @@ def loss_curvatures(start: KernelPredictor, moved: Floats) -> Floats:
     """∂²ℓ/∂f² for each row, (n, c, c), where f = f₀ + moved."""
 
     def column(axis: Floats) -> Floats:
-        return derivative(lambda h: start._residuals(moved - h * axis)[0], 1.0)
+        return derivative(lambda h: start.residuals(moved - h * axis)[0], 1.0)
 
     return np.stack([column(axis) for axis in np.eye(moved.shape[1])], axis=2)

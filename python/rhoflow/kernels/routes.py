@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import thinned
+from .._base.arrays import thinned
 from . import features
 from .finite import FiniteKernel
 from .modes import EPS, LONG_TIME, gains, horizon, norm
@@ -44,7 +44,7 @@ def route_for(start: KernelPredictor, end: float, *, end_only: bool) -> KernelFl
     by_kernel = KernelRoute(start, end, end_only=end_only)
     if not (isinstance(start._kernel, FiniteKernel) and features.only_a_moves(start.rates)):
         return by_kernel
-    rows, width = len(start.data), start._like.width
+    rows, width = len(start.data), start.template.width
     if features.factorisation_work(rows, width) <= _SMALL_WORK:
         return FeatureRoute(start, end)
     # With more rows than features the kernel has null modes, which late in the flow cannot be
@@ -100,13 +100,13 @@ class FeatureRoute(KernelFlowRoute):
 
     def __init__(self, start: KernelPredictor, end: float) -> None:
         self.start, self.end = start, end
-        self.scales = np.sqrt(start.rates[0] * start._like.mass)
+        self.scales = np.sqrt(start.rates[0] * start.template.mass)
         self.solved: dict[str, Any] = {"steps": 0, "error": 0.0}
 
     def solve(self) -> Generator[float, None, None]:
         start, residual = self.start, self.start._first_residual
         self.outputs = slice(residual.shape[1])
-        self.modes = yield from features.factorise(start._like, start._X, self.scales, residual)
+        self.modes = yield from features.factorise(start.template, start._X, self.scales, residual)
         self.solved = {"steps": 0, "error": self.error_at(self.end), "rank": self.modes.rank}
 
     def at(self, t: float) -> KernelPredictor:
@@ -118,7 +118,7 @@ class FeatureRoute(KernelFlowRoute):
         weights = self.scales[:, None] * modes.weights(mode_gains * loads)
         dual = modes.vectors @ ((mode_gains - null_gain) * loads / modes.values[:, None])
         both = np.hstack([weights, self.scales[:, None] * dual])
-        moved, in_span = np.hsplit(features.feature_sums(start._like, start._X, both), 2)
+        moved, in_span = np.hsplit(features.feature_sums(start.template, start._X, both), 2)
         coefficients = (null_gain * start._first_residual + in_span) / len(start.data)
         return start._at(t, coefficients, moved, weights)
 
@@ -127,7 +127,7 @@ class FeatureRoute(KernelFlowRoute):
         first = norm(start._first_residual) / math.sqrt(len(start.data))
         if t == 0 or first == 0:
             return 0.0
-        in_start = self.modes.rounding(features.weight_norm(start._like, start.rates[0]))
+        in_start = self.modes.rounding(features.weight_norm(start.template, start.rates[0]))
         return (self.modes.error(self.outputs, t, start.ridge) + in_start) / first
 
     def stats(self) -> dict[str, Any]:
@@ -172,14 +172,14 @@ class CheckedKernelRoute(KernelFlowRoute):
 
 def _reaches_lost_modes(start: KernelPredictor, end: float) -> bool:
     """Whether the flow lasts long enough to feel the rounding of the kernel."""
-    values = start._like._unit_values(thinned(start._X, _PROBE_ROWS))
-    trace = start.rates[0] * float(np.square(values).mean(axis=0) @ start._like.mass)  # of H/n
+    values = start.template.unit_values(thinned(start._X, _PROBE_ROWS))
+    trace = start.rates[0] * float(np.square(values).mean(axis=0) @ start.template.mass)  # of H/n
     return trace * horizon(end, start.ridge) > min(LONG_TIME, start.tol / EPS)
 
 
 def _features_fit(start: KernelPredictor) -> bool:
     try:
-        features.check_memory(len(start.data), start._like.width)
+        features.check_memory(len(start.data), start.template.width)
     except MemoryError:
         return False
     return True

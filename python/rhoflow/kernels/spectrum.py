@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
-from ..infinite import InfiniteNetwork
-from ..parts import PerPart
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_as
+from ..models.infinite_network import InfiniteNetwork
+from ..models.layout import PerPart
 from .matrices import tangent_kernel
 
 _MOST_HARMONICS, _NOISE = 1e16, 1e-14
 
 
+@stored_as("Spectrum")
 class Spectrum(NamedTuple):
     """For each degree from 0 up, an eigenvalue and how many spherical harmonics share it."""
 

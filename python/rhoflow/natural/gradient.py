@@ -7,27 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._arrays import thinned
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.records import DEFAULT_RECORDS, Observers
-from ..dynamics.scores import measurements
-from ..dynamics.step_size import round_down
-from ..dynamics.stepper import Stepper
-from ..network import Network
+from .._base import checks as check
+from .._base.arrays import thinned
+from .._base.schedules import OfTime, schedule_of
+from ..analysis.quantities import loss
+from ..models.network import Network
 from ..objectives import Data, objective_of
-from ..quantities import loss
-from ..run import Run
-from ..saving.archive import PathLike
-from ..schedules import OfTime, schedule_of
-from .optimiser import Optimiser
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
+from ..runs.scores import measurements
+from ..runs.stepper import Stepper
+from ..training.default_step import round_down
+from .levenberg_marquardt import LevenbergMarquardt
 from .problem import check_network, kernel_scale
 from .solvers import Solver
 from .step import RESIDUAL, check_method
 from .steppers import AdaptiveSteps, Settings, SolvedSteps
 
+_MOST_ITERATIONS = 10**6
 
+
+@dynamic("natural_gradient")
 def natural_gradient(
     net: Network,
     data: Data,
@@ -84,7 +88,11 @@ def natural_gradient(
     Raises:
         DivergenceError: The run blew up.
     """
-    call = Call("natural_gradient", locals(), "max_steps" if t is None else "t")
+    if record is None and t is None:
+        record = np.arange(check.integer("max_steps", max_steps, 0, _MOST_ITERATIONS) + 1)
+    records = DEFAULT_RECORDS if record is None else record
+    options = RunOptions(records, observe, until, keep, progress, checkpoint)
+    call = Call(options, end_name="max_steps" if t is None else "t")
     measure = measurements(net, data, test)
     method = check.one_of("method", method, ("exact", "kfac", "adaptive"))
     batch = (
@@ -93,7 +101,7 @@ def natural_gradient(
         else check.integer("batch", batch, most=1 if method == "adaptive" else 2**31)
     )
     sampled = batch is not None or method == "adaptive"
-    size = net.width * int(net._moving.sum())
+    size = net.width * int(net.layout.trainable_columns.sum())
     check_network(net, data)
     check_method(net, None if sampled else data, method)
     if not sampled:
@@ -108,20 +116,13 @@ def natural_gradient(
     if t is None:
         if sampled or step is not None or schedule is not None:
             raise ValueError("step, schedule, batch and method='adaptive' need an end time t")
-        end = check.integer("max_steps", max_steps, 0, 10**6)
+        end = check.integer("max_steps", max_steps, 0, _MOST_ITERATIONS)
         # A step that the loss then tests need not be solved to many digits.
         solver = Solver(method, 1e-3, lenient=True)
-        stepper = Optimiser(net, data, solver, damping, check.positive("tol", tol), end)
-        return drive(
-            call,
-            stepper,
-            measure,
-            net,
-            float(end),
-            np.arange(end + 1) if record is None else record,
-        )
+        stepper = LevenbergMarquardt(net, data, solver, damping, check.positive("tol", tol), end)
+        return drive(call, stepper, measure, net, float(end))
 
-    scale = kernel_scale(net._in_float64(), data)
+    scale = kernel_scale(net.in_float64(), data)
     share = (
         min(0.5 / size, 0.01) if forgetting is None else check.positive("forgetting", forgetting)
     )
@@ -135,21 +136,19 @@ def natural_gradient(
         default if step is None else check.positive("step", step),
         _default_damping(net, data, scale) if damping is None else damping,
         schedule_of(schedule),
-        call.seed(),
+        call.settle_seed(seed),
     )
     stepper = (
         AdaptiveSteps(settings, size, share, scale)
         if method == "adaptive"
         else SolvedSteps(settings, Solver(method, RESIDUAL), batch)
     )
-    return drive(
-        call, stepper, measure, net, settings.t, DEFAULT_RECORDS if record is None else record
-    )
+    return drive(call, stepper, measure, net, settings.t)
 
 
 def _default_damping(net: Network, data: Data, scale: float) -> float:
     """A step can be |u|/(α√δ) long; its square must not outdo the residual u that it removes."""
-    rows = data._probe._rows(thinned(np.arange(len(data._probe)), 256))
+    rows = data.probe_sample.subset(thinned(np.arange(len(data.probe_sample)), 256))
     residual = math.sqrt(2 * loss(net, rows)) if data.loss == "square" else 1.0
     inputs = math.sqrt(np.square(rows.X, dtype=float).sum(axis=1).mean() + net.has_bias)
-    return round_down(max(scale, any(net._rates()[1:]) * residual * inputs / net.alpha) / 100)
+    return round_down(max(scale, any(net.layout.rates()[1:]) * residual * inputs / net.alpha) / 100)

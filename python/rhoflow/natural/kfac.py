@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import Floats
-from ..jacobian import with_ones
+from .._base.checks import Floats
+from ..objectives.jacobian import with_ones
 from .problem import Problem
 
 _WHOLE, _ROWS, _MOST_ENTRIES = 1024, 4096, 2**24

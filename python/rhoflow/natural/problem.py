@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._arrays import bands
-from .._checks import Floats
-from ..dataset import Dataset
-from ..jacobian import inner_gradients, pull_back, with_ones
+from .._base.arrays import bands
+from .._base.checks import Floats
+from ..data.dataset import Dataset
 from ..kernels.finite import FiniteKernel
-from ..network import Network, checked_network
+from ..models.network import Network, checked_network
 from ..objectives import Data, objective_of
 from ..objectives.base import Linear
+from ..objectives.jacobian import inner_gradients, pull_back, with_ones
 
 _ENTRIES_AT_ONCE = 2**22
 _LEAST_CHANCE = 1e-200
@@ -32,7 +32,7 @@ class Problem:
         self.rows: Dataset | None = (
             getattr(self.objective, "data", None) if self.objective.rows else None
         )
-        self.moving, self.roots = net._moving, np.sqrt(net.mass)[:, None]
+        self.moving, self.roots = net.layout.trainable_columns, np.sqrt(net.mass)[:, None]
         self.size = net.width * int(self.moving.sum())
         self.chosen: NDArray[np.intp] | None = None
 
@@ -58,7 +58,9 @@ class Problem:
         )
 
     def pulled(self, residuals: Floats) -> Floats:
-        return self.packed(pull_back(self.net, self.X, residuals, inner=any(self.net._rates()[1:])))
+        return self.packed(
+            pull_back(self.net, self.X, residuals, inner=any(self.net.layout.rates()[1:]))
+        )
 
     def product(self, vector: Floats) -> Floats:
         """S times it."""
@@ -75,7 +77,7 @@ class Problem:
 
     @cached_property
     def predictions(self) -> Floats:
-        return self.net._predict(self.X).reshape(len(self.X), -1)
+        return self.net.predict_unchecked(self.X).reshape(len(self.X), -1)
 
     @cached_property
     def _chances(self) -> Floats:
@@ -102,8 +104,8 @@ class Problem:
 
     def residuals_of(self, net: Network) -> Floats:
         assert self.rows is not None
-        return self.rows._residuals(
-            net, self.predictions if net is self.net else net._predict(self.X)
+        return self.rows.residuals(
+            net, self.predictions if net is self.net else net.predict_unchecked(self.X)
         )[0]
 
     def over_root(self, residuals: Floats | None) -> Floats:
@@ -128,7 +130,7 @@ class Problem:
 
     def in_samples(self) -> Floats:
         """Rᵀ H R/n, which has the eigenvalues of S apart from zeros."""
-        H = FiniteKernel(self.net, self.net._rates()).matrix(self.X, self.X)
+        H = FiniteKernel(self.net, self.net.layout.rates()).matrix(self.X, self.X)
         R = self.root_of_loss
         for _ in range(2 * (R is not None)):
             assert R is not None
@@ -150,7 +152,7 @@ class Problem:
             z = _core.product(inputs, net.theta[:, outputs:].T)
             values, inner, places = net.activation(z), weights * net.activation(z, 1)[:, None], unit
         else:
-            inputs, values = np.ones((len(X), depth - outputs)), net._unit_values(X)
+            inputs, values = np.ones((len(X), depth - outputs)), net.unit_values(X)
             inner = weights[..., None] * inner_gradients(net, X)[:, None]
             places = unit * (depth - outputs) + column - outputs
         left, right = (
@@ -182,9 +184,9 @@ def check_network(net: Network, data: Data) -> None:
 
 def kernel_scale(net: Network, data: Data) -> float:
     """The mean of H(x, x) over a few rows, which is about the trace of S."""
-    rows = data._probe
+    rows = data.probe_sample
     X = rows.X[:: -(-len(rows) * (net.outputs or 1) // 64)].astype(float)
-    scale = float(FiniteKernel(net, net._rates()).matrix(X, X).diagonal().mean())
+    scale = float(FiniteKernel(net, net.layout.rates()).matrix(X, X).diagonal().mean())
     if not np.isfinite(scale):
         raise ValueError("the network overflows on this data; scale the data")
     return scale or 1.0

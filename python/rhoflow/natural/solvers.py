@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._checks import Floats
-from .._least_norm import inverse_root
-from ..runtime import one_blas_thread
+from .._base.checks import Floats
+from .._base.pseudo_inverse import inverse_root
+from .._base.threads import one_blas_thread
 from .kfac import Kfac
 from .problem import Problem
 

@@ -1,8 +1,8 @@
 """One natural step."""
 
-from .. import _checks as check
-from .._checks import Floats
-from ..network import Network
+from .._base import checks as check
+from .._base.checks import Floats
+from ..models.network import Network
 from ..objectives import Data, dataset_for, objective_of
 from .problem import Problem, check_network
 from .solvers import Solver
@@ -28,7 +28,7 @@ def natural_step(
     objective_of(net, data)
     check_network(net, data)
     check_method(net, data, check.one_of("method", method, ("exact", "kfac")))
-    problem, solver = Problem(net._in_float64(), data), Solver(method, check.positive("tol", tol))
+    problem, solver = Problem(net.in_float64(), data), Solver(method, check.positive("tol", tol))
     step = solver.system(problem).solve(check.non_negative("damping", damping))
     return check.finite("the natural step", problem.unpacked(step).astype(net.dtype))
 

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _checks as check
 from .. import _core
-from .._checks import Floats
-from ..activations import FitError
-from ..dataset import Dataset
-from ..dynamics.fixed_steps import FixedStepper
-from ..dynamics.scores import loss_scale
-from ..dynamics.step_size import round_down
-from ..network import Network
+from .._base import checks as check
+from .._base.blow_up import has_blown_up
+from .._base.checks import Floats
+from .._base.schedules import TimeFunction
+from ..data.dataset import Dataset
+from ..models.activations import FitError
+from ..models.network import Network
 from ..objectives import Data
-from ..schedules import TimeFunction
+from ..runs.fixed_steps import Attempt, FixedStepper
+from ..runs.scores import loss_scale
+from ..training.default_step import round_down
 from .problem import Problem
 from .solvers import Solver
 
@@ -36,10 +37,10 @@ class Settings(NamedTuple):
         """The random rows of one draw."""
         data = self.data
         if isinstance(data, Dataset):
-            return data._rows(
+            return data.subset(
                 np.random.default_rng([self.seed, number]).integers(len(data), size=count)
             )
-        return data._labelled(data._block(count, self.seed, number), self.net)
+        return data.with_all_classes(data.sample_block(count, self.seed, number), self.net)
 
 
 class _NaturalStepper(FixedStepper[Network]):
@@ -47,7 +48,7 @@ class _NaturalStepper(FixedStepper[Network]):
 
     def __init__(self, settings: Settings, seconds_a_step: float) -> None:
         super().__init__(settings.t, settings.step, seconds_a_step)
-        self.settings, self.exact = settings, settings.net._in_float64()
+        self.settings, self.exact = settings, settings.net.in_float64()
 
     def stats(self) -> dict[str, Any]:
         settings = self.settings
@@ -70,59 +71,64 @@ class _NaturalStepper(FixedStepper[Network]):
 
     def _sizes(self, count: int) -> Floats:
         sizes = self.step * self.settings.schedule((self.committed + np.arange(count)) * self.step)
-        sizes[-1:] *= self._share_of(self.committed + count)
+        sizes[-1:] *= self.share_of_step(self.committed + count)
         return sizes
 
     def _shown(self, theta: Floats) -> Network:
         with np.errstate(over="ignore"):
-            return self.settings.net._moved_to(theta.astype(self.settings.net.dtype))
+            return self.settings.net.moved_to(theta.astype(self.settings.net.dtype))
+
+
+class _Committed(NamedTuple):
+    reached: int  # the number of steps
+    theta: Floats
+    iterating_pays: bool  # the solver's choice of route, which it carries from step to step
 
 
 class SolvedSteps(_NaturalStepper):
-    carried = ("reached", "theta", "iterating_pays")
-    theta: Floats
-    iterating_pays: bool
-
     def __init__(self, settings: Settings, solver: Solver, batch: int | None) -> None:
         super().__init__(settings, 1.0)
-        self.solver, self.batch = solver, batch
-        self.restore({"reached": 0, "theta": self.exact.theta, "iterating_pays": True})
+        self.solver, self.batch, self.trial = solver, batch, self.exact.theta
+        self._committed = _Committed(0, self.exact.theta, iterating_pays=True)
+
+    def state(self) -> dict[str, Any]:
+        return self._committed._asdict()
 
     def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        self.committed, self.trial = self.reached, self.theta
+        self._committed = _Committed(**state)
+        self.committed = self.reached = self._committed.reached
+        self.trial = self._committed.theta
 
     def stats(self) -> dict[str, Any]:
         return super().stats() | {"route": self.solver.route, "products": self.solver.products}
 
-    def _try(self, count: int) -> tuple[int, str | None]:
-        self.trial, settings = self.theta, self.settings
-        self.solver.iterating_pays = self.iterating_pays
+    def attempt(self, count: int) -> Attempt:
+        self.trial, settings = self._committed.theta, self.settings
+        self.solver.iterating_pays = self._committed.iterating_pays
         for done, size in enumerate(self._sizes(count)):
             data = (
                 settings.data
                 if self.batch is None
                 else settings.rows(self.batch, self.committed + done)
             )
-            problem = Problem(self.exact._moved_to(self.trial), data)
+            problem = Problem(self.exact.moved_to(self.trial), data)
             try:
                 with np.errstate(all="ignore"):
                     moved = self.trial + size * problem.unpacked(
                         self.solver.system(problem).solve(settings.damping)
                     )
             except FitError:
-                return done, None
-            if not np.abs(moved).max() < 1e15:
-                return done, None
+                return Attempt(done)
+            if has_blown_up(moved):
+                return Attempt(done)
             self.trial = moved
-        return count, None
+        return Attempt(count)
 
-    def _commit(self) -> None:
-        self.theta, self.iterating_pays = self.trial, self.solver.iterating_pays
-        self._keep()
+    def commit(self) -> None:
+        self._committed = _Committed(self.reached, self.trial, self.solver.iterating_pays)
 
-    def _state(self, *, trial: bool) -> Network:
-        return self._shown(self.trial if trial else self.theta)
+    def current(self, *, trial: bool) -> Network:
+        return self._shown(self.trial if trial else self._committed.theta)
 
 
 class AdaptiveSteps(_NaturalStepper):
@@ -133,7 +139,7 @@ class AdaptiveSteps(_NaturalStepper):
             16.0 * size**2,
             "take method='exact' or 'kfac'",
         )
-        net, moving = self.exact, [rate > 0 for rate in self.exact._rates()]
+        net, moving = self.exact, [rate > 0 for rate in self.exact.layout.rates()]
         self.core = _core.AdaptiveNatural(
             net.theta,
             net.mass,
@@ -158,19 +164,24 @@ class AdaptiveSteps(_NaturalStepper):
     def stats(self) -> dict[str, Any]:
         return super().stats() | {"forgetting": self.forgetting}
 
-    def _ready(self) -> int:
+    def prepare_steps(self) -> int:
         return _SAMPLES_AT_ONCE - self.committed % _SAMPLES_AT_ONCE
 
-    def _try(self, count: int) -> tuple[int, str | None]:
-        rows = self.draw(_SAMPLES_AT_ONCE, self.committed // _SAMPLES_AT_ONCE)._native(self.exact)
+    def attempt(self, count: int) -> Attempt:
+        rows = self.draw(_SAMPLES_AT_ONCE, self.committed // _SAMPLES_AT_ONCE).native_for(
+            self.exact
+        )
         sizes = self._sizes(count)
         try:
-            return self.exact._apply(lambda sigma: self.core.attempt(sigma, rows, sizes)), None
+            taken = self.exact.with_native_activation(
+                lambda sigma: self.core.attempt(sigma, rows, sizes)
+            )
+            return Attempt(taken)
         except FitError as error:
-            return 0, str(error)
+            return Attempt(0, str(error))
 
-    def _commit(self) -> None:
+    def commit(self) -> None:
         self.core.commit()
 
-    def _state(self, *, trial: bool) -> Network:
+    def current(self, *, trial: bool) -> Network:
         return self._shown(self.core.theta(trial))

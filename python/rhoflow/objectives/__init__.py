@@ -5,18 +5,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
-from ..activations import Unit
-from ..dataset import Dataset
-from ..gaussian.links import Link
-from ..gaussian.units import NoExactRoute
-from ..network import Network, checked_network
-from ..populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
-from ..ranks.share import Share
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.immutable import changed
+from ..data.dataset import Dataset
+from ..data.populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
+from ..models.activations import Unit
+from ..models.network import Network, checked_network
 from .base import Objective
-from .finite import NativeObjective, UnitObjective
-from .gaussian import Component, GaussianObjective
+from .gaussian.links import Link
+from .gaussian.units import NoExactRoute
+from .on_dataset import NativeObjective, UnitObjective
+from .on_gaussians import Component, GaussianObjective
 
 __all__ = [
     "Data",
@@ -40,15 +40,15 @@ def objective_of(
     net: Network, data: Data, name: str = "data", *, shared: bool = False
 ) -> Objective:
     """Exact, or `NoExactRoute`. With `shared`, the network may lie across ranks."""
-    if not (shared and isinstance(net, Share)):
+    if not (shared and isinstance(net, Network)):
         checked_network("net", net)
     if isinstance(data, Dataset):
         return _finite(net, data, name)
-    checked_data(name, data)._probe._native(net, name)
+    checked_data(name, data).probe_sample.native_for(net, name)
 
     if isinstance(data, MultiIndex) and data.inputs == "hypercube":
         return _hypercube(net, data)
-    if isinstance(net, Share):
+    if net.is_share:
         raise NoExactRoute("across ranks a population has no formulas")
     if data.loss not in ("square", "correlation"):
         raise NoExactRoute(f"the {data.loss} loss has no formula on a population")
@@ -84,7 +84,7 @@ def dataset_for(purpose: str, data: Data) -> Dataset:
 
 def link_of(data: MultiIndex) -> Link:
     if data not in _links:
-        _links[data] = Link.of(data._link, data.k)
+        _links[data] = Link.of(data.link_at, data.k)
     return _links[data]
 
 
@@ -105,7 +105,7 @@ def _hypercube(net: Network, data: MultiIndex) -> Objective:
     if data.noise and data.loss == "logistic":
         raise NoExactRoute(f"the {data.loss} loss has no formula under label noise")
     X = corners(data.dim)
-    rows = data._labelled(Dataset(X, data._labels_at(X), loss=data.loss), net)
+    rows = data.with_all_classes(Dataset(X, data.labels_at(X), loss=data.loss), net)
     if data.noise:
-        rows = rows._changed(classes=None)
+        rows = changed(rows, classes=None)
     return _finite(net, rows, "data", data.noise**2 / 2 * (data.loss == "square"))

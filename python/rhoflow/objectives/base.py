@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats
-from ..network import Network
+from .._base.blow_up import has_blown_up
+from .._base.checks import Floats
+from ..models.network import Network
 
 Rows = NDArray[np.intp] | None
 Linear = Callable[[Floats], Floats]
-
-LARGEST_WEIGHT = 1e18  # the formulas' powers may overflow beyond this
 
 
 class Objective:
@@ -40,7 +39,7 @@ class Objective:
 
     def velocity_at(self, net: Network, theta: Floats) -> Floats:
         """At any points, as for massless particles there."""
-        return self.velocity(net._with_massless(theta))[net.width :]
+        return self.velocity(net.with_massless(theta))[net.width :]
 
     def velocity_change(self, net: Network, *, whole: bool) -> Linear:
         """The derivative of the velocity along a direction in theta, frozen parts included.
@@ -66,9 +65,9 @@ class Objective:
 
         def velocity(theta: Floats, rows: Rows) -> Floats:
             # A step may overflow. The stepper then wants NaN, and no warning.
-            if not np.abs(theta).max() < LARGEST_WEIGHT:
+            if has_blown_up(theta):
                 return np.full(theta.shape, np.nan)
             with np.errstate(all="ignore"):
-                return self.step_velocity(net._moved_to(theta), rows, 0.0)
+                return self.step_velocity(net.moved_to(theta), rows, 0.0)
 
         return _core.Formulas(velocity, self.rows)

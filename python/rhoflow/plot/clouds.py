@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..network import Network
+from .._base import checks as check
+from .._base.checks import Floats
+from ..models.particles import Particles
 from ..reduced import Reduced
-from ..run import Run, kept_states
+from ..runs.run import Run, kept_states
 from . import style
 from .networks import MOST_POINTS, principal_plane
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class _View:
     """One plane, and one scale of dots, for all the states of a run."""
 
-    def __init__(self, like: Network) -> None:
+    def __init__(self, like: Particles) -> None:
         self.size = np.abs(like.a).max() or 1
         columns = like.w.shape[1]
         letter = "reduced coordinate " if isinstance(like, Reduced) else "w"
@@ -35,35 +35,35 @@ class _View:
             else ("w, principal axis 1", "w, principal axis 2")
         )
 
-    def points(self, net: Network) -> Floats:
+    def points(self, net: Particles) -> Floats:
         w = net.w[:MOST_POINTS]
         if w.shape[1] == 1:
             return np.column_stack([w, net.theta[:MOST_POINTS, 0 if net.b is None else -1]])
         return w if self.plane is None else w @ self.plane.T
 
-    def colours(self, net: Network) -> Any:
-        a = net._outer[:MOST_POINTS]
+    def colours(self, net: Particles) -> Any:
+        a = net.a_matrix[:MOST_POINTS]
         groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
         return style.colours(max(a.shape[1], 2))[groups]
 
-    def sizes(self, net: Network) -> Floats:
-        weight = np.abs(net._outer).max(axis=1) * net.mass / net.mass.mean()
+    def sizes(self, net: Particles) -> Floats:
+        weight = np.abs(net.a_matrix).max(axis=1) * net.mass / net.mass.mean()
         return np.asarray(1 + 14 * np.minimum(weight[:MOST_POINTS] / self.size, 10))
 
-    def draw(self, net: Network, ax: "Axes") -> Any:
+    def draw(self, net: Particles, ax: "Axes") -> Any:
         x, y = self.points(net).T
         style.label(ax, *self.names)
         return ax.scatter(x, y, s=self.sizes(net), c=self.colours(net), alpha=0.6, lw=0, zorder=3)
 
 
-def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = None) -> "Axes":
+def particles(net: Particles, *, like: Particles | None = None, ax: "Axes | None" = None) -> "Axes":
     """The first 4,000 particles' w, sized by m|a| and coloured by a's sign or its largest output.
 
     With more than two inputs, w is projected on its two principal axes. Pass one network as `like`
     to draw others in its plane and on its scale.
     """
-    check.instance("net", net, Network)
-    if like is not None and check.instance("like", like, Network).w.shape[1] != net.w.shape[1]:
+    check.instance("net", net, Particles)
+    if like is not None and check.instance("like", like, Particles).w.shape[1] != net.w.shape[1]:
         raise ValueError(f"like must have the network's dim={net.dim}, not {like.dim}")
     view = _View(net if like is None else like)
     ax = style.axes(ax)
@@ -71,7 +71,7 @@ def particles(net: Network, *, like: Network | None = None, ax: "Axes | None" = 
     return ax
 
 
-def paths(run: Run[Network], *, count: int = 200, ax: "Axes | None" = None) -> "Axes":
+def paths(run: Run[Particles], *, count: int = 200, ax: "Axes | None" = None) -> "Axes":
     """The paths of the first `count` particles, ending in dots. The run needs `keep=True`."""
     from matplotlib.collections import LineCollection
 
@@ -85,7 +85,7 @@ def paths(run: Run[Network], *, count: int = 200, ax: "Axes | None" = None) -> "
     return ax
 
 
-def animate(run: Run[Network], *, ax: "Axes | None" = None) -> "FuncAnimation":
+def animate(run: Run[Particles], *, ax: "Axes | None" = None) -> "FuncAnimation":
     """The cloud at each record; the run needs `keep=True`. Use `.to_jshtml()` or `.save(path)`."""
     from matplotlib.animation import FuncAnimation
 
@@ -106,10 +106,10 @@ def animate(run: Run[Network], *, ax: "Axes | None" = None) -> "FuncAnimation":
 
 
 def histogram(
-    net: Network,
-    limit: Network | None = None,
+    net: Particles,
+    limit: Particles | None = None,
     *,
-    of: Callable[[Network], ArrayLike] | None = None,
+    of: Callable[[Particles], ArrayLike] | None = None,
     bins: int = 40,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -118,8 +118,8 @@ def histogram(
     `limit` is a state of `mean_field` or of `rf.reduced`, whose density is smoothed by half a bin.
     """
     clouds = [
-        check.instance("net", net, Network),
-        *([] if limit is None else [check.instance("limit", limit, Network)]),
+        check.instance("net", net, Particles),
+        *([] if limit is None else [check.instance("limit", limit, Particles)]),
     ]
     values = [
         np.linalg.norm(cloud.w, axis=1)

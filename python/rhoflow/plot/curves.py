@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
-from ..run import Run, checked_runs
+from .._base import checks as check
+from .._base.checks import Floats
+from ..runs.run import Run, checked_runs
 from . import style
 
 if TYPE_CHECKING:

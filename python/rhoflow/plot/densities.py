@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .. import _checks as check
+from .._base import checks as check
 from ..diffusion.grid import DensityLike, Grid
 from . import style
 
@@ -15,7 +15,7 @@ def density(grid: Grid, values: DensityLike, *, ax: "Axes | None" = None, **look
 
     Further keywords go to Matplotlib's `plot` or `imshow`.
     """
-    heights = check.instance("grid", grid, Grid)._checked("values", values)
+    heights = check.instance("grid", grid, Grid).checked_density("values", values)
     ax = style.axes(ax)
     if grid.dim == 1:
         ax.plot(grid.axes[0], heights, **look)

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from .. import _checks as check
-from .. import labels
-from .._arrays import thinned
-from .._checks import Floats
-from ..dataset import Dataset
+from .._base import checks as check
+from .._base.arrays import thinned
+from .._base.checks import Floats
+from ..data import labels
+from ..data.dataset import Dataset
 from ..kernels.predictor import KernelPredictor
-from ..network import Network
+from ..models.network import Network
 from . import style
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) 
     margin = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
     f = net(origin + np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) @ basis)
-    classes = data._output_labels(like) if data.loss == "softmax" else data.classes
+    classes = data.output_labels(like) if data.loss == "softmax" else data.classes
     logits = f if data.loss == "softmax" else np.column_stack([np.zeros(len(f)), f])
     ranked = np.sort(logits, axis=1)
     lead = (ranked[:, -1] - ranked[:, -2]).reshape(_GRID, _GRID)
@@ -72,7 +72,7 @@ def fit(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     ax, (blue, orange) = style.axes(ax), style.colours(2)
     X, y = thinned(data.X, MOST_POINTS), thinned(data.y, MOST_POINTS)
     if data.loss == "softmax":
-        y = labels.positions(y, data._output_labels(like))
+        y = labels.positions(y, data.output_labels(like))
 
     def predict(inputs: Floats) -> np.ndarray:
         return net(inputs).argmax(axis=1) if data.loss == "softmax" else net(inputs)
@@ -96,8 +96,8 @@ def _shape_of(net: Predicts, data: Dataset) -> Network:
         raise TypeError(
             f"data must be a Dataset, such as .sample(n) gives, not {type(data).__name__}"
         )
-    like = net._like if isinstance(net, KernelPredictor) else check.instance("net", net, Network)
-    data._native(like)
+    like = net.template if isinstance(net, KernelPredictor) else check.instance("net", net, Network)
+    data.native_for(like)
     return like
 
 

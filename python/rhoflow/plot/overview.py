@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .. import _checks as check
-from ..dataset import Dataset
-from ..network import Network
-from ..run import Run
+from .._base import checks as check
+from ..data.dataset import Dataset
+from ..models.network import Network
+from ..runs.run import Run
 from .clouds import particles
 from .curves import compare
 from .networks import decision_regions, fit

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _checks as check
+from .._base import checks as check
 from . import style
 
 if TYPE_CHECKING:

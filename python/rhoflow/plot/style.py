@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .. import _checks as check
+from .._base import checks as check
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

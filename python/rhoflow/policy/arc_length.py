@@ -6,13 +6,12 @@ float can resolve. Along the arc length s, with ds² = dt² + |dy|²/V², every 
 """
 
 import math
-import time
 from collections.abc import Callable
 
 import numpy as np
 
-from .._checks import Floats
-from ..dynamics.ode import OdeStepper
+from .._base.checks import Floats
+from ..runs.ode_stepper import OdeStepper
 
 
 class ArcLengthStepper(OdeStepper):
@@ -40,26 +39,16 @@ class ArcLengthStepper(OdeStepper):
         self.speed = speed
         super().__init__(method, along_arc, np.append(start, 0.0), t, tol, advice, shown)
 
-    def advance(self, t: float, budget: float) -> bool:
-        deadline = time.perf_counter() + budget
-        while self._time_reached() < t and time.perf_counter() < deadline:
-            super().advance(math.nextafter(self.solver.t, math.inf), math.inf)  # one step
-        return self._time_reached() >= t
+    def time_reached(self) -> float:
+        return float(self.solver.t - self.solver.y[-1] / self.speed)
 
     def at(self, t: float) -> Floats:
         from scipy.optimize import brentq
 
         def lateness(length: float) -> float:
-            return float(length - self.between(length)[-1] / self.speed - t)
+            return float(length - self.interpolant()(length)[-1] / self.speed - t)
 
         first, last = self.solver.t_old, self.solver.t
-        at_last = super().at(last)  # this makes the step's interpolant
         if lateness(last) <= 0:
-            return at_last
+            return super().at(last)
         return super().at(brentq(lateness, first, last, xtol=1e-15 * (last - first)))
-
-    def progress(self) -> float:
-        return min(self._time_reached() / self.end, 1.0) if self.end else 1.0
-
-    def _time_reached(self) -> float:
-        return float(self.solver.t - self.solver.y[-1] / self.speed)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats
+from .._base.checks import Floats
 from .rare_moves import long_run
 
 # Floats serve for a chain that mixes within _SLOWEST steps without its moves rarer than _RARE.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import mean_and_std
-from .._checks import Floats
-from ..network import Network
+from .._base.arrays import mean_and_std
+from .._base.checks import Floats
+from ..models.network import Network
 
 _FEATURES, _FITS = 128, 4
 # Threads that were given one environment take turns at it. Each turn begins with a seeded reset.
@@ -110,7 +110,7 @@ class Episodes(NamedTuple):
         origin, unit = self.observation_units()
         units = Network.random(_FEATURES, len(origin), "tanh", bias=True, seed=0)
         now, later = (
-            np.c_[units._unit_values((x - origin) / unit), np.ones(len(x))]
+            np.c_[units.unit_values((x - origin) / unit), np.ones(len(x))]
             for x in (self.seen, self.after)
         )
         inverse = np.linalg.inv(now.T @ now + 1e-5 * len(now) * np.eye(_FEATURES + 1))

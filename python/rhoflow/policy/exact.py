@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.ode import OdeStepper
-from ..dynamics.records import DEFAULT_RECORDS, Observers
-from ..run import Run
-from ..saving.archive import PathLike
+from .._base import checks as check
+from .._base.checks import Floats
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.ode_stepper import OdeStepper
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
 from .arc_length import ArcLengthStepper
 from .mdp import MDP
 
 _LEAPING_SPEED = 100  # of the logits, in units of the rewards' range
 
 
+@dynamic("policy.policy_gradient")
 def policy_gradient(
     mdp: MDP,
     logits: ArrayLike,
@@ -40,7 +42,7 @@ def policy_gradient(
 
     `tol` is each step's error in the logits. The other arguments are `gradient_flow`'s.
     """
-    call = Call("policy.policy_gradient", locals())
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     start, t = check.instance("mdp", mdp, MDP)._checked(logits), check.non_negative("t", t)
     method = "natural " * check.flag("natural", natural) + "policy gradient"
 
@@ -55,8 +57,8 @@ def policy_gradient(
         common, spread = start.max(axis=1, keepdims=True), float(np.ptp(mdp.rewards))
         equation = method, slope, start - common, t, tol, advice, lambda y: y + common
         may_leap = natural and mdp.discount is None and spread > 0
-        if call.settled("route", "arc length" if may_leap else "time") == "time":
+        if call.settle("route", "arc length" if may_leap else "time") == "time":
             stepper = OdeStepper(*equation)
         else:
             stepper = ArcLengthStepper(*equation, _LEAPING_SPEED * spread)
-    return drive(call, stepper, lambda table: {"value": mdp._evaluate(table).value}, start, t)
+    return drive(call, stepper, lambda table, _: {"value": mdp._evaluate(table).value}, start, t)

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from .._immutable import Immutable
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.immutable import Immutable
+from .._base.stored import stored_as
 from .chains import Classes, Evaluation, average, discounted, softmax
 from .episodes import opened
 from .toy_text import table_of
 
 
+@stored_as("policy.MDP")
 class MDP(Immutable):
     """A policy is a table of logits, (S, A), with a softmax in each state.
 

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats
-from .._immutable import Immutable
-from ..network import Network, checked_network
+from .._base.checks import Floats
+from .._base.immutable import Immutable
+from .._base.stored import stored_as
+from ..models.network import Network, checked_network
 from .episodes import Episodes
 from .spaces import ActionRange, Layout, flattened, layout_of
 
 _WIDTH, _TRIAL_STEPS = 64, 1000
 
 
+@stored_as("policy.Policy")
 @dataclass(frozen=True, eq=False)
 class Policy(Immutable):
     """Actions drawn from softmax(net(x)); or with a `std`, centre + scales · N(net(x), std² I).
@@ -42,11 +44,11 @@ class Policy(Immutable):
 
     def __call__(self, observation: Any, rng: np.random.Generator | None = None) -> Any:
         flat = flattened(observation, self.layout, self.net.dim)
-        return self._choose(self.net._inputs("observation", flat[None])[0], rng)[1]
+        return self._choose(self.net.checked_inputs("observation", flat[None])[0], rng)[1]
 
     def _choose(self, seen: Floats, rng: np.random.Generator | None) -> tuple[Any, Any]:
         """A draw in the network's terms, and the environment's action for it."""
-        f = self.net._predict(seen[None]).ravel()
+        f = self.net.predict_unchecked(seen[None]).ravel()
         if self.std is None:
             choice = int((f + rng.gumbel(size=len(f)) if rng else f).argmax())
             return choice, int(self.bounds[0]) + choice
@@ -63,7 +65,7 @@ class Policy(Immutable):
 
     def _log_chances(self, episodes: Episodes) -> tuple[Floats, Floats]:
         """Of the actions taken, up to a constant; and the outputs."""
-        f = self.net._predict(episodes.seen).reshape(len(episodes.seen), -1)
+        f = self.net.predict_unchecked(episodes.seen).reshape(len(episodes.seen), -1)
         if self.std is None:
             logs = f - np.logaddexp.reduce(f, axis=1, keepdims=True)
             return logs[np.arange(len(f)), episodes.actions], logs
@@ -92,7 +94,7 @@ def first_policy(game: Any, net: Network | None, samples: int, horizon: int, see
         raise ValueError(
             f"net must have dim={dim} and outputs={outputs}, not {net.dim} and {net.outputs}"
         )
-    net = net._in_float64()
+    net = net.in_float64()
     if isinstance(space, Discrete):
         policy = Policy(net, None, space.start + np.array([0, outputs - 1]), layout=layout)
     else:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats
+from .._base.checks import Floats
 
 Decimals: TypeAlias = NDArray[Any]
 

@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.iterations import Iterations
-from ..dynamics.records import Observers
-from ..network import Network
-from ..run import Run
-from ..runtime import one_blas_thread
-from ..saving.archive import PathLike
+from .._base import checks as check
+from .._base.threads import one_blas_thread
+from ..models.network import Network
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.iterations import Iterations
+from ..runs.options import Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
 from .episodes import Episodes, opened
 from .network_policy import Policy, first_policy
 from .trust_region import improved
 
 
+@dynamic("policy.train")
 def train(
     env: Any,
     iterations: int = 50,
@@ -58,10 +60,11 @@ def train(
         progress: Show a bar. By default, on long work in a terminal or a notebook.
         checkpoint: A file to save to as the run goes. The same call again goes on from it.
     """
-    call = Call("policy.train", locals(), "iterations")
     iterations = check.integer("iterations", iterations, 0, 10**6)
+    options = RunOptions(np.arange(iterations + 1), observe, until, keep, progress, checkpoint)
+    call = Call(options, end_name="iterations")
     kl = check.positive("kl", kl)
-    seed = call.seed()
+    seed = call.settle_seed(seed)
     samples, horizon = check.integer("samples", samples, 2), check.integer("horizon", horizon)
     for name, value in (("discount", discount), ("trace", trace)):
         if not check.non_negative(name, value) <= 1:
@@ -74,8 +77,8 @@ def train(
             """The episodes that score a policy are the ones that then improve it."""
             return policy._played(game, samples, horizon, [seed, count])
 
-        def measure(policy: Policy) -> dict[str, float]:
-            played = play(policy, stepper.count)
+        def measure(policy: Policy, time: float) -> dict[str, float]:
+            played = play(policy, round(time))
             return {
                 "return": played.mean_return(),
                 "kl": stepper.memory or 0.0,
@@ -88,4 +91,4 @@ def train(
 
         start = first_policy(game, net, samples, horizon, seed)
         stepper = Iterations("natural policy gradient", step, start, iterations, {"seed": seed})
-        return drive(call, stepper, measure, start, float(iterations), np.arange(iterations + 1))
+        return drive(call, stepper, measure, start, float(iterations))

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .. import _checks as check
-from .._checks import Floats
+from .._base import checks as check
+from .._base.checks import Floats
 
 # For each part of an observation: the keys that lead to it, and for a part that is categorical, the
 # least value and the number of values of each of its entries.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats
+from .._base.checks import Floats
 
 # These leave states, actions and rewards as they are.
 _NEUTRAL_WRAPPERS = (

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._checks import Floats
-from ..dataset import Dataset
+from .._base.checks import Floats
+from ..data.dataset import Dataset
 from ..natural.problem import Problem, check_network, kernel_scale
 from ..natural.solvers import Solver
 from .episodes import Episodes
@@ -56,7 +56,7 @@ def _natural_step(
 
     length = math.sqrt(2 * most_kl / curvature) if curvature > 0 else 0.0
     for _ in range(12 * bool(length)):
-        moved = net._moved_to(net.theta + length * problem.unpacked(x))
+        moved = net.moved_to(net.theta + length * problem.unpacked(x))
         trial = replace(policy, net=moved, std=std and std * math.exp(length * widening))
         new_logs, new_f = trial._log_chances(episodes)
         if trial.std is None:

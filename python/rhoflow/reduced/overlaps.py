@@ -8,33 +8,41 @@ are integrated in place of the overlaps, which would square the small difference
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..activations import activation
-from ..dynamics.call import Call
-from ..dynamics.driver import drive
-from ..dynamics.flow import RecordOptions, flow_of
-from ..dynamics.flow_settings import FlowSettings
-from ..dynamics.flows.field import Field
-from ..dynamics.flows.refinement import FlowStepper
-from ..dynamics.flows.route import TIME_METHODS, FieldRoute
-from ..dynamics.stepper import Stepper
-from ..network import Network
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_as
+from .._base.threads import one_blas_thread
+from ..data.populations import GaussianTeacher
+from ..models.activations import activation
+from ..models.network import Network
 from ..objectives import Objective, objective_of
-from ..populations import GaussianTeacher
-from ..run import Run
-from ..runtime import one_blas_thread
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.flows.field import Field
+from ..runs.flows.refinement import FlowStepper
+from ..runs.flows.route import TIME_METHODS, FieldRoute
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
+from ..runs.scores import timeless
+from ..training.flow_settings import FlowSettings
+from ..training.gradient_flow import particle_flow
+from ..training.motion import Motion
 from .state import Reduced
 
 _NAME = "overlap ODEs"
 _POINTS = 2**14
 
 
+@stored_as("reduced.Overlaps")
 class Overlaps(Reduced):
     """K students against M teachers: `w` holds R (K, M) and Q (K, K) side by side."""
 
@@ -47,6 +55,7 @@ class Overlaps(Reduced):
         return self.w[:, -self.width :]
 
 
+@dynamic("reduced.saad_solla")
 def saad_solla(
     net: Network,
     data: GaussianTeacher,
@@ -55,8 +64,13 @@ def saad_solla(
     eta: float = 0.0,
     tol: float = 1e-5,
     method: str = "auto",
-    **options: Unpack[RecordOptions],
-) -> Run[Network]:
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Overlaps] | None = None,
+    until: Callable[[Overlaps], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+) -> Run[Overlaps]:
     """The limit d → ∞ of batch-1 SGD at a fixed η = step·dim, from this network's overlaps.
 
     Args:
@@ -72,10 +86,9 @@ def saad_solla(
     Returns:
         A run of `Overlaps`, which also records "Q" and "R".
     """
-    call = Call("reduced.saad_solla", locals())
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     teacher = check.instance("data", data, GaussianTeacher).teacher
     objective_of(net, data)
-    check.keywords(options, RecordOptions.__optional_keys__)
     if data.axes is not None or (data.variances != 1).any() or data.loss != "square":
         raise ValueError("the overlaps close only for the square loss and the identity covariance")
     if any(
@@ -84,12 +97,15 @@ def saad_solla(
         raise ValueError("students and teacher must be ridge units with one output and no bias")
     check.one_of("method", method, ("auto", *TIME_METHODS))
     if check.non_negative("eta", eta) == 0:
-        return _flow_in_span(call, net, data)
-    start = _overlaps_of(net._in_float64(), teacher)
-    settings, field = FlowSettings.of(start, call.arguments), _OverlapField(start, data, eta)
+        return _flow_in_span(call, net, data, t, tol, method)
+    start = _overlaps_of(net.in_float64(), teacher)
+    settings, field = (
+        FlowSettings.of(start, t, tol, method, Motion.of(start)),
+        _OverlapField(start, data, eta),
+    )
     route = FieldRoute(lambda _: field, lambda y, _: field.overlaps(y), settings.tol, method)
-    stepper: Stepper[Any] = FlowStepper(_NAME, [route], settings.clock, settings.t)
-    return drive(call, stepper, field.score, start, settings.t)
+    stepper = FlowStepper(_NAME, [route], settings.clock, settings.t)
+    return drive(call, stepper, timeless(field.score), start, settings.t)
 
 
 def _r_and_q(students: Network, teacher: Network) -> Floats:
@@ -101,17 +117,20 @@ def _overlaps_of(students: Network, teacher: Network) -> Overlaps:
     return Overlaps._like(students, _r_and_q(students, teacher))
 
 
-def _flow_in_span(call: Call, net: Network, data: GaussianTeacher) -> Run[Network]:
+def _flow_in_span(
+    call: Call[Overlaps], net: Network, data: GaussianTeacher, t: float, tol: float, method: str
+) -> Run[Overlaps]:
     both = np.vstack([data.teacher.w, net.w], dtype=float)
     with one_blas_thread():
         coordinates = np.linalg.qr(both.T).R.T
     # The signs make the coordinates the same on any machine, which a saved state relies on.
     coordinates *= np.where(coordinates.diagonal() < 0, -1, 1)
     teacher = data.teacher.replace(w=coordinates[: data.teacher.width])
-    students = net._in_float64().replace(w=coordinates[data.teacher.width :])
+    students = net.in_float64().replace(w=coordinates[data.teacher.width :])
     forces, view = _InSpan(students, teacher), partial(_overlaps_of, teacher=teacher)
-    score: Any = _OverlapField(view(students), data, 0.0).score
-    return flow_of(_NAME, call, FlowSettings.of(students, call.arguments), forces, view, score)
+    score = _OverlapField(view(students), data, 0.0).score
+    settings = FlowSettings.of(students, t, tol, method, Motion.of(students))
+    return particle_flow(_NAME, call, settings, forces, view, score)
 
 
 class _InSpan:
@@ -136,7 +155,7 @@ class _OverlapField(Field):
         self.start = start.theta.ravel()
         kinds = np.repeat([0, 1, 2], [1, data.teacher.width, students])
         self.parts = (3 * np.arange(students)[:, None] + kinds).ravel()
-        self.moving = np.tile(start._moving, students)
+        self.moving = np.tile(start.layout.trainable_columns, students)
         self.eta, self.noise, teacher = eta, data.noise, data.teacher
         values, vectors = np.linalg.eigh(teacher.w.astype(float) @ teacher.w.T)
         spanning = values > 1e-12 * values[-1]
@@ -150,8 +169,8 @@ class _OverlapField(Field):
         self.objective: Objective | None = None
         self.points: Floats | None = None
 
-    def overlaps(self, y: Floats) -> Network:
-        return self.first._moved_to(y.reshape(self.first.theta.shape))
+    def overlaps(self, y: Floats) -> Overlaps:
+        return self.first.moved_to(y.reshape(self.first.theta.shape))
 
     def score(self, state: Overlaps) -> dict[str, Any]:
         students = self._students(state.theta)

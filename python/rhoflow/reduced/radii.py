@@ -10,35 +10,55 @@ so a step costs O(N), and L is the mean over the classes of ½‖α Σ m a Φ �
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Unpack
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..dynamics.call import Call
-from ..dynamics.flow import FlowOptions, flow_of
-from ..dynamics.flow_settings import FlowSettings
-from ..gaussian import hermite
-from ..infinite import Model
-from ..network import Network
-from ..populations import TwoGaussians
-from ..run import Run
-from .state import reduce, with_positive_lengths
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.schedules import OfTime
+from ..data.populations import TwoGaussians
+from ..models.infinite_network import Model
+from ..models.layout import PerPart
+from ..models.particles import Particles
+from ..objectives.gaussian import hermite
+from ..runs.call import Call
+from ..runs.dynamic import dynamic
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
+from ..training.flow_settings import FlowSettings
+from ..training.gradient_flow import particle_flow
+from ..training.motion import Motion
+from .state import Reduced, reduce, with_positive_lengths
 
 _NEGLIGIBLE = 1e-8
 
 
+@dynamic("reduced.two_gaussians")
 def two_gaussians(
-    start: Model,
+    start: Model | Reduced,
     data: TwoGaussians,
     t: float,
     *,
     width: int = 128,
     tol: float = 1e-4,
-    **options: Unpack[FlowOptions],
-) -> Run[Network]:
+    method: str = "auto",
+    birth_death: float = 0.0,
+    schedule: OfTime | None = None,
+    weight_decay: PerPart = 0.0,
+    rates: PerPart = 1.0,
+    sphere: bool = False,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Reduced] | None = None,
+    until: Callable[[Reduced], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+) -> Run[Reduced]:
     """The mean-field PDE in (a, b, r), or in (a, b, r₁, r₂) if only some axes are informative.
 
     Args:
@@ -52,15 +72,16 @@ def two_gaussians(
     Returns:
         A run of `Reduced` states, whose `w` holds the radii.
     """
-    call = Call("reduced.two_gaussians", locals())
-    check.keywords(options, FlowOptions.__optional_keys__)
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     check.instance("data", data, TwoGaussians)
     rest = (1 if math.isinf(data.dim) else data.dim) - data.informative
     blocks = [data.informative, rest] if rest else [data.informative]
     objective = _Radii(data.delta, [math.inf] * len(blocks) if math.isinf(data.dim) else blocks)
-    settings = FlowSettings.of(reduce(start, data, 0, blocks, width), call.arguments)
+    state = reduce(start, data, 0, blocks, width)
+    motion = Motion.of(state, rates, weight_decay, sphere=sphere)
+    settings = FlowSettings.of(state, t, tol, method, motion, schedule, birth_death)
     view = partial(with_positive_lengths, first=0)
-    return flow_of("reduced PDE", call, settings, objective, view=view)
+    return particle_flow("reduced PDE", call, settings, objective, view, objective.score)
 
 
 def _cosine_moments(dim: float, degree: int) -> Floats:
@@ -91,7 +112,7 @@ class _Radii:
         self.first, self.second, weights = map(np.array, zip(*terms, strict=True))
         self.weights, self.degrees = np.sqrt(weights.astype(float)), self.first + self.second
 
-    def score(self, net: Network) -> dict[str, float]:
+    def score(self, net: Particles) -> dict[str, float]:
         squares = sum(np.square(self._class(net, y)[0]) for y in (1, -1)) / np.array(4)
         loss = float(squares.sum())
         # For a kink, what the series leaves out is about half of what its upper half holds.
@@ -103,11 +124,11 @@ class _Radii:
             )
         return {"loss": loss}
 
-    def features(self, net: Network) -> Floats:
+    def features(self, net: Particles) -> Floats:
         residuals = np.concatenate([self._class(net, y)[0] for y in (1, -1)])
         return np.asarray(residuals * math.sqrt(len(residuals) / 2))
 
-    def step_velocity(self, net: Network, rows: None, blur: float) -> Floats:
+    def step_velocity(self, net: Particles, rows: None, blur: float) -> Floats:
         j, k, n = self.first, self.second, self.degrees
         total = np.zeros((net.width, 4))  # a, r₁, r₂, b
         for y in (1, -1):
@@ -125,7 +146,7 @@ class _Radii:
         return total[:, [True, True, net.dim == 2, net.b is not None]]
 
     def _class(
-        self, net: Network, y: int, blur: float = 0.0
+        self, net: Particles, y: int, blur: float = 0.0
     ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """The residual's features; and for each particle h, s and the powers of p and q."""
         inside = (1 + y * self.delta) * net.w[:, 0].astype(float)

@@ -1,42 +1,43 @@
 """The states of the reduced equations, and their starts."""
 
 import math
-from typing import NoReturn, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._checks import Floats
-from ..infinite import InfiniteNetwork, Model, checked_model
-from ..network import Network
-from ..populations import Population
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.stored import stored_as
+from ..data.populations import Population
+from ..models.infinite_network import InfiniteNetwork, Model, checked_model
+from ..models.network import Network
+from ..models.particles import Particles
 
 
-class Reduced(Network):
+@stored_as("reduced.Reduced")
+class Reduced(Particles):
     """Particles whose `w` holds reduced coordinates, (r,), (r₁, r₂) or (u, s), and not weights.
 
-    Make one to start from any coordinates, as you would a `Network`.
+    Make one to start from any coordinates, as you would a `Network`. It holds the law of w only
+    up to a symmetry, so it cannot predict.
     """
 
-    _refusal = "a reduced state holds no weights, and is for the function that made it"
-
-    def __call__(self, X: ArrayLike) -> NoReturn:
-        raise TypeError("a reduced state holds the law of w up to symmetry, and cannot predict")
-
     @classmethod
-    def _like(cls, net: Network, coordinates: Floats) -> Self:
+    def _like(cls, net: Particles, coordinates: Floats) -> Self:
         """The network's particles, with these in place of w."""
         settings = {name: getattr(net, name) for name in ("activation", "alpha", "trainable")}
         return cls(net.a.reshape(-1), coordinates, net.b, mass=net.given_mass, **settings)
 
 
-def reduce(start: Model, data: Population, kept: int, blocks: list[float], width: int) -> Reduced:
+def reduce(
+    start: Model | Reduced, data: Population, kept: int, blocks: list[float], width: int
+) -> Reduced:
     """Keep w's first `kept` entries, and take the lengths of the blocks that follow.
 
     At dim=inf the blocks are shares, and a law's own dimension sets only its scale, w_std √dim.
     """
-    checked_model("start", start)
+    if not isinstance(start, Reduced):
+        checked_model("start", start)
     if data.loss != "square" or (start.outputs or 1) != 1 or not start.activation.ridge:
         raise ValueError(
             "the reduced equations are for the square loss, one output and ridge units"
@@ -80,9 +81,9 @@ def _quadrature(
     return net, model.w_std * np.column_stack([net.w[:, :kept], np.sqrt(squares)])
 
 
-def with_positive_lengths(state: Network, first: int) -> Network:
+def with_positive_lengths(state: Reduced, first: int) -> Reduced:
     """A length that the flow took through zero stands for its absolute value."""
     theta = state.theta.copy()
-    lengths = theta[:, state._columns["w"]][:, first:]
+    lengths = theta[:, state.layout.columns["w"]][:, first:]
     np.abs(lengths, out=lengths)
-    return state._moved_to(theta)
+    return state.moved_to(theta)

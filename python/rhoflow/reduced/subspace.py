@@ -1,38 +1,58 @@
 """A multi-index target at d = ∞: the flow in (a, u, s), with the unit a E σ(u·z + b + sG)."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Unpack
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import _checks as check
-from .._arrays import rms
-from .._checks import Floats
-from ..dynamics.call import Call
-from ..dynamics.flow import FlowOptions, flow_of
-from ..dynamics.flow_settings import FlowSettings
-from ..dynamics.flows.particle_field import Forces
-from ..gaussian import hermite
-from ..gaussian.units import Units
-from ..infinite import Model
-from ..network import Network
+from .._base import checks as check
+from .._base.arrays import rms
+from .._base.checks import Floats
+from .._base.schedules import OfTime
+from ..data.populations import MultiIndex
+from ..models.infinite_network import Model
+from ..models.layout import PerPart
+from ..models.particles import Particles
 from ..objectives import corners, link_of
-from ..objectives.gaussian import Component, GaussianObjective
-from ..populations import MultiIndex
-from ..run import Run
-from .state import reduce, with_positive_lengths
+from ..objectives.gaussian import hermite
+from ..objectives.gaussian.units import Units
+from ..objectives.on_gaussians import Component, GaussianObjective
+from ..runs.call import Call
+from ..runs.dynamic import dynamic
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
+from ..training.flow_settings import FlowSettings
+from ..training.gradient_flow import particle_flow
+from ..training.motion import Motion
+from ..training.particle_field import Forces
+from .state import Reduced, reduce, with_positive_lengths
 
 
+@dynamic("reduced.multi_index")
 def multi_index(
-    start: Model,
+    start: Model | Reduced,
     data: MultiIndex,
     t: float,
     *,
     width: int = 256,
     tol: float = 1e-4,
-    **options: Unpack[FlowOptions],
-) -> Run[Network]:
+    method: str = "auto",
+    birth_death: float = 0.0,
+    schedule: OfTime | None = None,
+    weight_decay: PerPart = 0.0,
+    rates: PerPart = 1.0,
+    sphere: bool = False,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Reduced] | None = None,
+    until: Callable[[Reduced], Any] | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+) -> Run[Reduced]:
     """The mean-field flow in u, the weights on the k relevant axes, and s, the others' length.
 
     The equations are those of d = ∞. A finite `data.dim` only spreads the start: u ~ N(0, w_std²),
@@ -49,16 +69,19 @@ def multi_index(
     Returns:
         A run of `Reduced` states, whose `w` holds (u, s).
     """
-    call = Call("reduced.multi_index", locals())
-    check.keywords(options, FlowOptions.__optional_keys__)
+    call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     k = check.instance("data", data, MultiIndex).k
     state = reduce(start, data, k, [1 if math.isinf(data.dim) else data.dim - k], width)
-    objective: Forces = _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
-    settings, view = FlowSettings.of(state, call.arguments), partial(with_positive_lengths, first=k)
-    return flow_of("reduced flow", call, settings, objective, view=view)
+    objective: Forces[Reduced] = (
+        _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
+    )
+    motion = Motion.of(state, rates, weight_decay, sphere=sphere)
+    settings = FlowSettings.of(state, t, tol, method, motion, schedule, birth_death)
+    view = partial(with_positive_lengths, first=k)
+    return particle_flow("reduced flow", call, settings, objective, view, objective.score)
 
 
-def _smoothed(net: Network, z: Floats) -> tuple[Floats, Floats]:
+def _smoothed(net: Particles, z: Floats) -> tuple[Floats, Floats]:
     """h₀, h₁, h₂ of σ(u·z + b + sG), as (3, particles, points); and s, with its sign."""
     m = np.einsum("ik,nk->in", net.w[:, :-1], z) + (0 if net.b is None else net.b[:, None])
     s = np.maximum(np.abs(net.w[:, -1]), hermite.least_spread(net.activation)).astype(float)
@@ -67,7 +90,7 @@ def _smoothed(net: Network, z: Floats) -> tuple[Floats, Floats]:
     return h.T.reshape(3, *m.shape), s
 
 
-def _predict(net: Network, units: Floats) -> Floats:
+def _predict(net: Particles, units: Floats) -> Floats:
     return np.asarray(net.alpha * np.einsum("i,in->n", net.mass * net.a, units))
 
 
@@ -78,16 +101,16 @@ class _OnCorners:
 
     def __init__(self, data: MultiIndex) -> None:
         self.z, self.floor = corners(data.k), data.noise**2 / 2
-        self.y = data._link(self.z)
+        self.y = data.link_at(self.z)
         self.scale = rms(self.y) or 1.0
 
-    def features(self, net: Network) -> Floats:
+    def features(self, net: Particles) -> Floats:
         return _predict(net, _smoothed(net, self.z)[0][0])
 
-    def score(self, net: Network) -> dict[str, float]:
+    def score(self, net: Particles) -> dict[str, float]:
         return {"loss": float(np.square(self.y - self.features(net)).mean()) / 2 + self.floor}
 
-    def step_velocity(self, net: Network, rows: None, blur: float) -> Floats:
+    def step_velocity(self, net: Particles, rows: None, blur: float) -> Floats:
         h, s = _smoothed(net, self.z)
         u = (self.y - _predict(net, h[0])) / (len(self.y) * net.alpha)
         # E σ′ = h₁/s, and the derivative in s is √2 h₂/s.
@@ -107,16 +130,16 @@ class _OnGaussians(GaussianObjective):
         super().__init__(data, [Component(1, np.ones(data.k + 2), link_of(data))], data.noise)
         self.z = np.random.default_rng(0).normal(size=(64, data.k))
 
-    def features(self, net: Network) -> Floats:
+    def features(self, net: Particles) -> Floats:
         return _predict(net, _smoothed(net, self.z)[0][0])
 
-    def _as_velocity(self, net: Network, pulled: Floats) -> Floats:
-        return super()._as_velocity(net, np.delete(pulled, net._columns["w"].stop, axis=1))
+    def _as_velocity(self, net: Particles, pulled: Floats) -> Floats:
+        return super()._as_velocity(net, np.delete(pulled, net.layout.columns["w"].stop, axis=1))
 
-    def _units(self, net: Network, dtype: type | np.dtype) -> Units:
+    def _units(self, net: Particles, dtype: type | np.dtype) -> Units:
         units = super()._units(net, dtype)
         return units._replace(w=np.pad(units.w, ((0, 0), (0, 1))))
 
-    def _sources(self, net: Network, dtype: type | np.dtype) -> Units:
+    def _sources(self, net: Particles, dtype: type | np.dtype) -> Units:
         units = super()._sources(net, dtype)
         return units._replace(w=np.insert(units.w[:, :-1], -1, 0, axis=1))

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _checks as check
-from .. import _core, runtime
-from .._native import MOST_THREADS
-from ..dynamics.stopping import StopSignals
-from ..progress import Progress
-from ..saving.archive import PathLike
+from .. import _core
+from .._base import checks as check
+from .._base import threads as runtime
+from .._base.native import MOST_THREADS
+from .._base.progress import Progress
+from ..runs.saving.archive import PathLike
+from ..runs.stop_signals import StopSignals
 from .folder import TRUSTING, Folder
 from .results import Columns, columns_of, tidy
 

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .._immutable import Immutable
-from ..saving.codec import Absent, digest, plain
+from .._base.immutable import Immutable, attributes_of
+from .._base.stored import STORED_NAME
+from .._base.stored.migrations import as_first_released
+from ..runs.saving.codec import Absent, digest, plain
 
 _DEEPEST = 8
 _SETTINGS = (int, float, str, tuple, Path, np.generic, np.ndarray, Immutable)
@@ -56,7 +58,10 @@ def _described(value: Any, depth: int) -> Any:
     elif isinstance(value, (Mapping, list, tuple)):
         parts = value
     elif isinstance(value, Immutable) and not isinstance(value, str):
-        parts = [type(value), value._attributes()]
+        parts = [
+            type(value),
+            as_first_released(STORED_NAME.get(type(value), ""), attributes_of(value)),
+        ]
     elif isinstance(value, (set, frozenset)):
         return sorted(map(repr, value))
     elif not isinstance(plain(value), Absent):

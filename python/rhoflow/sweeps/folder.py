@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from .. import _checks as check
-from ..saving import archive
-from ..saving.archive import PathLike
-from ..saving.codec import digest
-from ..saving.fingerprint import Fingerprint, Identified, mismatch
+from .._base import checks as check
+from ..runs.saving import archive
+from ..runs.saving.archive import PathLike
+from ..runs.saving.codec import digest
+from ..runs.saving.fingerprint import Fingerprint, Identified, mismatch
 from .first_folders import first_names
 from .results import Columns
 

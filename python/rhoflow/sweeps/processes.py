@@ -13,7 +13,7 @@ from typing import Any
 
 import loky
 
-from .._job import unbind_thread
+from .._base.job import unbind_thread
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 _SECONDS_TO_SAVE = 20

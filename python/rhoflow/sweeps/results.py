@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..run import Run
-from ..saving.codec import plain
+from ..runs.run import Run
+from ..runs.saving.codec import plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -1,0 +1,1 @@
+"""What every layer shares: argument checks, immutability, stored names, threads and progress."""

@@ -1,0 +1,211 @@
+"""Argument checks. Each names the argument, what it was and what would do."""
+
+import contextlib
+import math
+import numbers
+import os
+import secrets
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import job as _job
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+T = TypeVar("T")
+
+_ENTRIES_AT_ONCE = 2**20
+_MEMORY = _job.memory()
+
+
+def real(name: str, value: object) -> float:
+    if getattr(value, "shape", None) == ():  # of NumPy, torch or JAX
+        value = value.item()  # type: ignore[attr-defined]
+    if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    number = float(value)
+    return number if abs(number) >= sys.float_info.min else 0.0  # its inverse would overflow
+
+
+def positive(name: str, value: object) -> float:
+    number = real(name, value)
+    if number <= 0:
+        raise ValueError(f"{name} must be positive, not {value}")
+    return number
+
+
+def non_negative(name: str, value: object) -> float:
+    number = real(name, value)
+    if number < 0:
+        raise ValueError(f"{name} must be 0 or more, not {value}")
+    return number
+
+
+def non_negative_or_infinite(name: str, value: Any) -> float:
+    if hasattr(value, "__float__") and getattr(value, "size", 1) == 1 and value == math.inf:
+        return math.inf
+    return non_negative(name, value)
+
+
+def integer(name: str, value: object, least: int = 1, most: int = 2**62) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most}, not {value}")
+    return int(value)
+
+
+def power_of_two(name: str, value: object) -> int:
+    number = integer(name, value, 2)
+    if number.bit_count() > 1:
+        raise ValueError(f"{name} must be a power of two, not {number}")
+    return number
+
+
+def tolerance(value: object, least: float, where: str = "") -> float:
+    tol = positive("tol", value)
+    if not least <= tol < 1:
+        raise ValueError(f"tol must be from {least:g} to below 1{where}, not {tol:g}")
+    return tol
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def instance(name: str, value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        article = "an" if kind.__name__[0] in "AEIO" else "a"
+        raise TypeError(f"{name} must be {article} {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def function(name: str, value: T) -> T:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, not {value!r}")
+    return value
+
+
+def seed(value: object) -> int:
+    """The seed given, or a fresh one."""
+    return secrets.randbits(63) if value is None else integer("seed", value, 0, 2**64 - 1)
+
+
+def float_type(value: DTypeLike) -> np.dtype[Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        if np.dtype(value) in (np.float32, np.float64):
+            return np.dtype(value)
+    raise ValueError(f"dtype must be float32 or float64, not {value!r}")
+
+
+def path(name: str, value: object) -> Path:
+    if not isinstance(value, (str, os.PathLike)):
+        raise TypeError(f"{name} must be a path, not {value!r}")
+    return Path(value).expanduser()
+
+
+def fits_in_memory(what: str, size: float, advice: str) -> None:
+    if size > _MEMORY:
+        sizes = f"{size / 1e9:,.2f} GB, and this job may use {_MEMORY / 1e9:,.2f} GB"
+        raise MemoryError(f"{what} needs {sizes}; {advice}")
+
+
+def rectangular(name: str, value: ArrayLike) -> NDArray[Any]:
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise ValueError(f"{name} has masked entries; drop or fill them")
+    try:
+        return np.asarray(value.detach() if hasattr(value, "detach") else value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be an array with rows of one length: {error}") from None
+
+
+def floats(name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Floats:
+    """As a C-ordered array, perhaps the caller's own: float32 if it was, and otherwise float64."""
+    array = rectangular(name, value)
+    if array.dtype.kind not in "biufO":
+        kind = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
+        raise TypeError(f"{name} must hold real numbers, not {kind}")
+    if dtype is None:
+        dtype = np.float32 if array.dtype.type is np.float32 else np.float64
+    try:
+        converted = np.asarray(array, dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from None
+    return converted if converted.flags.aligned else converted.copy()
+
+
+def finite(name: str, array: Floats) -> Floats:
+    entries = array.reshape(-1)
+    for first in range(0, entries.size, _ENTRIES_AT_ONCE):
+        good = np.isfinite(entries[first : first + _ENTRIES_AT_ONCE])
+        if good.all():
+            continue
+        where = np.unravel_index(first + good.argmin(), array.shape)
+        place = "".join(
+            f", {word} {at}" for word, at in zip(("row", "column"), where, strict=False)
+        )
+        raise ValueError(f"{name} must be finite, but has {array[where]} at{place[1:]}")
+    return array
+
+
+def matrix(name: str, value: ArrayLike, shape: str) -> Floats:
+    """A finite matrix with at least one row and one column."""
+    array = floats(name, value)
+    if array.ndim != 2:
+        hint = f"; for one column use {name}[:, None], for one row {name}[None]"
+        raise ValueError(
+            f"{name} must have shape {shape}, not {array.shape}{hint if array.ndim == 1 else ''}"
+        )
+    if array.size == 0:
+        raise ValueError(f"{name} has no {'columns' if len(array) else 'rows'}")
+    return finite(name, array)
+
+
+def rows(name: str, value: ArrayLike, dim: int, taker: str, unit: str = "columns") -> Floats:
+    """A finite matrix of samples, with the `dim` columns that `taker` takes."""
+    array = matrix(name, value, f"(samples, {dim})")
+    if array.shape[1] != dim:
+        raise ValueError(f"{name} has {array.shape[1]} {unit}, but {taker} takes {dim}")
+    return array
+
+
+def result(
+    name: str, value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike | None = None
+) -> Floats:
+    """What the user's function `name` gave. It may add or leave out axes of length 1."""
+    array = floats(f"what {name} gives", value, dtype)
+    if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
+        raise ValueError(f"the result of {name} must have shape {shape} here, not {array.shape}")
+    return array.reshape(shape)
+
+
+def acts_on_each_entry(function: Callable[[Floats], Any], z: Floats) -> bool:
+    """Whether it gives for the array z what it gives for each of its numbers alone."""
+    together = np.asarray(function(z))
+    alone = [function(np.full((1,) * z.ndim, entry)) for entry in z.flat]
+    return together.shape == z.shape and np.allclose(
+        together.ravel(), np.ravel(alone), 1e-5, 1e-6 * np.abs(together).max(), equal_nan=True
+    )
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,22 @@
+"""The core's classes come in two precisions, and these name either; and its limits."""
+
+from typing import Any, TypeAlias
+
+from .. import _core
+
+NativeActivation: TypeAlias = _core.Activation32 | _core.Activation64
+Cloud: TypeAlias = _core.Cloud32 | _core.Cloud64
+NativeSgd: TypeAlias = _core.Sgd32 | _core.Sgd64
+NativeInfiniteKernel: TypeAlias = _core.InfiniteKernel32 | _core.InfiniteKernel64
+NativeTerm: TypeAlias = _core.Term32 | _core.Term64
+NativeLandscape: TypeAlias = _core.Landscape32 | _core.Landscape64
+NativeEnsemble: TypeAlias = _core.Ensemble32 | _core.Ensemble64
+
+
+MOST_PARTICLES = 2**32 - 64
+MOST_THREADS = 4096
+
+
+def sized(name: str, itemsize: int) -> Any:
+    """The core's `name` for floats of this many bytes."""
+    return getattr(_core, f"{name}{8 * itemsize}")

@@ -1,0 +1,1 @@
+"""Questions about a network: its loss and velocity, curvature, optimality and distances."""

@@ -1,0 +1,1 @@
+"""What a network learns from: data sets with their losses, populations, and tables."""

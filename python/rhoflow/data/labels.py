@@ -1,0 +1,102 @@
+"""Checks targets for each loss, and maps class labels to outputs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._base import checks as check
+
+
+def targets(y: ArrayLike, loss: str, rows: int) -> NDArray[Any]:
+    """y as (rows,), or (rows, c) for the square loss with several outputs."""
+    array = check.rectangular("y", y)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim not in ((1, 2) if loss == "square" else (1,)) or 0 in array.shape[1:]:
+        hint = "; for one-hot rows pass y.argmax(axis=1)" if loss == "softmax" else ""
+        raise ValueError(
+            f"y must have shape ({rows},) for the {loss} loss, not {array.shape}{hint}"
+        )
+    if len(array) != rows:
+        raise ValueError(f"X has {rows} rows, but y has {len(array)}")
+    if loss == "softmax":
+        return _class_labels("y", array)
+    values = check.finite("y", check.floats("y", array))
+    return _signs(values) if loss == "logistic" else values
+
+
+def classes_of(y: NDArray[Any], loss: str, given: ArrayLike | None) -> NDArray[Any] | None:
+    """The classes, if this is a classification: softmax, or any loss on labels ±1."""
+    if given is not None:
+        if loss != "softmax":
+            raise ValueError(f"classes is for the softmax loss, not for {loss!r}")
+        classes = _class_labels("classes", check.rectangular("classes", given)).copy()
+        if classes.ndim != 1 or len(np.unique(classes)) != len(classes):
+            raise ValueError(f"classes must list each label once, not be {classes.tolist()}")
+        positions(y, classes)
+        return classes
+    if loss == "softmax":
+        return np.unique(y)
+    return np.array([-1, 1]) if y.ndim == 1 and (np.abs(y) == 1).all() else None
+
+
+def for_outputs(classes: NDArray[Any], outputs: int, *, fixed: bool) -> NDArray[Any]:
+    """The label of each output of a softmax network."""
+    indices = classes.dtype.kind in "iu" and classes.min() >= 0 and classes.max() < outputs
+    if outputs > 1 and indices and not fixed:
+        return np.arange(outputs)
+    if outputs == 1 or outputs != len(classes):
+        raise ValueError(
+            f"the softmax loss needs two outputs or more, one for each class: the data has "
+            f"{len(classes)} classes and the network has outputs={outputs}"
+        )
+    return classes
+
+
+def positions(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
+    """Where each label stands among the classes."""
+    present, inverse = np.unique(y, return_inverse=True)
+    position = {label: at for at, label in enumerate(classes.tolist())}
+    found = np.array([position.get(label, -1) for label in present.tolist()])[inverse]
+    if found.min() < 0:
+        row = int(found.argmin())
+        raise ValueError(
+            f"y has the label {y[row].item()!r} at row {row}, which is not among the classes "
+            f"{classes.tolist()}"
+        )
+    return np.asarray(found)
+
+
+def _class_labels(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """Text, booleans or integers."""
+    if array.dtype.kind == "O":
+        is_text = np.array([isinstance(label, str) for label in array.flat], bool)
+        if is_text.all():
+            return array.astype(str)
+        if is_text.any():
+            row = is_text.argmin()
+            raise ValueError(f"{name} mixes text labels with {array.flat[row]!r} at row {row}")
+    if array.dtype.kind in "biuUS":
+        return array
+    values = check.finite(name, check.floats(name, array))
+    whole = (values == np.round(values)) & (np.abs(values) < 2**53)
+    if not whole.all():
+        row = whole.argmin()
+        raise ValueError(
+            f"{name} must hold class labels for the softmax loss, but has {values.flat[row]} at "
+            f"row {row}"
+        )
+    return values.astype(np.int64)
+
+
+def _signs(y: NDArray[Any]) -> NDArray[Any]:
+    if ((y == 0) | (y == 1)).all():
+        return np.where(y == 0, -1, y)
+    wrong = np.abs(y) != 1 if (y == -1).any() else (y != 0) & (y != 1)
+    if wrong.any():
+        row = wrong.argmax()
+        raise ValueError(
+            f"y must hold ±1, or 0 and 1, for the logistic loss, but has {y[row]} at row {row}"
+        )
+    return y

@@ -1,1 +1,0 @@
-"""Dynamics: steppers that advance a state, and the one driver that runs them all."""

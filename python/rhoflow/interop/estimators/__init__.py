@@ -1,0 +1,1 @@
+"""The classes of `rhoflow.estimators`. Their modules import scikit-learn."""

@@ -1,0 +1,75 @@
+"""The kernel limit as a regressor."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..._base import checks as check
+from ..._base.stored import stored_as
+from ...data.dataset import Dataset
+from ...kernels.kernel_flow import kernel_flow
+from ...models.activations import ActivationLike
+from ...models.infinite_network import InfiniteNetwork
+from .scaling import FLOATS, Scaling
+
+
+@stored_as("estimators.KernelLimitRegressor")
+class KernelLimitRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """What an infinitely wide network learns at α = ∞, on standardised targets.
+
+    The weights w move at the rate 1/d, as in the usual NTK parameterisation, so the kernel is near
+    1.
+
+    Args:
+        activation: As for `Network`.
+        ridge: At t = inf this is kernel ridge regression with H + n·ridge.
+        t: The end time.
+        b_std: Of the biases; None for a network without.
+        scale: Standardise the inputs.
+
+    Attributes:
+        predictor_: The `KernelPredictor`, on the scaled inputs and targets.
+    """
+
+    def __init__(
+        self,
+        activation: ActivationLike = "relu",
+        *,
+        ridge: float = 1e-3,
+        t: float = math.inf,
+        b_std: float | None = 1.0,
+        scale: bool = True,
+    ) -> None:
+        self.activation = activation
+        self.ridge = ridge
+        self.t = t
+        self.b_std = b_std
+        self.scale = scale
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rows, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
+        self.scaling_ = Scaling.of_inputs(rows, scale=check.flag("scale", self.scale))
+        self.target_scaling_ = Scaling.of_targets(targets)
+        data = Dataset(self.scaling_.applied(rows), self.target_scaling_.applied(targets))
+        model = InfiniteNetwork(data.dim, self.activation, b_std=self.b_std, outputs=data.outputs)
+        run = kernel_flow(
+            model, data, self.t, ridge=self.ridge, rates={"w": 1 / data.dim}, record=2
+        )
+        self.predictor_ = run.final
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """The mean over the network's starts, and on request their standard deviation."""
+        check_is_fitted(self)
+        rows = self.scaling_.applied(validate_data(self, X, dtype=FLOATS, reset=False))
+        mean = self.target_scaling_.undone(self.predictor_(rows))
+        if not return_std:
+            return mean
+        spread = np.multiply.outer(
+            np.sqrt(self.predictor_.variance(rows)), self.target_scaling_.unit
+        )
+        return mean, spread.reshape(mean.shape)

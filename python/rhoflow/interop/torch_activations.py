@@ -1,0 +1,82 @@
+"""Activations as torch's modules, and back. This module imports torch."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._base import checks as check
+from .._base.stored import stored_as
+
+
+@stored_as("torch.Erf")
+class Erf(nn.Module):
+    """erf(z/√2)"""
+
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        return torch.erf(z / math.sqrt(2))
+
+
+@stored_as("torch.Sin")
+class Sin(nn.Module):
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        return torch.sin(z)
+
+
+_MODULES: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "tanh": nn.Tanh,
+    "erf": Erf,
+    "sigmoid": nn.Sigmoid,
+    "softplus": nn.Softplus,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "sin": Sin,
+    "linear": nn.Identity,
+}
+
+
+@stored_as("torch.ModuleFunction")
+class ModuleFunction:
+    """Any other module, as a Python activation."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module, self.__name__ = copy.deepcopy(module).cpu().double().eval(), repr(module)
+
+    def __call__(self, z: Any) -> Any:
+        return self.module(torch.tensor(z)).detach().numpy()
+
+
+def as_activation(module: Any) -> str | ModuleFunction:
+    """Its name, or else a function of arrays."""
+    shown = repr(module).replace(", inplace=True", "").replace("inplace=True", "")
+    for name, make in _MODULES.items():
+        if type(module) is type(make()) and shown == repr(make()):
+            return name
+    # A batch of three samples in four units, since a softmax or a norm may act along either.
+    function, batch = ModuleFunction(module), 4 * np.sin(np.arange(1.0, 13) ** 2).reshape(3, 4)
+    shared = all(parameter.numel() == 1 for parameter in module.parameters())
+    with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it wants other shapes
+        if shared and check.acts_on_each_entry(function, batch):
+            return function
+    raise TypeError(
+        "the activation must be one function for all units, applied to each on its own, and "
+        f"{module!r} is not"
+    )
+
+
+def as_module(sigma: Any) -> nn.Module:
+    if isinstance(getattr(sigma, "function", None), ModuleFunction):
+        module: nn.Module = sigma.function.module
+        return copy.deepcopy(module)
+    if isinstance(sigma, str) and sigma in _MODULES:
+        return _MODULES[sigma]()
+    raise TypeError(
+        f"there is no module for {sigma!r}; give one, as in net.replace(activation=nn.ELU())"
+    )

@@ -1,0 +1,89 @@
+"""Activations that are polynomials, whole or in pieces."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._base import checks as check
+from ..._base.checks import Floats
+from ..._base.stored import stored_as
+from .base import Activation, Hinges
+
+
+def piece_rows(left: ArrayLike, centre: ArrayLike, scale: ArrayLike, ascending: Floats) -> Floats:
+    """The core's table for pieces that are polynomials in (z − centre) scale, right of `left`."""
+    return np.vstack([left, centre, scale, ascending.T[::-1]])
+
+
+def _vector(name: str, value: ArrayLike, least: int) -> Floats:
+    array = check.floats(name, value, np.float64)
+    if array.ndim != 1 or len(array) < least:
+        raise ValueError(f"{name} must list at least {least} numbers, not have shape {array.shape}")
+    return check.finite(name, array).copy()
+
+
+@stored_as("PiecewiseLinear")
+class PiecewiseLinear(Activation):
+    """Straight lines through the points (knots, values), and flat outside them."""
+
+    is_bounded = True
+    knots: Floats
+    values: Floats
+
+    def __init__(self, knots: ArrayLike, values: ArrayLike) -> None:
+        self._set(knots=_vector("knots", knots, 2), values=_vector("values", values, 2))
+        if len(self.knots) != len(self.values):
+            raise ValueError(f"there are {len(self.knots)} knots but {len(self.values)} values")
+        if (np.diff(self.knots) <= 0).any():
+            raise ValueError(f"knots must increase, and {self.knots.tolist()} do not")
+
+    @property
+    def kinked(self) -> bool:
+        return True
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        return np.pad(np.diff(self.values) / np.diff(self.knots), 1)
+
+    def hinges(self) -> Hinges:
+        return (
+            self.values[0],
+            0.0,
+            self.knots.tolist(),
+            (self._slopes[1:] - self._slopes[:-1]).tolist(),
+        )
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        knots, values = self.knots, self.values
+        lines = np.column_stack([np.r_[values[0], values], self._slopes])
+        left, centre = np.r_[-np.inf, knots], np.r_[knots[0], knots]
+        return piece_rows(left, centre, np.ones_like(left), lines), np.inf
+
+    def __repr__(self) -> str:
+        return f"PiecewiseLinear({self.knots.tolist()}, {self.values.tolist()})"
+
+
+@stored_as("Polynomial")
+class Polynomial(Activation):
+    """c₀ + c₁z + c₂z² + …, from its coefficients in ascending order."""
+
+    coefficients: Floats
+
+    def __init__(self, coefficients: ArrayLike) -> None:
+        self._set(coefficients=_vector("coefficients", coefficients, 1))
+
+    @classmethod
+    def hermite(cls, k: int) -> "Polynomial":
+        """Heₖ/√k!, the orthonormal Hermite polynomial: E hⱼ(G) hₖ(G) = δⱼₖ for G ~ N(0, 1)."""
+        k = check.integer("k", k, 0, 30)  # beyond that, powers of z cancel too many digits
+        unit = np.eye(k + 1)[k] / math.sqrt(math.factorial(k))
+        return cls(np.polynomial.hermite_e.herme2poly(unit))
+
+    def _native_arguments(self) -> tuple[Any, ...]:
+        return piece_rows(-np.inf, 0, 1, self.coefficients[None]), np.inf
+
+    def __repr__(self) -> str:
+        return f"Polynomial({self.coefficients.tolist()})"

@@ -1,0 +1,93 @@
+"""The model: a two-layer network, whose hidden units are particles."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+from numpy.typing import ArrayLike
+
+from .. import _core
+from .._base import checks as check
+from .._base.checks import Floats
+from .._base.hook import Hook
+from .._base.stored import stored_as
+from .activations import NonRidge, Unit
+from .particles import Particles
+
+if TYPE_CHECKING:
+    import torch
+
+TO_TORCH: Hook[Callable[["Network"], "torch.nn.Sequential"]] = Hook()
+FROM_TORCH: Hook[Callable[["torch.nn.Sequential", float | None], "Network"]] = Hook()
+
+
+@stored_as("Network")
+class Network(Particles):
+    """f(x) = α Σᵢ mᵢ aᵢ σ(wᵢ·x + bᵢ), with masses mᵢ = 1/N unless they are given.
+
+    Args:
+        a: Output weights, (N,), or (N, c) for c outputs.
+        w: Input weights, (N, d). Work is in float32 if these are, and otherwise in float64.
+        b: Biases, (N,), or None for a network without.
+        activation: A name, a `PiecewiseLinear`, a `Polynomial` or any vectorised function; or
+            `Radial` or a `Unit`, which take the place of σ(w·x + b).
+        alpha: The scale α. Large values lead to the kernel limit.
+        trainable: The parts that move. The others never change.
+        mass: The masses, (N,). They are used as given, not normalised.
+
+    Attributes:
+        theta: All the particles, (N, D), with the columns a, w, b.
+        outputs: c, or None when `a` is a vector and predictions have shape (n,).
+    """
+
+    is_share: ClassVar[bool] = False  # whether these are one MPI rank's particles of a network
+
+    def __call__(self, X: ArrayLike) -> Floats:
+        """The predictions for the rows of X: (n,), or (n, c) if `a` is a matrix."""
+        return self.predict_unchecked(self.checked_inputs("X", X))
+
+    def checked_inputs(self, name: str, X: ArrayLike) -> Floats:
+        """The argument `name` as a matrix of finite inputs, (n, d), or an error that names it."""
+        return check.rows(name, X, self.dim, "the network")
+
+    def predict_unchecked(self, inputs: Floats) -> Floats:
+        """The predictions for inputs that are known to be a sound matrix, (n, d)."""
+        if isinstance(self.activation, Unit):
+            weights = self.alpha * self.mass[:, None] * self.a_matrix
+            predictions = self.activation.weighted_sum(inputs, self.w, weights).astype(self.dtype)
+        else:
+            data = _core.Data(inputs, None, _core.Loss.square)
+            predictions = self.with_native_activation(
+                lambda sigma: self.native.predict(sigma, data)
+            )
+        return predictions[:, 0] if self.outputs is None else predictions
+
+    def unit_values(self, X: Floats) -> Floats:
+        """φ(x; θᵢ) for each row x of X and each particle, (n, N). It leaves out the factor aᵢ."""
+        if isinstance(self.activation, NonRidge):
+            return self.activation.unit_values(X, self.w)
+        z = X.astype(self.dtype) @ self.w.T
+        return self.activation(z if self.b is None else z + self.b)
+
+    def to_torch(self) -> "torch.nn.Sequential":
+        """Linear, the activation and Linear, with the same outputs, always as (n, c).
+
+        A step ε of `sgd` is torch's SGD on L with lr = εN/α² for the first layer and ε/N for the
+        last.
+        """
+        return TO_TORCH.function(self)
+
+    @staticmethod
+    def from_torch(module: "torch.nn.Sequential", *, alpha: float | None = None) -> "Network":
+        """From Sequential(Linear, an activation, Linear), with the same outputs.
+
+        By default α = N, where both layers have lr = ε/N. A bias in the last layer becomes one more
+        unit, with w = 0.
+        """
+        return FROM_TORCH.function(module, alpha)
+
+
+def checked_network(name: str, net: Network) -> Network:
+    """The argument `name`, if it is a whole network that lies in this process."""
+    if check.instance(name, net, Network).is_share:
+        raise TypeError("this is one rank's share of a network; its .gather() gives the whole")
+    return net

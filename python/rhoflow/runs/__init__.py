@@ -1,0 +1,1 @@
+"""What all dynamics share: the run, its driver, steppers' interfaces, records and saving."""

@@ -1,0 +1,93 @@
+"""What a record measures of a network: its scores on the training and the test data."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.dataset import Dataset
+from ..data.populations import Population
+from ..models.network import Network
+from ..objectives import Data, NoExactRoute, Objective, checked_data, objective_of
+from .records import Measure, Row
+
+State = TypeVar("State")
+Scorer: TypeAlias = Callable[[State], dict[str, float]]
+
+_PIECES = 32  # of a sample, whose spread gives its standard error
+
+
+def measurements(net: Network, data: Data, test: Data | None) -> Measure[Network]:
+    """Check that the data suit the network, and return the function that scores a state on them."""
+    score = _scorer(net, data, "data")
+    if test is not None:
+        score = with_test(score, _scorer(net, matching_test(net, data, test), "test"))
+    return timeless(score)
+
+
+def timeless(score: Callable[[State], Row]) -> Measure[State]:
+    """The measure of a dynamic whose series depend on the state alone, and not on the time."""
+    return lambda state, _: score(state)
+
+
+def with_test(score: Scorer[State], test: Scorer[State]) -> Scorer[State]:
+    return lambda state: score(state) | {f"test_{name}": v for name, v in test(state).items()}
+
+
+def matching_test(net: Network, data: Data, test: Data) -> Data:
+    if checked_data("test", test).loss != data.loss:
+        raise ValueError(f"test has the {test.loss} loss, but data has the {data.loss} loss")
+    return test.with_classes_of(data.scoring_sample, net) if test.loss == "softmax" else test
+
+
+def pieces_of(sample: Dataset) -> NDArray[np.intp]:
+    """The rows of each piece."""
+    return np.arange(len(sample)).reshape(_PIECES, -1)
+
+
+def pooled(scores: list[dict[str, float]]) -> dict[str, float]:
+    """The mean of the pieces' scores, with the loss's standard error."""
+    with np.errstate(all="ignore"):
+        means = {key: float(np.mean([row[key] for row in scores])) for key in scores[0]}
+        error = np.std([row["loss"] for row in scores], ddof=1) / math.sqrt(_PIECES)
+    return {**means, "loss_error": float(error)}
+
+
+def _scorer(net: Network, data: Data, name: str) -> Scorer[Network]:
+    """On a population it is exact where it can be, and otherwise from a fixed sample."""
+    if not isinstance(data, Population):
+        return objective_of(net, data, name, shared=True).score
+
+    @cache
+    def pieces() -> list[Objective]:
+        return [
+            objective_of(net, data.scoring_sample.subset(some), shared=True)
+            for some in pieces_of(data.scoring_sample)
+        ]
+
+    def sampled(state: Network) -> dict[str, float]:
+        return pooled([piece.score(state) for piece in pieces()])
+
+    try:
+        exact = objective_of(net, data, name, shared=True)
+        keys = list(exact.score(net))
+    except NoExactRoute:
+        return sampled
+
+    def score(state: Network) -> dict[str, float]:
+        try:
+            with np.errstate(all="ignore"):
+                return {**exact.score(state), "loss_error": 0.0}
+        except (NoExactRoute, OverflowError):  # the units have grown too sharp for their series
+            row = sampled(state)
+            return {key: row[key] for key in (*keys, "loss_error")}
+
+    return score
+
+
+def loss_scale(data: Data, first_loss: float) -> float:
+    """To judge a rise by. From a start at the optimum, rounding alone may multiply the loss."""
+    return max(first_loss, data.probe_sample.target_scale**2 or 1e-12)

@@ -1,0 +1,45 @@
+"""How each part of a particle follows its velocity."""
+
+from dataclasses import dataclass
+
+from .. import _core
+from .._base import checks as check
+from ..models.layout import PerPart, per_part
+from ..models.particles import Particles
+
+
+@dataclass(frozen=True)
+class Motion:
+    """dθ = rate (v − weight_decay θ) dt for each of a, w, b. A frozen or absent part has rate 0."""
+
+    rates: tuple[float, ...]
+    weight_decay: tuple[float, ...]
+    sphere: bool
+
+    @classmethod
+    def of(
+        cls,
+        net: Particles,
+        rates: PerPart = 1.0,
+        weight_decay: PerPart = 0.0,
+        *,
+        sphere: bool = False,
+    ) -> "Motion":
+        """Check a dynamic's arguments of these names."""
+        return cls(
+            net.layout.rates(rates),
+            per_part("weight_decay", weight_decay, 0.0),
+            check.flag("sphere", sphere),
+        )
+
+    @property
+    def fastest_decay(self) -> float:
+        """The fastest rate at which weight decay shrinks a part."""
+        return max(rate * decay for rate, decay in zip(self.rates, self.weight_decay, strict=True))
+
+    @property
+    def moves_inner_layer(self) -> bool:
+        return any(self.rates[1:])
+
+    def native(self) -> _core.Motion:
+        return _core.Motion(self.rates, self.weight_decay, self.sphere)

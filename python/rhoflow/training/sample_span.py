@@ -1,0 +1,52 @@
+"""With fewer samples than inputs, each w moves only in the samples' span, which is cheaper."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import _core
+from .._base.checks import Floats
+from .._base.immutable import changed
+from .._base.threads import one_blas_thread
+from ..data.dataset import Dataset
+from ..models.network import Network
+from .motion import Motion
+
+_MOST_ROWS = 1000  # the basis is found on one thread
+_LEAST_WORK = 10**6  # N n d
+
+
+def span_pays(net: Network, data: Dataset, motion: Motion) -> bool:
+    stays = motion.rates[1] > 0 and not (motion.weight_decay[1] or motion.sphere)
+    few = len(data) <= min(data.dim / 2, net.width, _MOST_ROWS)
+    return stays and few and net.activation.ridge and net.width * data.X.size >= _LEAST_WORK
+
+
+def in_span(net: Network, data: Dataset) -> tuple[Network, Dataset, Callable[[Network], Network]]:
+    """The same problem with n inputs, and the way from its states back to `net`'s."""
+    X = data.X.astype(float, copy=False)
+    basis, columns = _basis(X), net.layout.columns["w"]
+    a, _, b = np.hsplit(net.theta, [columns.start, columns.stop])
+    start = _core.product(net.w.astype(float), basis).astype(net.dtype)
+    small = changed(net, theta=np.hstack([a, start, b]), dim=len(data))
+    back = np.ascontiguousarray(basis.T)
+
+    def lifted(state: Network) -> Network:
+        a, w, b = np.hsplit(state.theta, [columns.start, columns.start + len(data)])
+        moved = _core.product(np.subtract(w, start, dtype=float), back)
+        moved += net.w
+        return net.moved_to(np.hstack([a, moved, b], dtype=net.dtype), state.given_mass)
+
+    return small, changed(data, X=_core.product(X, basis)), lifted
+
+
+def _basis(X: Floats) -> Floats:
+    """Q, (d, n), with X Q Qᵀ = X to rounding.
+
+    Each row gets a part of 10⁻⁸ along an axis of its own. Q is then unique even if rows are
+    dependent, so that a saved state means the same on another machine.
+    """
+    sizes = np.abs(X).max(axis=1)
+    with one_blas_thread():
+        Q, R = np.linalg.qr(np.vstack([X.T, np.diag(np.where(sizes > 0, 1e-8 * sizes, 1.0))]))
+    return np.asarray(Q[: X.shape[1]] * np.sign(R.diagonal()))

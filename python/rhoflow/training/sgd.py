@@ -1,0 +1,112 @@
+"""Stochastic gradient descent."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .. import _core
+from .._base import checks as check
+from .._base.schedules import OfTime, TimeFunction, schedule_of
+from ..data.dataset import Dataset
+from ..models.layout import PerPart
+from ..models.network import Network
+from ..objectives import Data
+from ..runs.call import Call
+from ..runs.driver import drive
+from ..runs.dynamic import dynamic
+from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
+from ..runs.ranks.share import spread
+from ..runs.run import Run
+from ..runs.saving.archive import PathLike
+from ..runs.scores import measurements
+from .motion import Motion
+from .optimizers import Adam, Momentum
+from .sgd_halving import stepper_for
+from .sgd_settings import SgdSettings
+
+
+@dynamic("sgd")
+def sgd(
+    net: Network,
+    data: Data,
+    t: float,
+    *,
+    step: float | None = None,
+    batch: int | None = 1,
+    order: str = "random",
+    temperature: OfTime = 0.0,
+    optimizer: Momentum | Adam | None = None,
+    seed: int | None = None,
+    schedule: OfTime | None = None,
+    weight_decay: PerPart = 0.0,
+    rates: PerPart = 1.0,
+    sphere: bool = False,
+    record: int | ArrayLike = DEFAULT_RECORDS,
+    observe: Observers[Network] | None = None,
+    until: Callable[[Network], Any] | None = None,
+    test: Data | None = None,
+    keep: bool = False,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    comm: Any = None,
+) -> Run[Network]:
+    """Run θ ← θ + εξ(v − λθ) + √(2τεξ) N(0, I) up to time t, with v averaged over a batch.
+
+    Args:
+        net: The start.
+        data: A data set, or a population, from which every sample is fresh.
+        t: The end time. Each step advances time by ε; the last is shortened to end at t.
+        step: The step ε. By default a stable one, worked out from the network and the data, and
+            halved on the way if the weights outgrow it.
+        batch: Samples in each step, or None for all of a data set.
+        order: "random" (with replacement), "shuffle" (afresh for each epoch) or "cyclic".
+        temperature: τ, a number or a function of t.
+        optimizer: `Momentum` or `Adam`, applied to v − λθ.
+        seed: For the samples and the noise. One is drawn if none is given; see `run.seed`.
+        schedule: ξ, a function of t, read at the start of each step.
+        weight_decay: λ, a number or one for each part, such as {"w": 0.1}.
+        rates: A factor on ξ, a number or one for each part, such as {"a": 10.0}.
+        sphere: Keep each w on the sphere where it began.
+        record: A count of records, both ends included, or their times. They snap to steps.
+        observe: {name: function of the network}, each giving a number or an array at each record.
+        until: A function of the network. The run ends at the first record where it is true.
+        test: Data on which to record "test_loss" as well.
+        keep: Store the network at each record, in `run.states`.
+        progress: Show a bar. By default, on long work in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. The same call again goes on from it.
+        comm: An mpi4py communicator. `net` is then this rank's particles of one network.
+
+    Raises:
+        DivergenceError: The run blew up.
+    """
+    options = RunOptions(record, observe, until, keep, progress, checkpoint)
+    with spread(net, comm) as (net, ranks):
+        call, measure = Call(options, ranks=ranks), measurements(net, data, test)
+        settings = SgdSettings(
+            net=net,
+            data=data,
+            t=check.non_negative("t", t),
+            batch=_checked_batch(batch, data),
+            order=check.one_of("order", order, _core.Order.__members__),
+            seed=call.settle_seed(seed),
+            motion=Motion.of(net, rates, weight_decay, sphere=sphere),
+            optimizer=_checked_optimizer(optimizer),
+            schedule=schedule_of(schedule),
+            temperature=TimeFunction("temperature", temperature),
+        )
+        return drive(call, stepper_for("SGD", call, settings, step), measure, net, settings.t)
+
+
+def _checked_optimizer(optimizer: Momentum | Adam | None) -> Momentum | Adam | None:
+    if optimizer is not None and not isinstance(optimizer, (Momentum, Adam)):
+        raise TypeError(f"optimizer must be Momentum(...), Adam(...) or None, not {optimizer!r}")
+    return optimizer
+
+
+def _checked_batch(batch: int | None, data: Data) -> int | None:
+    if batch is None and not isinstance(data, Dataset):
+        raise TypeError(
+            "batch=None needs a data set, from .sample(n); on a population, see gradient_flow"
+        )
+    return None if batch is None else check.integer("batch", batch, most=2**31)

@@ -1,0 +1,150 @@
+"""An estimate, before a run, of the largest curvature that SGD will meet.
+
+The curvature (N/α²) Hess L is ℓ″ times the tangent kernel, plus a term in the residual. Both grow
+as the weights do, and large targets make them grow a great deal. So the estimate is the largest
+over the start and over copies of it whose weights are grown until they can span the residual.
+
+Products here are by einsum: idle BLAS threads would spin into the run that follows.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.checks import Floats
+from .._base.power_iteration import dominant_eigenvalues
+from ..data.dataset import Dataset
+from ..models.activations import Radial, Unit
+from ..models.network import Network
+from ..objectives import objective_of
+
+LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
+_SAMPLED, _LARGEST = 96, 16
+
+
+class Probe:
+    """A weighted sample of the particles and of the rows, with the largest of each included."""
+
+    def __init__(self, net: Network, data: Dataset, rates: tuple[float, ...]) -> None:
+        self.net, self.loss, self.rates = net, data.loss, rates
+        rows, self.row_weights = weighted_sample(np.einsum("nk,nk->n", data.X, data.X))
+        particles, shares = weighted_sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
+        self.masses = shares * net.width * net.mass[particles]
+
+        x = data.X[rows].astype(np.float64)
+        self.x, self.w = x, net.w[particles].astype(np.float64)
+        self.b = 0.0 if net.b is None else net.b[particles]
+        outer = net.a[particles].reshape(len(particles), -1).astype(np.float64)
+        self.a_squared = np.square(outer).sum(axis=1)
+        self.input_size = math.sqrt(self.row_weights @ np.square(x).sum(axis=1))
+
+        # The inputs as the rates weigh them, with a column for the bias.
+        x = np.column_stack([x * math.sqrt(rates[1]), np.full(len(x), math.sqrt(rates[2]))])
+        self.norms_squared = np.square(x).sum(axis=1)
+        self.top_moment = top_eigenvalue(x * np.sqrt(self.row_weights)[:, None])
+
+        if data.loss == "square":
+            self.residual = math.sqrt(
+                2 * objective_of(net, data.subset(rows), shared=True).score(net)["loss"]
+            )
+            self.distance = self.residual
+        else:
+            self.residual = float(np.abs(data.y).max()) if data.loss == "correlation" else 1.0
+            self.distance = 4.0  # logits of this size are confident
+
+    def curvature(self, batch: int | None, diffusion: float) -> float:
+        """Noise adds `diffusion` times its rate to each weight's variance; growth does likewise."""
+        sigma, alpha = self.net.activation, self.net.alpha
+        if not sigma.ridge:
+            return self._unit_curvature()
+        outer_rate, first_z = self.rates[0], np.einsum("nk,ik->ni", self.x, self.w) + self.b
+        signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
+        jitter = np.sqrt(diffusion * self.norms_squared)[:, None]
+        start = np.sqrt(self.a_squared) * sigma(first_z)
+        largest = growth = 0.0
+        for _ in range(60):
+            a_squared = self.a_squared + outer_rate * (growth + diffusion)
+            z = first_z + (math.sqrt(growth * self.top_moment) + jitter) * signs
+            values = sigma(z)
+            slopes, bends = np.abs(sigma(z, 1)), np.abs(sigma(z, 2))
+            largest = max(largest, self._curvature_at(batch, a_squared, values, slopes, bends))
+            moved = self.row_weights @ self._mean(np.square(np.sqrt(a_squared) * values - start))
+            if not alpha * math.sqrt(moved) < self.distance or self.top_moment == 0:
+                break
+            first_growth, last_growth = self._growths()
+            if growth > last_growth:  # the activation is bounded, and a is frozen
+                break
+            growth = max(3 * growth, first_growth)
+        return largest
+
+    def _growths(self) -> tuple[float, float]:
+        """One that moves z and the predictions a little, and one that moves both very far."""
+        unit_z, needed_a = 1 / self.top_moment, self.distance / self.net.alpha
+        if self.rates[0] == 0:
+            present_a = math.sqrt(self.masses @ self.a_squared)
+            needed_z = needed_a / present_a if present_a else 1.0
+            return 0.1 * unit_z * min(1.0, needed_z), 1e3 * unit_z * (1 + needed_z) ** 2
+        unit_a = needed_a**2 / self.rates[0]
+        return 0.1 * min(unit_z, math.sqrt(unit_z * unit_a)), 1e3 * (unit_z + unit_a)
+
+    def _unit_curvature(self) -> float:
+        """For other units, from the largest φ and ∇φ; ∇²φ is taken to be as large as ∇φ²/φ."""
+        unit, (outer_rate, inner_rate, _) = self.net.activation, self.rates
+        if isinstance(unit, Unit):
+            value = float(np.abs(unit.unit_values(self.x, self.w)).max()) or 1.0
+            slope = float(np.linalg.norm(unit.inner_gradients(self.x, self.w), axis=2).max())
+        else:
+            assert isinstance(unit, Radial)
+            value, slope = 1.0, 1 / unit.scale
+        # Only some of the units reach each row, so a must grow by a few times the residual.
+        growth = (outer_rate > 0) * (2 * self.distance / (self.net.alpha * value)) ** 2
+        a_squared = float(self.masses @ self.a_squared) + growth
+        kernel = outer_rate * value**2 + inner_rate * a_squared * slope**2
+        bending = (
+            math.sqrt(outer_rate * inner_rate) * slope
+            + inner_rate * math.sqrt(a_squared) * slope**2 / value
+        )
+        return LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
+
+    def _curvature_at(
+        self, batch: int | None, a_squared: Floats, values: Floats, slopes: Floats, bends: Floats
+    ) -> float:
+        outer = self.rates[0] * self._mean(np.square(values))
+        inner = self._mean(a_squared * np.square(slopes))
+        # A batch of B sees the mean kernel's top eigenvalue, and 1/B of a row's own H(x, x).
+        own = 0.0 if batch is None else 1 / batch
+        kernel = own * (outer + inner * self.norms_squared).max() + (1 - own) * (
+            self.row_weights @ outer + inner.max() * self.top_moment
+        )
+        moment = own * self.norms_squared.max() + (1 - own) * self.top_moment
+        mixed = math.sqrt(self.rates[0] * moment * self._mean(np.square(slopes)).max())
+        bending = moment * self._mean(np.sqrt(a_squared) * bends).max()
+        return float(
+            LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
+        )
+
+    def _mean(self, values: Floats) -> Floats:
+        """Over the particles, for each row."""
+        return np.asarray(np.einsum("ni,i->n", values, self.masses))
+
+
+def weighted_sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """Indices, and weights that sum to 1: the largest each stand for themselves alone."""
+    count = len(sizes)
+    if count <= _SAMPLED + _LARGEST:
+        return np.arange(count), np.full(count, 1 / count)
+    order = np.argpartition(sizes, count - _LARGEST)
+    rest = np.random.default_rng(0).choice(count - _LARGEST, _SAMPLED, replace=False)
+    weights = np.r_[np.full(_SAMPLED, (count - _LARGEST) / _SAMPLED), np.ones(_LARGEST)]
+    return np.r_[order[rest], order[-_LARGEST:]], weights / count
+
+
+def top_eigenvalue(x: Floats) -> float:
+    """The largest eigenvalue of xᵀx, by power iteration from the longest row of x."""
+
+    def product(direction: Floats) -> Floats:
+        return np.asarray(np.einsum("nk,mn->mk", x, np.einsum("nk,mk->mn", x, direction)))
+
+    longest_row = x[np.square(x).sum(axis=1).argmax()]
+    return float(dominant_eigenvalues(product, longest_row[None], steps=12)[0])
