@@ -12,7 +12,7 @@ import numpy as np
 import rhoflow as rf
 from rhoflow import diffusion as df
 from rhoflow import families, ica, policy, reduced
-from rhoflow.models.activations.base import NAMED
+from rhoflow.models.activations.named import NAMED
 
 from .limits import problem, seconds
 

@@ -110,7 +110,9 @@ def test_the_mean_field_limit_keeps_its_finished_clouds(path, monkeypatch):
         rf.mean_field(model, DATA, 1, checkpoint=path)
     assert len(rf.load(path).origin.stepper["flows"]) == 18
     assert_same(rf.mean_field(model, DATA, 1, checkpoint=path), whole)
-    assert len(calls) == 28  # 24 clouds, the one cut short, the best again, and a check in each call
+    assert (
+        len(calls) == 28
+    )  # 24 clouds, the one cut short, the best again, and a check in each call
     assert_same(rf.load(path).resume(2), rf.mean_field(model, DATA, 2))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.checks import Floats
 from ..models.network import Network
-from ..objectives import Data, objective_of
+from ..objectives import Data, Derivative, objective_of
 from .hessian_blocks import hessian_blocks
 
 if TYPE_CHECKING:
@@ -21,12 +21,12 @@ def hessian(net: Network, data: Data) -> "SymmetricOperator":
     `.toarray()` gives the matrix and `.eigenvalues()` the ends of its spectrum. On a data set a
     kink has no curvature; on a population it has.
     """
-    return _curvature(net, data, whole=True)
+    return _curvature(net, data, Derivative.HESSIAN)
 
 
 def fisher(net: Network, data: Data) -> "SymmetricOperator":
     """G = E[Jᵀ (∂²ℓ/∂f²) J], with J = ∂f/∂Θ, in the form that `hessian` has."""
-    return _curvature(net, data, whole=False)
+    return _curvature(net, data, Derivative.GAUSS_NEWTON)
 
 
 def sharpness(net: Network, data: Data) -> float:
@@ -36,7 +36,7 @@ def sharpness(net: Network, data: Data) -> float:
     """
     from .._base.symmetric_operator import SymmetricOperator
 
-    change = objective_of(net, data).velocity_change(net, whole=True)
+    change = objective_of(net, data).velocity_change(net, Derivative.HESSIAN)
     roots = np.sqrt(net.mass)[:, None] * net.layout.by_column(net.layout.rates())
     moving = roots > 0
     if not moving.any():
@@ -53,10 +53,10 @@ def sharpness(net: Network, data: Data) -> float:
     )
 
 
-def _curvature(net: Network, data: Data, *, whole: bool) -> "SymmetricOperator":
+def _curvature(net: Network, data: Data, terms: Derivative) -> "SymmetricOperator":
     from .._base.symmetric_operator import SymmetricOperator
 
-    change = objective_of(net, data).velocity_change(net, whole=whole)
+    change = objective_of(net, data).velocity_change(net, terms)
     moving = net.layout.by_column(net.layout.rates())
     plain = moving.all() and net.given_mass is None
     masses = 1 / net.width if plain else (net.mass[:, None] * moving).astype(net.dtype)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from .._base import checks as check
 from .._base.checks import Floats
 from .._base.differences import derivative
-from ..models.activations import Radial, Unit
+from ..models.activations import Radial, Unit, ridge_activation
 from ..models.network import Network, checked_network
 
 
@@ -53,4 +53,5 @@ def _unit_derivatives(net: Network, x: Floats) -> tuple[Floats, Floats]:
         return unit.inner_gradients(x[None], w)[0].astype(float), (bends + bends.mT) / 2
     inputs = np.append(x, 1.0) if net.has_bias else x
     z = np.einsum("ik,k->i", net.theta[:, net.outputs or 1 :], inputs)
-    return np.outer(unit(z, 1), inputs), unit(z, 2)[:, None, None] * np.outer(inputs, inputs)
+    sigma = ridge_activation(unit)
+    return np.outer(sigma(z, 1), inputs), sigma(z, 2)[:, None, None] * np.outer(inputs, inputs)

@@ -34,7 +34,7 @@ def velocity(net: Network, data: Data) -> Floats:
 
 def potential(net: Network, data: Data) -> Floats:
     """V(θᵢ) = −E[y · σ*(x; θᵢ)], (N,). Class labels count as one-hot rows."""
-    pulled = objective_of(net, data).label_pull(net)
+    pulled = objective_of(net, data).target_correlations(net)
     return against_a(net.theta, pulled).astype(net.dtype)
 
 
@@ -51,7 +51,7 @@ def interaction(net: Network, data: Data, other: Network | None = None) -> Float
     if isinstance(data, Dataset) and sigma.ridge and other.activation is sigma:
         overlaps = _overlaps_of_ridges(net, other, data)
     else:
-        overlaps = objective.overlaps(net, other)
+        overlaps = objective.unit_correlations(net, other)
         overlaps = (overlaps + overlaps.T) / 2 if other is net else overlaps
     overlaps *= _core.product(net.a_matrix, other.a_matrix.T)
     return overlaps

@@ -8,7 +8,7 @@ import click
 
 from ..data.dataset import LOSSES, Dataset
 from ..data.tables.spelling import Format
-from ..models.activations.base import NAMED
+from ..models.activations.named import NAMED
 from ..models.network import Network
 from ..runs.records import log_times
 from ..runs.run import Run

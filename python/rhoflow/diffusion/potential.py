@@ -14,7 +14,7 @@ from .._base.checks import Floats
 from .._base.immutable import Immutable
 from .._base.native import NativeActivation, NativeLandscape, NativeTerm, sized
 from .._base.stored import stored_as
-from ..models.activations import Activation
+from ..models.activations import AnyUnit
 from .callbacks import raising_from_callbacks
 from .spacing import USUAL_SPACING, spacing_for
 
@@ -31,7 +31,7 @@ class Term(NamedTuple):
     centre: ArrayLike = 0.0
     gain: ArrayLike = 1.0
     factors: Sequence[int] = ()
-    profile: Activation | None = None
+    profile: AnyUnit | None = None
     compiled: _core.Compiled = _NOT_COMPILED
 
 
@@ -170,7 +170,7 @@ def with_landscape(
         )
 
     # Each fitted profile widens itself and calls again, until the work stays within its reach.
-    def call(waiting: list[Activation]) -> T:
+    def call(waiting: list[AnyUnit]) -> T:
         if not waiting:
             terms = ([native(term) for term in group] for group in groups)
             return work(sized("Landscape", dtype.itemsize)(dim, *terms, by_axis(periods)))

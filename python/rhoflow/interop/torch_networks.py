@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from .._base import checks as check
-from ..models.activations import Activation, activation
+from ..models.activations import Activation, activation, ridge_activation
 from ..models.network import Network, checked_network
 from .torch_activations import as_module
 
@@ -37,7 +37,7 @@ def from_torch(module: Any, alpha: float | None) -> Network:
     first, middle, last = layers
     parts = {"a": last.weight, "w": first.weight, "b": first.bias}
     trainable = [name for name, part in parts.items() if part is not None and part.requires_grad]
-    sigma = activation(middle)
+    sigma = ridge_activation(activation(middle))
     w, outer = check.floats("w", first.weight.cpu()), check.floats("a", last.weight.cpu()).T
     b = None if first.bias is None else check.floats("b", first.bias.cpu())
     if last.bias is not None and last.bias.any():  # one more unit, which is constant

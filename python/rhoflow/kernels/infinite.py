@@ -8,8 +8,8 @@ import numpy as np
 from .. import _core
 from .._base.checks import Floats
 from .._base.native import NativeInfiniteKernel, sized
-from ..models.activations import Radial, Unit
-from ..models.activations.base import LEAKS
+from ..models.activations import Radial, Unit, ridge_activation
+from ..models.activations.named import LEAKS
 from ..models.infinite_network import InfiniteNetwork
 from .base import Kernel, Product
 from .quadrature import Budget, quadrature_for
@@ -58,8 +58,10 @@ class InfiniteKernel(Kernel):
     def _native(self, X: Floats, Z: Floats, budget: Budget) -> NativeInfiniteKernel:
         x = X.astype(np.float64 if self.series else X.dtype, copy=False)
         z = x if Z is X else Z.astype(x.dtype, copy=False)
-        sigma = self.model.activation
-        rule = quadrature_for(sigma, x, z, *self.spreads, budget) if self.series else None
+        rule = None
+        if self.series:
+            sigma = ridge_activation(self.model.activation)
+            rule = quadrature_for(sigma, x, z, *self.spreads, budget)
         prepare: type[NativeInfiniteKernel] = sized("InfiniteKernel", x.itemsize)
         return prepare(self.form, rule, *self.spreads, x, z)
 

@@ -11,7 +11,7 @@ from .._base import checks as check
 from .._base.checks import Floats
 from .._base.immutable import Immutable
 from .._base.stored import stored_as
-from .activations import Activation, ActivationLike, Unit
+from .activations import ActivationLike, AnyUnit, Unit
 from .layout import PARTS
 from .network import Network
 from .particles import draws_for
@@ -32,7 +32,7 @@ class InfiniteNetwork(Immutable):
     """
 
     dim: int
-    activation: Activation
+    activation: AnyUnit
     a_std: float
     w_std: float
     b_std: float | None

@@ -13,7 +13,7 @@ from .._base.checks import Floats
 from .._base.immutable import Immutable
 from .._base.native import Cloud, NativeActivation, sized
 from . import activations
-from .activations import Activation, ActivationLike, Unit
+from .activations import ActivationLike, AnyUnit, Unit
 from .layout import PARTS, Layout, listed_parts
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Particles(Immutable):
     dim: int
     has_bias: bool
     outputs: int | None
-    activation: Activation
+    activation: AnyUnit
     alpha: float
     trainable: tuple[str, ...]
     given_mass: Floats | None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.checks import Floats
+from ..models.activations import ridge_activation
 from ..objectives.jacobian import with_ones
 from .problem import Problem
 
@@ -57,13 +58,13 @@ class Kfac:
             )
 
         if problem.moving[0]:
-            add(net.activation(z), (R @ R.mT).mean(axis=0))
+            add(ridge_activation(net.activation)(z), (R @ R.mT).mean(axis=0))
         if problem.moving[outputs:].any():
             # One random direction in the outputs stands for them all, for each row.
             probes = (R @ rng.choice([-1.0, 1.0], (len(X), outputs, 1)))[..., 0]
             inputs = X[:, problem.moving[outputs:]]
             add(
-                net.activation(z, 1) * (probes @ net.theta[:, :outputs].T),
+                ridge_activation(net.activation)(z, 1) * (probes @ net.theta[:, :outputs].T),
                 inputs.T @ inputs / len(X),
             )
 

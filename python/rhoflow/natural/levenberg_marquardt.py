@@ -181,7 +181,7 @@ class LevenbergMarquardt(Stepper[Network]):
         return trial.theta, loss, float((self.now.loss - loss) / foretold)
 
     def _secant_steps(self, problem: Problem, factor: Floats) -> tuple[Floats, float, float]:
-        net, rows = problem.net, problem.objective.source(problem.net)
+        net, rows = problem.net, problem.objective.velocity_source(problem.net)
         assert isinstance(rows, _core.Data)
         columns = np.flatnonzero(problem.moving).tolist()
         try:

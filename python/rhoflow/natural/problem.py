@@ -14,8 +14,8 @@ from .._base.checks import Floats
 from ..data.dataset import Dataset
 from ..kernels.finite import FiniteKernel
 from ..models.network import Network, checked_network
-from ..objectives import Data, objective_of
-from ..objectives.base import Linear
+from ..objectives import Data, Derivative, objective_of
+from ..objectives.interface import LinearMap
 from ..objectives.jacobian import inner_gradients, pull_back, with_ones
 
 _ENTRIES_AT_ONCE = 2**22
@@ -30,7 +30,7 @@ class Problem:
         self.objective = objective_of(net, data)
         self.net, self.data, self.given = net, data, residuals
         self.rows: Dataset | None = (
-            getattr(self.objective, "data", None) if self.objective.rows else None
+            getattr(self.objective, "data", None) if self.objective.samples else None
         )
         self.moving, self.roots = net.layout.trainable_columns, np.sqrt(net.mass)[:, None]
         self.size = net.width * int(self.moving.sum())
@@ -67,8 +67,8 @@ class Problem:
         return -self.packed(self._change(self.unpacked(vector)))
 
     @cached_property
-    def _change(self) -> Linear:
-        return self.objective.velocity_change(self.net, whole=False)
+    def _change(self) -> LinearMap:
+        return self.objective.velocity_change(self.net, Derivative.GAUSS_NEWTON)
 
     @cached_property
     def X(self) -> Floats:

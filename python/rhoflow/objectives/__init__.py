@@ -12,14 +12,16 @@ from ..data.dataset import Dataset
 from ..data.populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
 from ..models.activations import Unit
 from ..models.network import Network, checked_network
-from .base import Objective
 from .gaussian.links import Link
 from .gaussian.units import NoExactRoute
+from .interface import Derivative, Forces, Objective
 from .on_dataset import NativeObjective, UnitObjective
 from .on_gaussians import Component, GaussianObjective
 
 __all__ = [
     "Data",
+    "Derivative",
+    "Forces",
     "NoExactRoute",
     "Objective",
     "checked_data",

@@ -10,12 +10,12 @@ from .. import _core
 from .._base.checks import Floats
 from ..data.populations import Population
 from ..models.network import Network
-from ..models.particles import Particles
-from .base import Linear, Objective, Rows
+from ..models.particles import Particles, ParticlesT
 from .gaussian import pairs
 from .gaussian.changes import changes_of
 from .gaussian.links import Link
 from .gaussian.units import Pull, Units
+from .interface import Derivative, Forces, LinearMap, Objective
 
 
 class Component(NamedTuple):
@@ -26,7 +26,9 @@ class Component(NamedTuple):
     target: Network | Link
 
 
-class GaussianObjective(Objective):
+class GaussianForces(Forces[ParticlesT]):
+    """The loss and the velocity, which the reduced equations share."""
+
     def __init__(
         self,
         data: Population,
@@ -63,14 +65,8 @@ class GaussianObjective(Objective):
         square = float((weights * self._pull(units, own, bias=False).value).sum())
         return {"loss": max(self.label_square / 2 - agreement + square / 2, 0.0)}
 
-    def velocity(self, net: Particles) -> Floats:
-        return self._velocity(net, net.theta, 0.0)
-
-    def step_velocity(self, net: Particles, rows: Rows, blur: float) -> Floats:
+    def flow_velocity(self, net: Particles, blur: float) -> Floats:
         return self._velocity(net, net.theta, blur)
-
-    def velocity_at(self, net: Particles, theta: Floats) -> Floats:
-        return self._velocity(net, theta, 0.0)
 
     def _velocity(self, net: Particles, theta: Floats, blur: float) -> Floats:
         targets = net.moved_to(theta.view())
@@ -81,30 +77,6 @@ class GaussianObjective(Objective):
         pulled = self._pull(units, None, bias=bias, less=own)
         return self._as_velocity(net, np.column_stack(pulled[: 2 + net.has_bias]))
 
-    def velocity_change(self, net: Particles, *, whole: bool) -> Linear:
-        units, weight = self._units(net, np.float64), net.alpha * net.mass[:, None]
-        own = units._replace(weights=weight * units.weights)
-        labels, students = [], []
-        for probability, variances, target in self.components:
-            if whole:
-                other = self._labels(target, np.float64)
-                labels.append((probability, changes_of(units, other, variances, bias=net.has_bias)))
-            if self.data.loss == "square":
-                students.append(
-                    (-probability, changes_of(units, own, variances, bias=net.has_bias))
-                )
-
-        def change(direction: Floats) -> Floats:
-            move = self._units(net.moved_to(direction.view()), np.float64)
-            total = np.zeros((net.width, direction.shape[1] + (not net.has_bias)))
-            for share, pair in students:
-                total += share * pair.as_sources_move(move._replace(weights=weight * move.weights))
-            for share, pair in labels + students if whole else []:
-                total += share * pair.as_targets_move(move)
-            return self._as_velocity(net, total)
-
-        return change
-
     def _as_velocity(self, net: Particles, pulled: Floats) -> Floats:
         """From a pull, which may have a column for b that `net` lacks."""
         if self.axes is not None:
@@ -112,19 +84,6 @@ class GaussianObjective(Objective):
             pulled[:, columns] = _core.product(pulled[:, columns], self.axes.T)
         pulled /= net.alpha
         return pulled[:, : net.theta.shape[1]].astype(net.dtype, order="C", copy=False)
-
-    def features(self, net: Network) -> Floats:
-        return net.predict_unchecked(self.data.probe_sample.X)
-
-    def label_pull(self, net: Particles) -> Floats:
-        return self._pull(self._units(net, np.float64), None, bias=False).value
-
-    def overlaps(self, net: Particles, other: Particles) -> Floats:
-        left, right = self._units(net, np.float64), self._units(other, np.float64)
-        total = np.empty((net.width, other.width), np.result_type(net.dtype, other.dtype))
-        terms = [p * pairs.matrix(left, right, variances) for p, variances, _ in self.components]
-        total[...] = sum(terms[1:], terms[0])
-        return total
 
     def _pull(
         self, units: Units, sources: Units | None, *, bias: bool, less: Units | None = None
@@ -157,3 +116,50 @@ class GaussianObjective(Objective):
         sigma, w, b, a, *_ = self._units(net, dtype)
         felt = slice(None) if net.mass.all() else net.mass > 0
         return Units(sigma, w[felt], b[felt], net.alpha * net.mass[felt, None] * a[felt])
+
+
+class GaussianObjective(GaussianForces[Network], Objective):
+    """A network on a population that has formulas."""
+
+    def velocity(self, net: Network) -> Floats:
+        return self._velocity(net, net.theta, 0.0)
+
+    def velocity_at(self, net: Network, theta: Floats) -> Floats:
+        return self._velocity(net, theta, 0.0)
+
+    def velocity_change(self, net: Network, terms: Derivative) -> LinearMap:
+        units, weight = self._units(net, np.float64), net.alpha * net.mass[:, None]
+        own = units._replace(weights=weight * units.weights)
+        labels, students = [], []
+        for probability, variances, target in self.components:
+            if terms is Derivative.HESSIAN:
+                other = self._labels(target, np.float64)
+                labels.append((probability, changes_of(units, other, variances, bias=net.has_bias)))
+            if self.data.loss == "square":
+                students.append(
+                    (-probability, changes_of(units, own, variances, bias=net.has_bias))
+                )
+
+        def change(direction: Floats) -> Floats:
+            move = self._units(net.moved_to(direction.view()), np.float64)
+            total = np.zeros((net.width, direction.shape[1] + (not net.has_bias)))
+            for share, pair in students:
+                total += share * pair.as_sources_move(move._replace(weights=weight * move.weights))
+            for share, pair in labels + students if terms is Derivative.HESSIAN else []:
+                total += share * pair.as_targets_move(move)
+            return self._as_velocity(net, total)
+
+        return change
+
+    def probe_predictions(self, net: Network) -> Floats:
+        return net.predict_unchecked(self.data.probe_sample.X)
+
+    def target_correlations(self, net: Network) -> Floats:
+        return self._pull(self._units(net, np.float64), None, bias=False).value
+
+    def unit_correlations(self, net: Network, other: Network) -> Floats:
+        left, right = self._units(net, np.float64), self._units(other, np.float64)
+        total = np.empty((net.width, other.width), np.result_type(net.dtype, other.dtype))
+        terms = [p * pairs.matrix(left, right, variances) for p, variances, _ in self.components]
+        total[...] = sum(terms[1:], terms[0])
+        return total

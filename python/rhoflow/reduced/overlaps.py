@@ -20,9 +20,9 @@ from .._base.checks import Floats
 from .._base.stored import stored_as
 from .._base.threads import one_blas_thread
 from ..data.populations import GaussianTeacher
-from ..models.activations import activation
+from ..models.activations import activation, ridge_activation
 from ..models.network import Network
-from ..objectives import Objective, objective_of
+from ..objectives import Forces, Objective, objective_of
 from ..runs.call import Call
 from ..runs.driver import drive
 from ..runs.dynamic import dynamic
@@ -133,17 +133,19 @@ def _flow_in_span(
     return particle_flow(_NAME, call, settings, forces, view, score)
 
 
-class _InSpan:
+class _InSpan(Forces[Network]):
     """The `Forces` of the population on real students, whose error is judged in their overlaps."""
 
-    scale, predictions_grow = 1.0, False
-
     def __init__(self, students: Network, teacher: Network) -> None:
-        objective = objective_of(students, GaussianTeacher(teacher))
-        self.teacher = teacher
-        self.score, self.step_velocity = objective.score, objective.step_velocity
+        self.objective, self.teacher = objective_of(students, GaussianTeacher(teacher)), teacher
 
-    def features(self, net: Network) -> Floats:
+    def score(self, net: Network) -> dict[str, float]:
+        return self.objective.score(net)
+
+    def flow_velocity(self, net: Network, blur: float) -> Floats:
+        return self.objective.flow_velocity(net, blur)
+
+    def probe_predictions(self, net: Network) -> Floats:
         return np.column_stack([net.a, _r_and_q(net, self.teacher)])
 
 
@@ -213,7 +215,9 @@ class _OverlapField(Field):
         squares = (
             np.square(self.teacher(self.points).ravel() - students(self.points)) + self.noise**2
         )
-        slopes = students.activation(np.einsum("nk,ik->ni", self.points, students.w), 1)
+        slopes = ridge_activation(students.activation)(
+            np.einsum("nk,ik->ni", self.points, students.w), 1
+        )
         return np.asarray(np.einsum("ni,nj->ij", slopes * squares[:, None], slopes) / _POINTS)
 
     def _erf_jitter(self, students: Network) -> Floats:

@@ -21,9 +21,11 @@ from .._base import checks as check
 from .._base.checks import Floats
 from .._base.schedules import OfTime
 from ..data.populations import TwoGaussians
+from ..models.activations import ridge_activation
 from ..models.infinite_network import Model
 from ..models.layout import PerPart
 from ..models.particles import Particles
+from ..objectives import Forces
 from ..objectives.gaussian import hermite
 from ..runs.call import Call
 from ..runs.dynamic import dynamic
@@ -90,10 +92,8 @@ def _cosine_moments(dim: float, degree: int) -> Floats:
     return np.append(1.0, np.cumprod((k - 1) / (dim + k - 2)))
 
 
-class _Radii:
+class _Radii(Forces[Reduced]):
     """The `Forces` on particles (a, r₁, r₂, b)."""
-
-    scale, predictions_grow = 1.0, False
 
     def __init__(self, delta: float, dims: list[float]) -> None:
         # Averaging over a sphere damps high degrees, but hardly so on a line or a circle.
@@ -124,11 +124,11 @@ class _Radii:
             )
         return {"loss": loss}
 
-    def features(self, net: Particles) -> Floats:
+    def probe_predictions(self, net: Particles) -> Floats:
         residuals = np.concatenate([self._class(net, y)[0] for y in (1, -1)])
         return np.asarray(residuals * math.sqrt(len(residuals) / 2))
 
-    def step_velocity(self, net: Particles, rows: None, blur: float) -> Floats:
+    def flow_velocity(self, net: Particles, blur: float) -> Floats:
         j, k, n = self.first, self.second, self.degrees
         total = np.zeros((net.width, 4))  # a, r₁, r₂, b
         for y in (1, -1):
@@ -152,9 +152,9 @@ class _Radii:
         inside = (1 + y * self.delta) * net.w[:, 0].astype(float)
         outside = net.w[:, 1].astype(float) if net.dim == 2 else np.zeros(net.width)
         lengths = np.hypot(inside, outside)
-        s = np.maximum(lengths, hermite.least_spread(net.activation, blur))
+        s = np.maximum(lengths, hermite.least_spread(ridge_activation(net.activation), blur))
         m, degree = np.zeros(net.width) if net.b is None else net.b, int(self.degrees.max()) + 2
-        h = hermite.widened(net.activation, m, s, lengths, degree)
+        h = hermite.widened(ridge_activation(net.activation), m, s, lengths, degree)
         p, q = (np.vander(part / s, degree, increasing=True) for part in (inside, outside))
         units = h[:, self.degrees] * p[:, self.first] * q[:, self.second]
         residual = -net.alpha * self.weights * np.einsum("i,it->t", net.mass * net.a, units)

@@ -13,13 +13,14 @@ from .._base.arrays import rms
 from .._base.checks import Floats
 from .._base.schedules import OfTime
 from ..data.populations import MultiIndex
+from ..models.activations import ridge_activation
 from ..models.infinite_network import Model
 from ..models.layout import PerPart
 from ..models.particles import Particles
-from ..objectives import corners, link_of
+from ..objectives import Forces, corners, link_of
 from ..objectives.gaussian import hermite
 from ..objectives.gaussian.units import Units
-from ..objectives.on_gaussians import Component, GaussianObjective
+from ..objectives.on_gaussians import Component, GaussianForces
 from ..runs.call import Call
 from ..runs.dynamic import dynamic
 from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
@@ -28,7 +29,6 @@ from ..runs.saving.archive import PathLike
 from ..training.flow_settings import FlowSettings
 from ..training.gradient_flow import particle_flow
 from ..training.motion import Motion
-from ..training.particle_field import Forces
 from .state import Reduced, reduce, with_positive_lengths
 
 
@@ -84,9 +84,11 @@ def multi_index(
 def _smoothed(net: Particles, z: Floats) -> tuple[Floats, Floats]:
     """h₀, h₁, h₂ of σ(u·z + b + sG), as (3, particles, points); and s, with its sign."""
     m = np.einsum("ik,nk->in", net.w[:, :-1], z) + (0 if net.b is None else net.b[:, None])
-    s = np.maximum(np.abs(net.w[:, -1]), hermite.least_spread(net.activation)).astype(float)
+    s = np.maximum(
+        np.abs(net.w[:, -1]), hermite.least_spread(ridge_activation(net.activation))
+    ).astype(float)
     lengths = np.abs(net.w[:, -1]).repeat(len(z))
-    h = hermite.widened(net.activation, m.ravel(), s.repeat(len(z)), lengths, 2)
+    h = hermite.widened(ridge_activation(net.activation), m.ravel(), s.repeat(len(z)), lengths, 2)
     return h.T.reshape(3, *m.shape), s
 
 
@@ -94,23 +96,23 @@ def _predict(net: Particles, units: Floats) -> Floats:
     return np.asarray(net.alpha * np.einsum("i,in->n", net.mass * net.a, units))
 
 
-class _OnCorners:
+class _OnCorners(Forces[Reduced]):
     """The `Forces` on particles (a, u, s, b), as a sum over the hypercube's corners."""
-
-    predictions_grow = False
 
     def __init__(self, data: MultiIndex) -> None:
         self.z, self.floor = corners(data.k), data.noise**2 / 2
         self.y = data.link_at(self.z)
         self.scale = rms(self.y) or 1.0
 
-    def features(self, net: Particles) -> Floats:
+    def probe_predictions(self, net: Particles) -> Floats:
         return _predict(net, _smoothed(net, self.z)[0][0])
 
     def score(self, net: Particles) -> dict[str, float]:
-        return {"loss": float(np.square(self.y - self.features(net)).mean()) / 2 + self.floor}
+        return {
+            "loss": float(np.square(self.y - self.probe_predictions(net)).mean()) / 2 + self.floor
+        }
 
-    def step_velocity(self, net: Particles, rows: None, blur: float) -> Floats:
+    def flow_velocity(self, net: Particles, blur: float) -> Floats:
         h, s = _smoothed(net, self.z)
         u = (self.y - _predict(net, h[0])) / (len(self.y) * net.alpha)
         # E σ′ = h₁/s, and the derivative in s is √2 h₂/s.
@@ -123,14 +125,14 @@ class _OnCorners:
         return np.column_stack([along_a, gain * inner])[:, : net.theta.shape[1]]
 
 
-class _OnGaussians(GaussianObjective):
+class _OnGaussians(GaussianForces[Reduced]):
     """Two particles' s point in orthogonal directions, so the sources' get their own axis."""
 
     def __init__(self, data: MultiIndex) -> None:
         super().__init__(data, [Component(1, np.ones(data.k + 2), link_of(data))], data.noise)
         self.z = np.random.default_rng(0).normal(size=(64, data.k))
 
-    def features(self, net: Particles) -> Floats:
+    def probe_predictions(self, net: Particles) -> Floats:
         return _predict(net, _smoothed(net, self.z)[0][0])
 
     def _as_velocity(self, net: Particles, pulled: Floats) -> Floats:

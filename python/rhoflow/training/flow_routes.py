@@ -15,10 +15,11 @@ from ..models.activations import FitError
 from ..models.activations.fitted import Fitted
 from ..models.network import Network
 from ..models.particles import ParticlesT
-from ..objectives.on_dataset import NativeObjective, UnitObjective
+from ..objectives import Forces
+from ..objectives.on_dataset import NativeObjective
 from ..runs.flows.route import EVENTS, STEP_OVER, FieldRoute, Route
 from .flow_settings import FlowSettings
-from .particle_field import Forces, ParticleField, moves_as_a_whole, network_at
+from .particle_field import ParticleField, moves_as_a_whole, network_at
 
 T = TypeVar("T")
 State = TypeVar("State")
@@ -48,7 +49,7 @@ _EVENTS_SHARE, _ONE_KINK, _MOST_LOOSENING = 0.05, 0.4, 300.0
 _LARGEST_Z_SCALE = 10.0
 
 _LEAST_TOL_OVER_TIPS = 1e-5
-_BLUR_SHARE = 1.0  # of the accuracy; see `Objective.step_velocity`
+_BLUR_SHARE = 1.0  # of the accuracy; see `Forces.flow_velocity`
 
 
 class _DataRoute(Route[Network]):
@@ -142,7 +143,7 @@ class _EventsRoute(_DataRoute):
         self, net: Network, objective: NativeObjective, settings: FlowSettings[Network], view: View
     ) -> None:
         super().__init__(net, objective, settings, view)
-        kinks_within_tol = settings.tol * net.width * objective.rows / _ONE_KINK
+        kinks_within_tol = settings.tol * net.width * objective.samples / _ONE_KINK
         self.events_share = _EVENTS_SHARE * min(max(kinks_within_tol**2, 1.0), _MOST_LOOSENING)
 
     def new_path(self, level: int) -> _core.Path:
@@ -184,12 +185,12 @@ class _FormulaRoute(FieldRoute[State], Generic[ParticlesT, State]):
             return view(network_at(settings.net, y))
 
         super().__init__(field_for, state, settings.tol, settings.method)
-        self.net, self.given, self.features = net, settings.net, forces.features
+        self.net, self.given, self.probe_predictions = net, settings.net, forces.probe_predictions
 
     def rounding_error(self, path: _core.Path, reading: float) -> float:
         if self.net.dtype == self.given.dtype:
             return 0.0
-        return _rounding_error(self, network_at(self.net, path.at(reading)), self.features)
+        return _rounding_error(self, network_at(self.net, path.at(reading)), self.probe_predictions)
 
 
 def _largest_inner_scales(net: Network, X: Floats) -> tuple[float, float]:
@@ -214,10 +215,10 @@ def network_routes(
 ) -> list[Route[Network]]:
     """Each route is given up for the next when it runs out of patience or of levels."""
     net, method = settings.net, settings.method
-    if not isinstance(forces, NativeObjective) or isinstance(forces, UnitObjective):
+    if not isinstance(forces, NativeObjective):
         return formula_routes(forces, settings, view)
 
-    pairs = net.total_width * forces.rows
+    pairs = net.total_width * forces.samples
     if not (net.activation.kinked and settings.motion.moves_inner_layer):
         _refuse_kink_methods(method, "this flow crosses no kinks")
         routes = [_DataRoute(each, forces, settings, view) for each in _precisions(settings, pairs)]

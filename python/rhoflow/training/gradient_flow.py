@@ -12,7 +12,7 @@ from ..data.dataset import Dataset
 from ..models.layout import PerPart
 from ..models.network import Network
 from ..models.particles import ParticlesT
-from ..objectives import Data, Objective, objective_of
+from ..objectives import Data, Forces, Objective, objective_of
 from ..runs.call import Call
 from ..runs.driver import drive
 from ..runs.dynamic import dynamic
@@ -27,7 +27,6 @@ from .feature_flow import FeatureStepper, features_apply, features_pay
 from .flow_routes import formula_routes, network_routes
 from .flow_settings import FEATURES, FlowSettings
 from .motion import Motion
-from .particle_field import Forces
 from .rounding import check_resolution
 from .sample_span import in_span, span_pays
 

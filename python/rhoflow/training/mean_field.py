@@ -71,7 +71,7 @@ def mean_field(
     objective, measure = objective_of(template, data), measurements(template, data, test)
     tol, t = check.positive("tol", tol), check.non_negative_or_infinite("t", t)
     if max_width is None:
-        max_width = 2**20 if objective.rows > 0 else 2**14
+        max_width = 2**20 if objective.samples > 0 else 2**14
     motion = Motion.of(template, rates, weight_decay, sphere=sphere)
 
     def flow_from(start: Network, flow_tol: float) -> NetworkFlow:

@@ -1,32 +1,20 @@
 """Particles under forces that Python works out: populations, reduced equations, a user's units."""
 
 import math
-from typing import Generic, Protocol, TypeVar
+from typing import Generic
 
 import numpy as np
 
 from .._base.checks import Floats
 from ..models.particles import Particles, ParticlesT
+from ..objectives import Forces
 from ..runs.flows.field import CALL_WORK, Field
 from ..runs.flows.route import Unsuited
 from .motion import Motion
 
-_Felt = TypeVar("_Felt", bound=Particles, contravariant=True)
-
 _PAIR_WORK = 10.0  # for each pair of particles, in the units of `Field.work`
 _TIP_SHARE = 0.02  # of its first size, below which a particle is about to reach w = 0
 _MOST_GROWTH = 300.0  # in e-folds; a trial step or a massless particle may ask for more
-
-
-class Forces(Protocol[_Felt]):
-    """What a flow needs of a loss. `objectives.Objective` documents each member."""
-
-    scale: float
-    predictions_grow: bool
-
-    def score(self, net: _Felt) -> dict[str, float]: ...
-    def step_velocity(self, net: _Felt, rows: None, blur: float) -> Floats: ...
-    def features(self, net: _Felt) -> Floats: ...
 
 
 def network_at(start: ParticlesT, y: Floats) -> ParticlesT:
@@ -52,7 +40,7 @@ def moves_as_a_whole(net: Particles, motion: Motion) -> bool:
 class ParticleField(Field, Generic[ParticlesT]):
     """dθ/dt = rate·(v − λθ), on the sphere or off it, and d log m/dt = −γ(Ψ − mean Ψ).
 
-    The velocity is worked out in the precision of `net`. See `Objective.step_velocity` for `blur`.
+    The velocity is worked out in the precision of `net`. See `Forces.flow_velocity` for `blur`.
     With `avoids_tips`, it raises `Unsuited` once a particle's w and b have all but vanished.
     """
 
@@ -90,7 +78,7 @@ class ParticleField(Field, Generic[ParticlesT]):
         net, theta = network_at(self.net, y), self._theta(y)
         if self.tip_sizes is not None and (self._inner_sizes(theta) < self.tip_sizes).any():
             raise Unsuited
-        force = self.forces.step_velocity(net, None, self.blur)
+        force = self.forces.flow_velocity(net, self.blur)
         drift = force - self.decay * theta
         if self.is_constrained:
             w, along = theta[:, net.layout.columns["w"]], drift[:, net.layout.columns["w"]]
@@ -104,7 +92,7 @@ class ParticleField(Field, Generic[ParticlesT]):
         return np.append(drift, self.birth_death * (fitness - np.average(fitness, 0, net.mass)))
 
     def predictions(self, y: Floats) -> Floats:
-        return self.forces.features(network_at(self.net, y))
+        return self.forces.probe_predictions(network_at(self.net, y))
 
     def constrained(self, y: Floats) -> Floats:
         if not self.is_constrained:

@@ -8,9 +8,8 @@ from .._base.arrays import rms, thinned
 from ..data.dataset import Dataset
 from ..models.network import Network
 from ..models.particles import ParticlesT
-from ..objectives import objective_of
+from ..objectives import Forces, objective_of
 from .optimizers import Adam
-from .particle_field import Forces
 from .sgd_settings import SgdSettings
 
 _MOST_NOISE = 3e-3  # that rounding may add to SGD's predictions, as a share of the targets' size
@@ -26,9 +25,9 @@ def check_resolution(net: ParticlesT, objective: Forces[ParticlesT], tol: float)
         return
     half_of_them = np.random.default_rng(0).integers(2, size=net.theta.shape, dtype=bool)
     nudged = net.moved_to(np.where(half_of_them, np.nextafter(net.theta, np.inf), net.theta))
-    exact = objective.features(net).astype(float)
+    exact = objective.probe_predictions(net).astype(float)
     level = max(objective.scale, 0.1 * rms(exact))
-    noise = rms(objective.features(nudged) - exact) / level
+    noise = rms(objective.probe_predictions(nudged) - exact) / level
     if 2 * noise > tol:
         raise ValueError(
             f"in {net.dtype} at alpha={net.alpha:g}, rounding moves the predictions by {noise:.0e} "

@@ -79,7 +79,7 @@ class SgdStepper(FixedStepper[Network]):
 
     def _feed(self, data: Data, order: str) -> None:
         net = self.settings.net
-        source = objective_of(net, data, shared=True).source(net)
+        source = objective_of(net, data, shared=True).velocity_source(net)
         self.core.feed(source, getattr(_core.Order, order), self.may_fuse)
         self.source = source  # the core only borrows it
 

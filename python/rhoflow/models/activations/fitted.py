@@ -13,8 +13,8 @@ from ..._base import checks as check
 from ..._base.checks import Floats
 from ..._base.native import NativeActivation, sized
 from ..._base.stored import stored_as
-from .base import Activation
 from .chebyshev import ENTRY_PROBES, FitError, Fitter
+from .interface import Activation
 from .polynomials import piece_rows
 from .scale import bending_length
 from .zeros import with_exact_zero

@@ -2,15 +2,15 @@
 
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._base import checks as check
 from ..._base.checks import Floats
+from ..._base.native import NativeActivation
 from ..._base.stored import stored_as
-from .base import Activation, Hinges
+from .interface import Activation, FixedUnit, Hinges
 
 
 def piece_rows(left: ArrayLike, centre: ArrayLike, scale: ArrayLike, ascending: Floats) -> Floats:
@@ -26,7 +26,7 @@ def _vector(name: str, value: ArrayLike, least: int) -> Floats:
 
 
 @stored_as("PiecewiseLinear")
-class PiecewiseLinear(Activation):
+class PiecewiseLinear(Activation, FixedUnit):
     """Straight lines through the points (knots, values), and flat outside them."""
 
     is_bounded = True
@@ -49,25 +49,25 @@ class PiecewiseLinear(Activation):
         return np.pad(np.diff(self.values) / np.diff(self.knots), 1)
 
     def hinges(self) -> Hinges:
-        return (
+        return Hinges(
             self.values[0],
             0.0,
             self.knots.tolist(),
             (self._slopes[1:] - self._slopes[:-1]).tolist(),
         )
 
-    def _native_arguments(self) -> tuple[Any, ...]:
+    def _native(self, make: type[NativeActivation]) -> NativeActivation:
         knots, values = self.knots, self.values
         lines = np.column_stack([np.r_[values[0], values], self._slopes])
         left, centre = np.r_[-np.inf, knots], np.r_[knots[0], knots]
-        return piece_rows(left, centre, np.ones_like(left), lines), np.inf
+        return make(piece_rows(left, centre, np.ones_like(left), lines), np.inf)
 
     def __repr__(self) -> str:
         return f"PiecewiseLinear({self.knots.tolist()}, {self.values.tolist()})"
 
 
 @stored_as("Polynomial")
-class Polynomial(Activation):
+class Polynomial(Activation, FixedUnit):
     """c₀ + c₁z + c₂z² + …, from its coefficients in ascending order."""
 
     coefficients: Floats
@@ -82,8 +82,8 @@ class Polynomial(Activation):
         unit = np.eye(k + 1)[k] / math.sqrt(math.factorial(k))
         return cls(np.polynomial.hermite_e.herme2poly(unit))
 
-    def _native_arguments(self) -> tuple[Any, ...]:
-        return piece_rows(-np.inf, 0, 1, self.coefficients[None]), np.inf
+    def _native(self, make: type[NativeActivation]) -> NativeActivation:
+        return make(piece_rows(-np.inf, 0, 1, self.coefficients[None]), np.inf)
 
     def __repr__(self) -> str:
         return f"Polynomial({self.coefficients.tolist()})"

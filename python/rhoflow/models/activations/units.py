@@ -1,7 +1,6 @@
 """Units a φ(x, w) that are not functions of w·x + b."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,36 +9,25 @@ from ... import _core
 from ..._base import checks as check
 from ..._base.arrays import bands
 from ..._base.checks import Floats
+from ..._base.native import NativeActivation
 from ..._base.stored import stored_as
-from .base import Activation
+from .interface import NonRidge
 
 _ENTRIES_AT_ONCE = 2**20
-
-
-class NonRidge(Activation):
-    """For X, (n, d), and W, (N, p), it gives φ, (n, N), and ∂φ/∂w, (n, N, p)."""
-
-    ridge = False
-
-    def __call__(self, z: ArrayLike, derivative: int = 0) -> Floats:
-        raise TypeError(f"{self!r} is a function of x and w; call a network made with it")
-
-    def unit_values(self, X: Floats, W: Floats) -> Floats:
-        raise NotImplementedError
-
-    def inner_gradients(self, X: Floats, W: Floats) -> Floats:
-        raise NotImplementedError
 
 
 @stored_as("Radial")
 class Radial(NonRidge):
     """The Gaussian unit exp(−‖x − w‖² / (2 scale²)), centred at w. It has no bias."""
 
-    is_bounded = True
     scale: float
 
     def __init__(self, scale: float = 1.0) -> None:
         self._set(scale=check.positive("scale", scale))
+
+    @property
+    def is_bounded(self) -> bool:
+        return True
 
     def unit_values(self, X: Floats, W: Floats) -> Floats:
         from scipy.spatial.distance import cdist
@@ -49,8 +37,8 @@ class Radial(NonRidge):
     def inner_gradients(self, X: Floats, W: Floats) -> Floats:
         return np.asarray(self.unit_values(X, W)[:, :, None] * (X[:, None] - W) / self.scale**2)
 
-    def _native_arguments(self) -> tuple[Any, ...]:
-        return _core.Function.__members__["_radial"], self.scale
+    def _native(self, make: type[NativeActivation]) -> NativeActivation:
+        return make(_core.Function.__members__["_radial"], self.scale)
 
     def __repr__(self) -> str:
         return f"Radial({self.scale:g})"
@@ -120,8 +108,8 @@ class Unit(NonRidge):
         )
         return np.vstack([np.einsum("ni,ic->nc", move, weights) for move in moves])
 
-    def _native_arguments(self) -> tuple[Any, ...]:
-        return (_core.Function.__members__["linear"],)  # the core only moves these particles
+    def _native(self, make: type[NativeActivation]) -> NativeActivation:
+        return make(_core.Function.__members__["linear"])  # the core only moves these particles
 
     def __repr__(self) -> str:
         return f"Unit({getattr(self.value, '__name__', 'value')})"

@@ -10,7 +10,7 @@ import numpy as np
 from ... import _core
 from ..._base.checks import Floats
 from ..._base.native import NativeActivation, sized
-from ...models.activations.base import LEAKS
+from ...models.activations.named import LEAKS
 from .units import Pull, Units, as_sources, dots, tile_sums
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from ... import _core
 from ..._base import checks as check
 from ..._base.checks import Floats
-from ...models.activations import Activation, ActivationLike, activation
+from ...models.activations import Activation, ActivationLike, activation, ridge_activation
+from ...models.activations.named import NAMED
 from .units import NoExactRoute, as_sources, tile_sums
 
 _REACH = 12.5  # Hermite functions fall at least as exp(−g²/4)
@@ -25,7 +26,7 @@ def hermite_coefficients(function: ActivationLike, degree: int, *, scale: float 
     s, m = np.array([check.positive("scale", scale)]), np.zeros(1)
     if callable(function) and not isinstance(function, Activation):
         # The function may be written in any unit, but the quadrature expects a spread near 1.
-        sigma, s = activation(lambda g: function(scale * g)), np.ones(1)
+        sigma, s = ridge_activation(activation(lambda g: function(scale * g))), np.ones(1)
     return np.array(coefficients(sigma, m, s, degree)[0])
 
 
@@ -70,7 +71,7 @@ def _coefficients(sigma: Activation, m: Floats, s: Floats, degree: int, band: fl
         t = (knot - m + 1e-80) / s  # a unit with s = 0 on a kink takes the slope on the left
         functions = _core.hermite_functions(t, h.shape[1] - 3)
         functions *= (bend * s)[:, None]
-        above = (1 - activation("erf")(t)) / 2
+        above = (1 - NAMED["erf"](t)) / 2
         h[:, 0] += functions[:, 0] + bend * (m - knot) * above
         h[:, 1] += bend * s * above
         h[:, 2:] += functions

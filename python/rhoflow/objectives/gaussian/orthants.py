@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.checks import Floats
-from ...models.activations import activation
+from ...models.activations.named import NAMED
 
 _PARALLEL = 1e-8  # below this r, terms of the size r are dropped, since they would round as 1/r
 
@@ -20,7 +20,7 @@ def density(z: Floats) -> Floats:
 
 
 def _below(z: Floats) -> Floats:
-    return (1 + activation("erf")(z)) / 2
+    return (1 + NAMED["erf"](z)) / 2
 
 
 class Wedges(NamedTuple):

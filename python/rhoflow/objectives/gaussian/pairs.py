@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._base.checks import Floats
 from ...models.activations import Radial
-from ...models.activations.base import LEAKS
+from ...models.activations.named import LEAKS
 from . import series
 from .closed_forms import Erf, Homogeneous, RadialPair, Sin
 from .links import Link

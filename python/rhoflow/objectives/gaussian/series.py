@@ -31,7 +31,7 @@ class Polar(NamedTuple):
         w = units.w.astype(float)
         lengths = np.sqrt(dots(w, w))
         # A unit at w = 0 exactly is not blurred, and keeps the slope on the left of its kink.
-        least, blurred = (hermite.least_spread(units.sigma, blur) for blur in (0, units.blur))
+        least, blurred = (hermite.least_spread(units.ridge_sigma, blur) for blur in (0, units.blur))
         s = np.maximum(lengths, np.where(lengths > 0, blurred, least))
         return cls(units.b.astype(float), s[:, 0], w / s, lengths[:, 0])
 
@@ -45,7 +45,7 @@ def pull_by_moments(
     s ∂hₖ/∂m = √(k+1) hₖ₊₁, and s ∂hₖ/∂s = k hₖ + √((k+1)(k+2)) hₖ₊₂.
     """
     m, s, e, lengths = Polar.of(targets)
-    h = hermite.widened(targets.sigma, m, s, lengths, degree + 2)
+    h = hermite.widened(targets.ridge_sigma, m, s, lengths, degree + 2)
     k = np.arange(1, degree + 2)
     value, along_w, along_b = np.empty(targets.weights.shape), np.zeros_like(e), np.zeros_like(m)
     for output, a in enumerate(targets.weights.T):
@@ -100,9 +100,9 @@ def _degree(left: Units, right: Units, worst: float) -> int:
     if ends:
         return min(ends)
     worst = 0.0 if left.whole_series else worst
-    return max(hermite.degree_of(u.sigma, *Polar.of(u)[:2], worst) for u in (left, right))
+    return max(hermite.degree_of(u.ridge_sigma, *Polar.of(u)[:2], worst) for u in (left, right))
 
 
 def _expand(units: Units, degree: int) -> tuple[Floats, Floats]:
     m, s, e, lengths = Polar.of(units)
-    return e, hermite.widened(units.sigma, m, s, lengths, degree)
+    return e, hermite.widened(units.ridge_sigma, m, s, lengths, degree)

@@ -7,7 +7,7 @@ import numpy as np
 from ... import _core
 from ..._base.checks import Floats
 from ..._base.native import Cloud, NativeActivation, sized
-from ...models.activations import Activation
+from ...models.activations import Activation, AnyUnit, ridge_activation
 
 
 class NoExactRoute(TypeError, ValueError):
@@ -20,12 +20,17 @@ class NoExactRoute(TypeError, ValueError):
 class Units(NamedTuple):
     """`weights` is (N, outputs): a for the units that feel a force, α m a for its sources."""
 
-    sigma: Activation
+    sigma: AnyUnit
     w: Floats
     b: Floats
     weights: Floats
-    blur: float = 0.0  # see `Objective.step_velocity`
+    blur: float = 0.0  # see `Forces.flow_velocity`
     whole_series: bool = False  # refuse a Hermite series that would have to be cut short
+
+    @property
+    def ridge_sigma(self) -> Activation:
+        """σ, for the formulas that hold only for ridge units."""
+        return ridge_activation(self.sigma)
 
 
 class Pull(NamedTuple):

@@ -18,7 +18,7 @@ from ..._base.mapped_arrays import Mapped
 from ..._base.stored import STORED_NAME, class_named, stored_as
 from ..._base.stored.migrations import migrated
 from ..._base.stored.names import TYPES
-from ...models.activations.base import NAMED, Named
+from ...models.activations.named import NAMED, Named
 
 Arrays = dict[str, NDArray[Any]]
 
