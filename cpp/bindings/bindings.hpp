@@ -20,7 +20,7 @@ using namespace py::literals;
 template <class T> using Array = py::array_t<T, py::array::c_style>;
 
 // Classes that come in both precisions are named Cloud32 and Cloud64, and so on.
-template <class T> std::string sized(const char* name) {
+template <class T> std::string with_bits(const char* name) {
     return name + std::to_string(8 * sizeof(T));
 }
 
@@ -60,12 +60,12 @@ template <class Work> auto without_gil(Work work) {
 template <class T> Array<T> unpacked(const T* packed, Index count, Index rows) {
     Array<T> array({count, rows});
     T* out = array.mutable_data();
-    without_gil([&] { unpack_rows(packed, count, rows, out); });
+    without_gil([&] { unpack_particles(packed, count, rows, out); });
     return array;
 }
 
 template <class T> Array<T> unpacked(const Cloud<T>& cloud, const T* packed) {
-    return unpacked(packed, cloud.shape.width, cloud.shape.rows());
+    return unpacked(packed, cloud.shape.width, cloud.shape.parameters());
 }
 
 // From a stepper's saved state, which may have come from any file.
@@ -79,7 +79,7 @@ Array<T> saved_array(const py::dict& state, const std::string& name, Index size)
 template <class T>
 void pack_saved(const py::dict& state, const std::string& name, Index count, Index rows,
                 T* packed) {
-    pack_rows(saved_array<T>(state, name, count * rows).data(), count, rows, packed);
+    pack_particles(saved_array<T>(state, name, count * rows).data(), count, rows, packed);
 }
 
 void bind_gaussian(py::module_&);

@@ -28,17 +28,18 @@ std::shared_ptr<Ranks> make_ranks(Index first, Index width, const py::function& 
     });
 }
 
-template <class T> Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, Pull pull) {
-    return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, pull,
-                    pull == Pull::none || data.view.loss != Loss::correlation);
+template <class T>
+Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, PullBack pull) {
+    return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, pull,
+                    pull == PullBack::none || data.view.loss != Loss::correlation);
 }
 
 template <class T>
 Array<T> predict(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const PythonData& data) {
-    Array<T> predictions({data.view.rows, cloud.shape.outputs});
+    Array<T> predictions({data.view.samples, cloud.shape.outputs});
     T* out = predictions.mutable_data();
     without_gil([&] {
-        sweep_over(cloud, data, Pull::none)
+        sweep_over(cloud, data, PullBack::none)
             .run({.theta = cloud.theta.data(), .activation = sigma, .predictions = out});
     });
     return predictions;
@@ -49,7 +50,7 @@ std::pair<double, double> score(const Cloud<T>& cloud, const ActivationTable<T>&
                                 const PythonData& data) {
     const py::gil_scoped_release released;
     const Score score =
-        sweep_over(cloud, data, Pull::none)
+        sweep_over(cloud, data, PullBack::none)
             .run({.theta = cloud.theta.data(), .activation = sigma, .with_loss = true});
     return {score.loss, score.correct};
 }
@@ -57,10 +58,10 @@ std::pair<double, double> score(const Cloud<T>& cloud, const ActivationTable<T>&
 template <class T>
 Array<T> velocity(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const PythonData& data,
                   bool inner) {
-    Array<T> velocities({cloud.shape.width, cloud.shape.rows()});
+    Array<T> velocities({cloud.shape.width, cloud.shape.parameters()});
     T* out = velocities.mutable_data();
     without_gil([&] {
-        sweep_over(cloud, data, inner ? Pull::all : Pull::outer)
+        sweep_over(cloud, data, inner ? PullBack::all : PullBack::outer)
             .run({cloud.theta.data(), sigma},
                  [&](Index block, T* packed) { cloud.unpack_block(block, packed, out); });
     });
@@ -68,7 +69,8 @@ Array<T> velocity(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const 
 }
 
 template <class T> Buffer<T> packed_like(const Cloud<T>& cloud, const Array<T>& direction) {
-    require(direction.size() == cloud.shape.width * cloud.shape.rows(), "malformed direction");
+    require(direction.size() == cloud.shape.width * cloud.shape.parameters(),
+            "malformed direction");
     Buffer<T> packed(cloud.theta.size());
     const T* entries = direction.data();
     without_gil([&] { cloud.pack(entries, packed.data()); });
@@ -79,11 +81,11 @@ template <class T>
 Array<T> prediction_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
                            const PythonData& data, const Array<T>& direction) {
     const Buffer<T> packed = packed_like(cloud, direction);
-    Array<T> changes({data.view.rows, cloud.shape.outputs});
+    Array<T> changes({data.view.samples, cloud.shape.outputs});
     T* out = changes.mutable_data();
     without_gil([&] {
-        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, Pull::none, true,
-                 Change::through_residual)
+        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, PullBack::none, true,
+                 Derivative::gauss_newton)
             .run({.theta = cloud.theta.data(),
                   .activation = sigma,
                   .predictions = out,
@@ -96,11 +98,11 @@ template <class T>
 Array<T> velocity_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
                          const PythonData& data, const Array<T>& direction, bool whole) {
     const Buffer<T> packed = packed_like(cloud, direction);
-    Array<T> changes({cloud.shape.width, cloud.shape.rows()});
+    Array<T> changes({cloud.shape.width, cloud.shape.parameters()});
     T* out = changes.mutable_data();
     without_gil([&] {
-        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.rows, Pull::all, true,
-                 whole ? Change::whole : Change::through_residual)
+        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, PullBack::all, true,
+                 whole ? Derivative::hessian : Derivative::gauss_newton)
             .run({.theta = cloud.theta.data(), .activation = sigma, .direction = packed.data()},
                  [&](Index block, T* change) { cloud.unpack_block(block, change, out); });
     });
@@ -108,7 +110,7 @@ Array<T> velocity_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
 }
 
 template <class T> void bind_cloud(py::module_& module) {
-    py::class_<Cloud<T>>(module, sized<T>("Cloud").c_str())
+    py::class_<Cloud<T>>(module, with_bits<T>("Cloud").c_str())
         .def(py::init(&make_cloud<T>), "theta"_a.noconvert(), "outputs"_a, "bias"_a, "alpha"_a,
              "masses"_a, "ranks"_a = py::none())
         .def("predict", predict<T>, "activation"_a, "data"_a)

@@ -20,10 +20,10 @@ PythonData make_data(const Array<T>& x, const std::optional<Array<double>>& y, L
 // For data whose x holds predictions: their residuals, their mean loss and their accuracy.
 std::tuple<Array<double>, double, double> residuals(const PythonData& data, Index outputs) {
     const Shape shape{1, outputs, outputs, false};
-    const Index rows = data.checked(shape).rows, most = 128;
+    const Index rows = data.checked(shape).samples, most = 128;
     require(data.view.y != nullptr, "the data has no labels");
     TileReader<double> reader({data.view}, shape, most);
-    const Buffer<double> f(outputs * most, 0), u(outputs * most);
+    Buffer<double> f(outputs * most, 0), u(outputs * most);
     Array<double> result({rows, outputs});
     auto out = result.mutable_unchecked<2>();
     Score score{};

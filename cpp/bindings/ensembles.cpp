@@ -71,8 +71,8 @@ std::unique_ptr<Ensemble<T>> make_ensemble(const Array<T>& x, Scheme scheme, std
                 function(unpacked(at, count, dim), Array<T>(count, alive), time, values != nullptr);
             const auto add = [&](const Given& array, Index rows, T* to) {
                 require(array.size() == count * rows, "the host gave an array of the wrong size");
-                const Buffer<T> packed(round_up(count, kernels<T>().block) * rows);
-                pack_rows(array.data(), count, rows, packed.data());
+                Buffer<T> packed(round_up(count, kernels<T>().block_size) * rows);
+                pack_particles(array.data(), count, rows, packed.data());
                 for_each_entry(packed, [=, from = packed.data()](Index i) { to[i] += from[i]; });
             };
             add(Given(given[0]), dim, gradients);
@@ -89,8 +89,9 @@ bool attempt(Ensemble<T>& ensemble, Landscape<T>& landscape, Index count, double
         landscape.dim == ensemble.dim && count >= 0 &&
             (temperatures.size() == ensemble.dim || temperatures.size() == count * ensemble.dim),
         "a temperature for each axis");
-    const auto heat = span_of(temperatures);
-    return without_gil([&] { return ensemble.attempt(landscape, {count, size, last_size, heat}); });
+    const auto step_temperatures = span_of(temperatures);
+    return without_gil(
+        [&] { return ensemble.attempt(landscape, {count, size, last_size, step_temperatures}); });
 }
 
 template <class T> py::dict arrays(const Ensemble<T>& ensemble, bool trial, bool whole) {
@@ -130,16 +131,16 @@ py::tuple summary(const Ensemble<T>& ensemble, Landscape<T>& landscape, double t
 template <class T> void bind_precision(py::module_& module) {
     using Numbers = std::vector<T>;
     using List = std::vector<OwnedTerm<T>>;
-    py::class_<OwnedTerm<T>>(module, sized<T>("Term").c_str())
+    py::class_<OwnedTerm<T>>(module, with_bits<T>("Term").c_str())
         .def(py::init<Form, Index, Numbers, Numbers, Numbers, std::vector<Index>,
                       const ActivationTable<T>*, Compiled>(),
              "form"_a, "count"_a, "centre"_a, "gain"_a, "numbers"_a, "factors"_a, "profile"_a,
              "compiled"_a, py::keep_alive<1, 8>());
-    py::class_<Landscape<T>>(module, sized<T>("Landscape").c_str())
+    py::class_<Landscape<T>>(module, with_bits<T>("Landscape").c_str())
         .def(py::init<Index, List, List, List, Numbers>(), "dim"_a, "local"_a, "pooled"_a,
              "paired"_a, "periods"_a, py::keep_alive<1, 3>(), py::keep_alive<1, 5>())
         .def("evaluate", evaluate<T>, "x"_a, "time"_a);
-    py::class_<Ensemble<T>>(module, sized<T>("Ensemble").c_str())
+    py::class_<Ensemble<T>>(module, with_bits<T>("Ensemble").c_str())
         .def(py::init(&make_ensemble<T>), "x"_a, "scheme"_a, "seed"_a, "walls"_a, "timed"_a,
              "host"_a)
         .def("attempt", attempt<T>, "landscape"_a, "count"_a, "size"_a, "last_size"_a,

@@ -55,7 +55,7 @@ template <class T> class NetworkPath : public PathOver<T> {
 
     py::array predictions_at(double time) override {
         const Buffer<T> y = this->interpolated(time);
-        Array<T> predictions(field_->data.rows * field_->cloud.shape.outputs);
+        Array<T> predictions(field_->data.samples * field_->cloud.shape.outputs);
         T* out = predictions.mutable_data();
         without_gil([&] { field_->predict_plainly(y, out); });
         return predictions;
@@ -67,7 +67,9 @@ template <class T> class NetworkPath : public PathOver<T> {
     }
 
   private:
-    Index theta_size() const { return field_->cloud.shape.width * field_->cloud.shape.rows(); }
+    Index theta_size() const {
+        return field_->cloud.shape.width * field_->cloud.shape.parameters();
+    }
     Index mass_count() const { return field_->logarithms.end - field_->logarithms.begin; }
     Index flat_size() const override { return theta_size() + mass_count(); }
 
@@ -75,14 +77,14 @@ template <class T> class NetworkPath : public PathOver<T> {
         Array<T> array(flat_size());
         T* out = array.mutable_data();
         const Shape shape = field_->cloud.shape;
-        without_gil([&] { unpack_rows(vector.data(), shape.width, shape.rows(), out); });
+        without_gil([&] { unpack_particles(vector.data(), shape.width, shape.parameters(), out); });
         std::copy_n(vector.data() + field_->logarithms.begin, mass_count(), out + theta_size());
         return array;
     }
     void unflatten(const T* entries, Buffer<T>& vector) const override {
         field_->cloud.pack(entries, vector.data());
-        pack_rows(entries + theta_size(), mass_count(), 1,
-                  vector.data() + field_->logarithms.begin);
+        pack_particles(entries + theta_size(), mass_count(), 1,
+                       vector.data() + field_->logarithms.begin);
     }
     void tidy(Buffer<T>& y) override { field_->keep_on_sphere(y); }
 
@@ -98,7 +100,7 @@ class KinkedPath final : public NetworkPath<double> {
     py::dict state() override {
         py::dict state = NetworkPath::state();
         const Regime& regime = events_.regime_before;
-        const Index width = field_.cloud.shape.width, block = field_.cloud.block;
+        const Index width = field_.cloud.shape.width, block = field_.cloud.block_size;
         Array<bool> open({width, field_.kink_count});
         bool* out = open.mutable_data();
         parallel_for(width, double(field_.kink_count), [&](Range own) {
@@ -203,8 +205,9 @@ void advance(const std::vector<AnyPath*>& paths, double time, double seconds,
 }
 
 template <class T> void bind_network_path(py::module_& module) {
-    module.def(sized<T>("network_path").c_str(), network_path<T>, "cloud"_a, "data"_a, "network"_a,
-               "settings"_a, "implicit_bytes"_a, py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
+    module.def(with_bits<T>("network_path").c_str(), network_path<T>, "cloud"_a, "data"_a,
+               "network"_a, "settings"_a, "implicit_bytes"_a, py::keep_alive<0, 1>(),
+               py::keep_alive<0, 2>());
 }
 
 } // namespace

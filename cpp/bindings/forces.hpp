@@ -25,7 +25,7 @@ template <class T> class PythonForces final : public Forces<T> {
           order_(order, std::max<Index>(formulas.rows, 1), seed), batch_(batch),
           packed_(cloud.theta.size()) {}
 
-    Score pull(const Request& request, Sink sink) override {
+    Score velocities(const Request& request, Sink sink) override {
         {
             const py::gil_scoped_acquire held;
             py::object rows = py::none();
@@ -36,7 +36,7 @@ template <class T> class PythonForces final : public Forces<T> {
             }
             const py::array_t<T, py::array::c_style | py::array::forcecast> velocity =
                 formulas_.velocity(unpacked(cloud_, request.theta), rows);
-            require(velocity.size() == cloud_.shape.width * cloud_.shape.rows(),
+            require(velocity.size() == cloud_.shape.width * cloud_.shape.parameters(),
                     "a formula gave an array of the wrong size");
             cloud_.pack(velocity.data(), packed_.data());
         }
@@ -49,9 +49,9 @@ template <class T> class PythonForces final : public Forces<T> {
   private:
     const Cloud<T>& cloud_;
     const Formulas& formulas_;
-    RowOrder order_;
+    SampleOrder order_;
     const Index batch_;
-    const Buffer<T> packed_;
+    Buffer<T> packed_;
 };
 
 // A batch of 0 is all the data. The source must outlive the forces.
@@ -61,8 +61,8 @@ std::unique_ptr<Forces<T>> forces_of(const Cloud<T>& cloud, Source source, Order
     if (const auto* formulas = std::get_if<const Formulas*>(&source))
         return std::make_unique<PythonForces<T>>(cloud, **formulas, order, seed, batch);
     const Data& data = std::get<const PythonData*>(source)->checked(cloud.shape);
-    return std::make_unique<DataForces<T>>(cloud, Samples{data, order, seed},
-                                           batch ? batch : data.rows, inner);
+    return std::make_unique<DataForces<T>>(cloud, SampleStream{data, order, seed},
+                                           batch ? batch : data.samples, inner);
 }
 
 } // namespace rhoflow

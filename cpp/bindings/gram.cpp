@@ -20,8 +20,8 @@ Array<T> finite_kernel(const Array<T>& theta, const Array<T>& roots, Index outpu
                        bool slopes, const Array<T>& x, const Array<T>& z) {
     const Matrix<T> particles = matrix_of(theta), rows = matrix_of(x), columns = matrix_of(z);
     const Shape shape{particles.rows, outputs, rows.columns, bias};
-    require(outputs > 0 && shape.rows() == particles.columns && rows.columns == columns.columns &&
-                roots.size() == shape.width,
+    require(outputs > 0 && shape.parameters() == particles.columns &&
+                rows.columns == columns.columns && roots.size() == shape.width,
             "the particles and the samples differ in shape");
     const FiniteKernel<T> kernel{shape,    particles.data, roots.data(), activation,
                                  gains[0], gains[1],       gains[2],     slopes};
@@ -38,11 +38,11 @@ struct PythonQuadrature {
     double reach;
     Index degree;
 
-    Quadrature view(double* escaped) const {
+    Quadrature view(double* out_of_reach) const {
         require(rule.size() == 2 * gauss_nodes && knots.size() % 2 == 0 && degree >= 0,
                 "malformed quadrature");
         const Index count = knots.size() / 2;
-        return {activation.view(escaped),
+        return {activation.view(out_of_reach),
                 rule.data(),
                 rule.data() + gauss_nodes,
                 knots.data(),
@@ -61,21 +61,21 @@ template <class T> class InfiniteKernel {
         require((kernel.form == Dual::series) == bool(quadrature) &&
                     (!quadrature || sizeof(T) == 8),
                 "a series needs a quadrature, and float64");
-        if (quadrature) kernel_.quadrature = quadrature->view(&escaped_);
+        if (quadrature) kernel_.quadrature = quadrature->view(&out_of_reach_);
         const Matrix<T> rows = matrix_of(x), columns = matrix_of(z);
         require(rows.columns == columns.columns, "the samples differ in dimension");
         const py::gil_scoped_release released;
         x_.emplace(kernel_, rows, w_std, b_std);
         if (rows.data != columns.data || rows.rows != columns.rows)
             z_.emplace(kernel_, columns, w_std, b_std);
-        check_reach(escaped_);
+        check_reach(out_of_reach_);
     }
 
     template <class Entry> Array<Entry> matrix() {
         Array<Entry> matrix = fresh_matrix<Entry>(x_->count, z().count);
         Entry* out = matrix.mutable_data();
         without_gil([&] { fill_infinite(kernel_, *x_, z(), out); });
-        check_reach(escaped_);
+        check_reach(out_of_reach_);
         return matrix;
     }
 
@@ -85,22 +85,22 @@ template <class T> class InfiniteKernel {
         Array<T> products({x_->count, columns.columns});
         T* out = products.mutable_data();
         without_gil([&] { apply_infinite(kernel_, *x_, z(), columns, out); });
-        check_reach(escaped_);
+        check_reach(out_of_reach_);
         return products;
     }
 
   private:
     const DualSamples<T>& z() const { return z_ ? *z_ : *x_; }
 
-    double escaped_ = 0;
+    double out_of_reach_ = 0;
     DualKernel kernel_;
     std::optional<DualSamples<T>> x_, z_;
 };
 
 template <class T> void bind_precision(py::module_& module) {
-    module.def(sized<T>("finite_kernel").c_str(), finite_kernel<T>, "theta"_a, "roots"_a,
+    module.def(with_bits<T>("finite_kernel").c_str(), finite_kernel<T>, "theta"_a, "roots"_a,
                "outputs"_a, "bias"_a, "activation"_a, "gains"_a, "slopes"_a, "x"_a, "z"_a);
-    py::class_<InfiniteKernel<T>>(module, sized<T>("InfiniteKernel").c_str())
+    py::class_<InfiniteKernel<T>>(module, with_bits<T>("InfiniteKernel").c_str())
         .def(py::init<const DualKernel&, const PythonQuadrature*, double, double, const Array<T>&,
                       const Array<T>&>(),
              "kernel"_a, "quadrature"_a, "w_std"_a, "b_std"_a, "x"_a, "z"_a, py::keep_alive<1, 3>())

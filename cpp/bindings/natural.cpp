@@ -32,7 +32,7 @@ Index attempt(AdaptiveNatural& natural, const ActivationTable<double>& activatio
 Array<double> theta(const AdaptiveNatural& natural, bool trial) {
     const Buffer<double>& entries = (trial ? natural.trial : natural.committed).theta;
     require(entries.size() > 0, "there has been no attempt");
-    return Array<double>({natural.settings.shape.width, natural.settings.shape.rows()},
+    return Array<double>({natural.settings.shape.width, natural.settings.shape.parameters()},
                          entries.data());
 }
 
@@ -47,7 +47,7 @@ py::dict state(const AdaptiveNatural& natural) {
 }
 
 void restore(AdaptiveNatural& natural, const py::dict& saved) {
-    const auto take = [&](const char* name, Index rows, Index size, const Buffer<double>& to) {
+    const auto take = [&](const char* name, Index rows, Index size, Buffer<double>& to) {
         const auto array = saved_array<double>(saved, name, rows * size);
         for (Index row = 0; row < rows; ++row)
             std::copy_n(array.data() + row * size, size, &to[row * natural.stride]);
@@ -80,7 +80,7 @@ py::tuple quasi_newton(const Cloud<double>& cloud, const ActivationTable<double>
     const QuasiNewton method{matrix_of(factor), columns, most_steps, enough};
     require(method.factor.rows == cloud.shape.width * Index(columns.size()) &&
                 method.factor.rows == method.factor.columns && std::ranges::is_sorted(columns) &&
-                columns.front() >= 0 && columns.back() < cloud.shape.rows(),
+                columns.front() >= 0 && columns.back() < cloud.shape.parameters(),
             "the shapes do not match");
     const Data& rows = data.checked(cloud.shape);
     Array<double> theta = unpacked(cloud, cloud.theta.data());

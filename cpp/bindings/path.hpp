@@ -54,7 +54,7 @@ template <class T> class PathOver : public AnyPath {
         while (!covers(time) && status() == Status::moving &&
                double(progress().evaluations) < most_evaluations) {
             path_->step();
-            if (field_->over_ranks(Clock::now() >= deadline ? 1 : 0) > 0) break;
+            if (field_->sum_over_ranks(Clock::now() >= deadline ? 1 : 0) > 0) break;
         }
     }
     bool covers(double time) const override { return path_->covers(time); }

@@ -18,8 +18,9 @@ Index attempt(Sgd<T>& sgd, const ActivationTable<T>& activation, const Array<dou
               const std::optional<Array<double>>& temperatures) {
     require(!temperatures || temperatures->size() == sizes.size(), "a temperature for each step");
     const auto steps = span_of(sizes);
-    const auto heat = temperatures ? span_of(*temperatures) : std::span<const double>();
-    return without_gil([&] { return sgd.attempt(activation, steps, heat); });
+    const auto step_temperatures =
+        temperatures ? span_of(*temperatures) : std::span<const double>();
+    return without_gil([&] { return sgd.attempt(activation, steps, step_temperatures); });
 }
 
 template <class T> Array<T> theta(const Sgd<T>& sgd, bool trial) {
@@ -35,24 +36,24 @@ template <class T> py::dict state(const Sgd<T>& sgd) {
     if (sgd.committed.carry.size())
         state["carry"] = unpacked(sgd.cloud, sgd.committed.carry.data());
     if (sgd.moment_count)
-        state["moments"] =
-            unpacked(sgd.committed.moments.data(), shape.width, sgd.moment_count * shape.rows());
+        state["moments"] = unpacked(sgd.committed.moments.data(), shape.width,
+                                    sgd.moment_count * shape.parameters());
     return state;
 }
 
 template <class T> void restore(Sgd<T>& sgd, const py::dict& state) {
     const Shape shape = sgd.cloud.shape;
     sgd.committed.step = state["step"].cast<std::uint64_t>();
-    pack_saved(state, "theta", shape.width, shape.rows(), sgd.committed.theta.data());
+    pack_saved(state, "theta", shape.width, shape.parameters(), sgd.committed.theta.data());
     if (sgd.committed.carry.size() && state.contains("carry")) // a run of release 0.2 has none
-        pack_saved(state, "carry", shape.width, shape.rows(), sgd.committed.carry.data());
+        pack_saved(state, "carry", shape.width, shape.parameters(), sgd.committed.carry.data());
     if (sgd.moment_count)
-        pack_saved(state, "moments", shape.width, sgd.moment_count * shape.rows(),
+        pack_saved(state, "moments", shape.width, sgd.moment_count * shape.parameters(),
                    sgd.committed.moments.data());
 }
 
 template <class T> void bind_stepper(py::module_& module) {
-    py::class_<Sgd<T>>(module, sized<T>("Sgd").c_str())
+    py::class_<Sgd<T>>(module, with_bits<T>("Sgd").c_str())
         .def(py::init<const Cloud<T>&, std::uint64_t, Index, const MotionSettings&, Optimizer,
                       bool>(),
              "cloud"_a, "seed"_a, "batch"_a, "motion"_a, "optimizer"_a, "noisy"_a,

@@ -23,8 +23,8 @@ inline Index factor_lu(Panels& matrix) {
             simd.divide_by_lower(matrix.row(k, k * width), upper);
             for (Index i = 0; i < width * width; ++i) negated[i] = -upper[i];
             const Index below = (k + 1) * width;
-            simd.multiply(false, size - below, matrix.row(k, below), width, width, negated, 1,
-                          matrix.row(panel, below));
+            simd.multiply(Operand::as_stored, size - below, matrix.row(k, below), width, width,
+                          negated, 1, matrix.row(panel, below));
         }
     };
     for (Index first = 0; first < matrix.count; first += run) {

@@ -15,7 +15,7 @@ class Panels {
     Panels() = default;
     // It begins as zeros, with its columns rounded up to whole panels.
     Panels(Index rows, Index columns)
-        : width(kernels<double>().block), rows(rows), count(ceil_divide(columns, width)),
+        : width(kernels<double>().block_size), rows(rows), count(ceil_divide(columns, width)),
           entries_(count * rows * width, 0) {}
 
     double* row(Index panel, Index row) { return entries_.data() + (panel * rows + row) * width; }
@@ -40,7 +40,7 @@ class Panels {
             if (!nested && slab < many) poll_interrupt();
             const Index end = std::min(first + slab, panels.end);
             run_team(threads, work * double(end - first), [&](Team& team) {
-                for (Index panel = first + team.rank(); panel < end; panel += team.size())
+                for (Index panel = first + team.member(); panel < end; panel += team.size())
                     body(panel);
             });
         }
@@ -62,7 +62,7 @@ class Panels {
     void add_products(Index panel, Index first, const Panels& left, const Panels& right,
                       Range used) {
         for (Index square = first; square < count; ++square)
-            flow_kernels().multiply(true, width, left.row(square, used.begin), width,
+            flow_kernels().multiply(Operand::transposed, width, left.row(square, used.begin), width,
                                     used.end - used.begin, right.row(panel, used.begin), 1,
                                     row(panel, square * width));
     }
@@ -70,7 +70,7 @@ class Panels {
     // out = keep * out + (the vector, as a row) times this.
     void multiply_row(const double* vector, double keep, double* out) {
         for_each_panel({0, count}, double(2 * rows), false, [&](Index panel) {
-            flow_kernels().multiply(false, 1, vector, 0, rows, row(panel, 0), keep,
+            flow_kernels().multiply(Operand::as_stored, 1, vector, 0, rows, row(panel, 0), keep,
                                     out + panel * width);
         });
     }

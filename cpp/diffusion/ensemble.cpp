@@ -37,7 +37,7 @@ Ensemble<T>::Ensemble(const T* x, Index count, Index dim, Scheme scheme, std::ui
       timed_(timed), host_(std::move(host)), work_rows_(work_rows_of(scheme, dim, walk_.absorbs)) {
     const Index lanes = blocks * block;
     committed.x = Buffer<T>(lanes * dim), committed.alive = Buffer<T>(lanes, 1);
-    pack_rows(x, count, dim, committed.x.data());
+    pack_particles(x, count, dim, committed.x.data());
     std::fill(committed.alive.data() + count, committed.alive.data() + lanes, T(0));
     clear_lag();
     if (!walk_.absorbs) return;
@@ -79,7 +79,7 @@ template <class T> bool Ensemble<T>::attempt(Landscape<T>& landscape, const Step
            });
 }
 
-template <class T> Tick Ensemble<T>::tick(const Steps& steps, Index number) const {
+template <class T> WalkStep Ensemble<T>::tick(const Steps& steps, Index number) const {
     const std::uint64_t step = committed.step + number;
     return {step, double(step) * steps.size,
             number + 1 == steps.count ? steps.last_size : steps.size,
@@ -89,14 +89,15 @@ template <class T> Tick Ensemble<T>::tick(const Steps& steps, Index number) cons
 
 // The working memory has each of its arrays for `work_blocks` blocks, and ours begin at the offset.
 template <class T>
-Walkers<T> Ensemble<T>::walkers(Range own, T* work, Index work_blocks, Index work_offset) const {
-    auto next = [&, used = Index(0)](Index rows) mutable {
+Walkers<T> Ensemble<T>::walkers(Range own, T* work, Index work_blocks, Index work_offset) {
+    Index used = 0;
+    const auto next = [&](Index rows) {
         used += rows;
         return used > work_rows_
                    ? nullptr
                    : work + ((used - rows) * work_blocks + work_offset * rows) * block;
     };
-    const auto part = [&](const auto& array, Index rows) {
+    const auto part = [&](auto& array, Index rows) {
         return array.size() ? array.data() + own.begin * rows * block : nullptr;
     };
     return {own.begin * block,
@@ -118,7 +119,7 @@ Walkers<T> Ensemble<T>::walkers(Range own, T* work, Index work_blocks, Index wor
 // each(body) runs body(walkers) on the particles; evaluate(proposed) fills in their gradients.
 template <class T>
 template <class Each, class Evaluate>
-void Ensemble<T>::step(const Tick& tick, Each each, Evaluate evaluate,
+void Ensemble<T>::step(const WalkStep& tick, Each each, Evaluate evaluate,
                        std::atomic<Index>& accepted) const {
     const LangevinKernels<T>& simd = langevin_kernels<T>();
     const bool mala = walk_.scheme == Scheme::mala;
@@ -157,7 +158,7 @@ void Ensemble<T>::step_apart(Landscape<T>& landscape, const Steps& steps,
                 if (walk_.absorbs && number % 16 == 0 &&
                     std::count(w.alive, w.alive + block, T(1)) == 0)
                     break;
-                const Tick now = tick(steps, number);
+                const WalkStep now = tick(steps, number);
                 const auto evaluate = [&](bool proposed) {
                     landscape.evaluate(proposed ? w.trial : w.x, w.blocks, now.time,
                                        proposed ? w.trial_gradient : w.gradient,
@@ -188,7 +189,7 @@ void Ensemble<T>::step_together(Landscape<T>& landscape, const Steps& steps,
     };
 
     for (Index number = 0; number < steps.count; ++number) {
-        const Tick now = tick(steps, number);
+        const WalkStep now = tick(steps, number);
         const auto evaluate = [&](bool proposed) {
             landscape.gather(proposed ? all.trial : all.x, all.alive, count);
             in_runs(double(8 * dim) + landscape.work() + landscape.interaction_work(),

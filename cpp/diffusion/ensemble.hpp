@@ -44,20 +44,21 @@ template <class T> class Ensemble {
     // Of the trial state, without the host's part.
     Summary summary(Landscape<T>& landscape, double time) const;
 
-    const Index count, dim, block = kernels<T>().block, blocks;
+    const Index count, dim, block = kernels<T>().block_size, blocks;
     const Index lag_rows; // the numbers that a particle keeps from its last step
     State committed, trial;
 
   private:
-    Tick tick(const Steps& steps, Index number) const;
-    Walkers<T> walkers(Range own, T* work, Index work_blocks, Index work_offset) const;
+    WalkStep tick(const Steps& steps, Index number) const;
+    Walkers<T> walkers(Range own, T* work, Index work_blocks, Index work_offset);
     template <class Each, class Evaluate>
-    void step(const Tick& tick, Each each, Evaluate evaluate, std::atomic<Index>& accepted) const;
+    void step(const WalkStep& tick, Each each, Evaluate evaluate,
+              std::atomic<Index>& accepted) const;
     void step_apart(Landscape<T>& landscape, const Steps& steps, std::atomic<Index>& accepted);
     void step_together(Landscape<T>& landscape, const Steps& steps, std::atomic<Index>& accepted);
 
     const std::vector<Walls<T>> walls_;
-    const Walk<T> walk_;
+    const WalkSettings<T> walk_;
     const bool timed_;
     const Host host_;
     const Index work_rows_;

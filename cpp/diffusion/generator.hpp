@@ -42,7 +42,8 @@ class Generator {
     static Series chebyshev(double z);
     static Series poisson(double z);
 
-    double* cells_of(const Buffer<double>& array) const { return array.data() + margin; }
+    static double* cells_of(Buffer<double>& array) { return array.data() + margin; }
+    static const double* cells_of(const Buffer<double>& array) { return array.data() + margin; }
     template <class Body> void for_each_row(double work, Body body) const;
     template <class Entry> double total(Entry entry) const;
     bool apply(const Series& series);

@@ -35,13 +35,13 @@ Landscape<T>::Landscape(Index dim, std::vector<OwnedTerm<T>> local,
 template <class T>
 std::vector<Term<T>> Landscape<T>::views(const std::vector<OwnedTerm<T>>& terms) {
     std::vector<Term<T>> result;
-    for (const OwnedTerm<T>& term : terms) result.push_back(term.view(&escaped_));
+    for (const OwnedTerm<T>& term : terms) result.push_back(term.view(&out_of_reach_));
     return result;
 }
 
 template <class T>
 void Landscape<T>::evaluate(const T* x, Index blocks, double time, T* gradients, T* values,
-                            T* scratch) const {
+                            T* scratch) {
     std::fill_n(gradients, blocks * dim * block, T(0));
     if (values) std::fill_n(values, blocks * block, T(0));
     langevin_kernels<T>().add_terms({local_.data(), Index(local_.size()), dim, time}, x, blocks,
@@ -80,7 +80,7 @@ template <class T> void Landscape<T>::gather(const T* x, const T* alive, Index c
 
 template <class T>
 void Landscape<T>::interact(const T* x, Index blocks, double time, T* gradients, T* values,
-                            T* scratch) const {
+                            T* scratch) {
     const LangevinKernels<T>& simd = langevin_kernels<T>();
     // A cosine's field counts each pair twice. A parabola's leaves out the variance, which is half.
     for (const bool cosines : {true, false}) {

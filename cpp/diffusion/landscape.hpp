@@ -23,14 +23,14 @@ template <class T> struct OwnedTerm {
     const ActivationTable<T>* profile;
     Compiled compiled;
 
-    Term<T> view(T* escaped) const {
+    Term<T> view(T* out_of_reach) const {
         return {form,
                 count,
                 centre.data(),
                 gain.data(),
                 numbers.data(),
                 factors.data(),
-                profile ? profile->view(escaped) : Activation<T>{},
+                profile ? profile->view(out_of_reach) : Activation<T>{},
                 compiled};
     }
 };
@@ -48,24 +48,24 @@ template <class T> class Landscape {
     double work() const { return work_; } // of the potential, for a block
 
     // Writes the potential's gradients and, unless `values` is null, its values.
-    void evaluate(const T* x, Index blocks, double time, T* gradients, T* values, T* scratch) const;
+    void evaluate(const T* x, Index blocks, double time, T* gradients, T* values, T* scratch);
 
     // The interaction takes two stages. `gather` reads all `count` particles, and `interact` then
     // adds to some blocks' gradients. To values that begin as 0 it gives numbers whose mean is its
     // energy.
     void gather(const T* x, const T* alive, Index count);
-    void interact(const T* x, Index blocks, double time, T* gradients, T* values, T* scratch) const;
+    void interact(const T* x, Index blocks, double time, T* gradients, T* values, T* scratch);
     double interaction_work() const;
 
     // Throws if a fitted profile was asked for a distance beyond its reach.
-    void check() { check_reach(escaped_); }
+    void check() { check_reach(out_of_reach_); }
 
-    const Index dim, block = kernels<T>().block;
+    const Index dim, block = kernels<T>().block_size;
 
   private:
     std::vector<Term<T>> views(const std::vector<OwnedTerm<T>>& terms);
 
-    T escaped_ = 0;
+    T out_of_reach_ = 0;
     const std::vector<OwnedTerm<T>> owned_local_, owned_pooled_, owned_paired_;
     std::vector<OwnedTerm<T>> fields_; // the potential that each pooled term makes
     const std::vector<T> periods_;

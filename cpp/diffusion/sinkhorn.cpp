@@ -48,8 +48,8 @@ void Sinkhorn::exponentiate(const Buffer<double>& in, Buffer<double>& out) const
 }
 
 // log K exp(in), axis by axis. A periodic axis has a copy of itself on each side.
-void Sinkhorn::soften(const Buffer<double>& in, double eps, Buffer<double>& out) {
-    const Index lanes = kernels<double>().block / 2;
+void Sinkhorn::soft_c_transform(const Buffer<double>& in, double eps, Buffer<double>& out) {
+    const Index lanes = kernels<double>().block_size / 2;
     const double* from = in.data();
     for (Index axis = grid.first_axis(); axis < 3; ++axis, from = out.data()) {
         const Index length = grid.shape[axis], apart = grid.apart(axis),
@@ -69,7 +69,8 @@ void Sinkhorn::soften(const Buffer<double>& in, double eps, Buffer<double>& out)
                 const Index copied = grid.periodic[axis] ? length : 0;
                 std::copy_n(line, copied * lanes, scratch),
                     std::copy_n(line, copied * lanes, line + length * lanes);
-                grid_kernels().soften(line, {-copied, length + copied}, length, variance, result);
+                grid_kernels().soft_c_transform(line, {-copied, length + copied}, length, variance,
+                                                result);
                 for (Index i = 0; i < length; ++i)
                     for (Index lane = 0; lane < lanes; ++lane)
                         out[starts[lane] + i * apart] = result[i * lanes + lane];
@@ -81,7 +82,7 @@ void Sinkhorn::soften(const Buffer<double>& in, double eps, Buffer<double>& out)
 void Sinkhorn::balance(const Buffer<double>& log_masses, double eps, Buffer<double>& scaling,
                        int rounds) {
     for (; rounds > 0; --rounds) {
-        soften(scaling, eps, blurred_);
+        soft_c_transform(scaling, eps, blurred_);
         for_each_cell([d = scaling.data(), p = log_masses.data(), Kd = blurred_.data()](Index i) {
             d[i] += (Kd[i] = p[i] - d[i] - Kd[i]) / 2;
         });
@@ -98,13 +99,13 @@ double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, I
     double *a = a_.data(), *b = b_.data(), *d = d_.data(), *p = marginal_.data(),
            *blurred = blurred_.data(), *mass = masses_.data();
     const auto update_b = [&](double extra) {
-        soften(a_, eps, blurred_);
+        soft_c_transform(a_, eps, blurred_);
         for_each_cell(
             [=, q = source_.data()](Index i) { b[i] += relaxed(q[i] - blurred[i] - b[i], extra); });
     };
     for (Index iteration = 0;; ++iteration, ++iterations) {
         update_b(iteration ? extra : 0);
-        soften(b_, eps, blurred_);
+        soft_c_transform(b_, eps, blurred_);
         parallel_for(grid.cells(), 3, [&](Range own) {
             for (Index i = own.begin; i < own.end; ++i) {
                 p[i] = a[i] + blurred[i];
@@ -136,7 +137,7 @@ double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, I
         // That residual is blind where there is no mass yet, or the source's has been lost.
         exponentiate(marginal_, masses_);
         residual = std::max(residual, std::abs(total([=](Index i) { return mass[i]; }) - 1));
-        soften(a_, eps, blurred_);
+        soft_c_transform(a_, eps, blurred_);
         for_each_cell([=](Index i) { blurred[i] += b[i]; });
         exponentiate(blurred_, masses_);
         residual = std::max(residual,
@@ -186,7 +187,7 @@ double Sinkhorn::proximal(const double* masses, const double* potential, double 
                           double tolerance, bool warm, double* out) {
     set_logs(masses, source_);
     const double residual = solve({nullptr, masses, potential, temperature}, tolerance, warm);
-    soften(b_, epsilon, blurred_);
+    soft_c_transform(b_, epsilon, blurred_);
     for_each_cell([p = marginal_.data(), a = a_.data(), Kb = blurred_.data()](Index i) {
         p[i] = a[i] + Kb[i];
     });
@@ -208,7 +209,7 @@ double Sinkhorn::transport(const double* from, const double* to, double toleranc
                      return from[i] * (a_[i] - d_[i]) + to[i] * (b_[i] - other[i]);
                  });
 
-    soften(b_, epsilon, other), soften(d_, epsilon, blurred_);
+    soft_c_transform(b_, epsilon, other), soft_c_transform(d_, epsilon, blurred_);
     for (Index i = 0; i < grid.cells(); ++i) potential[i] = epsilon * (other[i] - blurred_[i]);
     return residual;
 }

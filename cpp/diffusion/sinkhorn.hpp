@@ -43,7 +43,7 @@ class Sinkhorn {
         double temperature;
     };
 
-    void soften(const Buffer<double>& in, double eps, Buffer<double>& out);
+    void soft_c_transform(const Buffer<double>& in, double eps, Buffer<double>& out);
     double iterate(const Problem& problem, double eps, double tolerance, Index most);
     double solve(const Problem& problem, double tolerance, bool warm);
     void balance(const Buffer<double>& log_masses, double eps, Buffer<double>& scaling, int rounds);

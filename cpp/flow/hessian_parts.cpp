@@ -24,7 +24,7 @@ double HessianParts::differentiation_work() const {
     constexpr double activation_work = 60;
     const double per_panel =
         activation_work + double(4 * sums_per_particle_ + 3 * outputs * variables * coordinates);
-    return per_panel * double(width * ceil_divide(field.data.rows, field.cloud.block));
+    return per_panel * double(width * ceil_divide(field.data.samples, field.cloud.block_size));
 }
 
 Index HessianParts::place(Index particle, Index coordinate) const {
@@ -36,12 +36,12 @@ Index HessianParts::place(Index particle, Index coordinate) const {
 void HessianParts::move_to(const Buffer<double>& state, const Buffer<double>& velocity) {
     const Cloud<double>& cloud = field.cloud;
     if (theta_.size() == 0) {
-        theta_ = Buffer<double>(width * cloud.shape.rows()), masses_ = Buffer<double>(width);
-        roots_ = Buffer<double>(round_up(field.data.rows, cloud.block) * outputs * outputs);
+        theta_ = Buffer<double>(width * cloud.shape.parameters()), masses_ = Buffer<double>(width);
+        roots_ = Buffer<double>(round_up(field.data.samples, cloud.block_size) * outputs * outputs);
         maps_ = Buffer<double>(size() * coordinates);
     }
     state_ = &state, velocity_ = &velocity;
-    unpack_rows(state.data(), width, cloud.shape.rows(), theta_.data());
+    unpack_particles(state.data(), width, cloud.shape.parameters(), theta_.data());
     const double* weights = field.weights(state);
     total_weight_ = sum_of(width, [&](Index i) { return weights[i]; });
     parallel_for(width, double(variables * coordinates), [&](Range own) {
@@ -88,14 +88,15 @@ void HessianParts::find_map(Index particle, double* map) const {
 HessianParts::Worker::Worker(HessianParts& parts, Index capacity)
     : parts_(parts), reader_({parts.field.data}, parts.field.cloud.shape, capacity),
       loss_(parts.field.cloud, parts.field.data, capacity) {
-    const Index lanes = round_up(capacity, parts.field.cloud.block);
+    const Index lanes = round_up(capacity, parts.field.cloud.block_size);
     x_ = Buffer<double>(lanes * parts.inputs, 0);
     residuals_ = Buffer<double>(lanes * parts.outputs);
     mean_unit_ = Buffer<double>(lanes * parts.outputs);
 }
 
 SamplePanels HessianParts::Worker::read(Range samples) {
-    const Index block = parts_.field.cloud.block, outputs = parts_.outputs, inputs = parts_.inputs;
+    const Index block = parts_.field.cloud.block_size, outputs = parts_.outputs,
+                inputs = parts_.inputs;
     const Tile<double> tile = reader_.read(samples.begin, samples.end - samples.begin);
     const Index panels = ceil_divide(tile.count, block);
     const auto fill = [&](double* to, Index rows, auto entry) {
@@ -149,15 +150,15 @@ Range HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gr
     const SamplePanels panels = read(samples);
     const Index block = gradients.width, outputs = parts.outputs, inputs = parts.inputs;
     const double work = parts.differentiation_work() * double(samples.end - samples.begin) /
-                        double(parts.field.data.rows);
+                        double(parts.field.data.samples);
     const int threads = nested ? 1 : threads_for(work, parts.width);
     const Index lanes = x_.size() / inputs;
     while (Index(scratch_.size()) < threads)
         scratch_.emplace_back((inputs + 5) * lanes + parts.coordinates * block, 0);
 
-    double escaped = 0; // the state has been evaluated, so no fitted activation is too narrow
+    double out_of_reach = 0; // the state has been evaluated, so no fitted activation is too narrow
     run_team(threads, work, [&](Team& team) {
-        double *slopes = scratch_[team.rank()].data(), *scratch = slopes + lanes;
+        double *slopes = scratch_[team.member()].data(), *scratch = slopes + lanes;
         const Range own = team.share(parts.width);
         for (Index i = own.begin; i < own.end; ++i) {
             if (parts.kinked_) parts.kinked_->slopes(i, samples, slopes);
@@ -165,7 +166,7 @@ Range HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gr
             double* mixed = parts.inner ? pull + outputs : nullptr;
             flow_kernels().unit_derivatives(
                 panels,
-                {parts.field.activation->view(&escaped), &parts.theta_[i * (outputs + inputs)],
+                {parts.field.activation->view(&out_of_reach), &parts.theta_[i * (outputs + inputs)],
                  parts.kinked_ ? slopes : nullptr, parts.inner, parts.coordinates, parts.variables,
                  &parts.maps_[i * parts.variables * parts.coordinates]},
                 scratch,
@@ -178,8 +179,9 @@ Range HessianParts::Worker::differentiate(Range samples, bool nested, Panels& gr
 
 void HessianParts::block(Index particle, const double* sums, double shift, double* out) const {
     const Shape shape = field.cloud.shape;
-    const double *a = &theta_[particle * shape.rows()], *w = a + outputs;
-    const double *outer_pull = sums + particle * sums_per_particle_, *mixed = outer_pull + outputs;
+    const double *a = &theta_[particle * shape.parameters()], *w = a + outputs;
+    const double *outer_force = sums + particle * sums_per_particle_,
+                 *mixed = outer_force + outputs;
     const Index moving_inputs = inner ? inputs : 0;
     const auto inner_pull = [&](Index k) {
         double pull = 0;
@@ -206,11 +208,11 @@ void HessianParts::block(Index particle, const double* sums, double shift, doubl
         const double radius = field.motion.radius[particle];
         double outward = kinked_ ? kinked_->held_force_along_w(particle, w) : 0;
         for (Index k = 0; k < shape.dim; ++k) outward += w[k] * inner_pull(k);
-        const double pressure = outward / (radius * radius) - field.motion.decay[1];
+        const double pressure = outward / (radius * radius) - field.motion.decay[part_w];
         for (Index k = outputs; k < outputs + shape.dim; ++k) entry(k, k) += pressure;
     }
     if (field.birth_death > 0) {
-        for (Index c = 0; c < outputs; ++c) entry(coordinates - 1, c) = -outer_pull[c];
+        for (Index c = 0; c < outputs; ++c) entry(coordinates - 1, c) = -outer_force[c];
         for (Index k = 0; k < moving_inputs; ++k)
             entry(coordinates - 1, outputs + k) = -inner_pull(k);
     }
@@ -239,7 +241,7 @@ void HessianParts::to_variables(const Buffer<double>& vector, double* to) const 
 
 // Calls body(the panel's roots, its place among the observations, its samples).
 template <class Body> void HessianParts::for_each_sample_panel(Body body) const {
-    const Index block = field.cloud.block, rows = field.data.rows;
+    const Index block = field.cloud.block_size, rows = field.data.samples;
     parallel_for(ceil_divide(rows, block), double(block * outputs * outputs), [&](Range own) {
         for (Index first = own.begin * block; first < own.end * block; first += block)
             body(&roots_[first * outputs * outputs], first * outputs,
@@ -248,7 +250,7 @@ template <class Body> void HessianParts::for_each_sample_panel(Body body) const 
 }
 
 void HessianParts::to_observations(const Buffer<double>& change, double* observations) const {
-    const Index block = field.cloud.block, width_of_row = outputs;
+    const Index block = field.cloud.block_size, width_of_row = outputs;
     const double gain = 1 / field.cloud.alpha;
     if (outputs == 1) // the same, as one loop that the compiler can vectorise
         return for_each_entry(change, [=, root = roots_.data(), from = change.data()](Index s) {
@@ -267,7 +269,7 @@ void HessianParts::to_observations(const Buffer<double>& change, double* observa
 }
 
 void HessianParts::from_observations(const double* observations, Buffer<double>& change) const {
-    const Index block = field.cloud.block;
+    const Index block = field.cloud.block_size;
     const double alpha = field.cloud.alpha;
     if (outputs == 1 && field.data.loss == Loss::square) // every root is the same
         return for_each_entry(change, [=, gain = alpha / roots_[0], to = change.data()](Index s) {

@@ -67,7 +67,7 @@ class HessianParts {
     NetworkField<double>& field;
     const Index width, outputs, inputs;
     const bool inner;        // whether w or b moves
-    const Index coordinates; // see UnitAt
+    const Index coordinates; // see ParticleView
     Index variables = 0;     // of a particle: its coordinates that are not frozen
 
   private:

@@ -16,9 +16,9 @@ class LossDerivatives {
     void find_residuals(const Tile<double>& tile, const double* predictions) {
         for (Index c = 0; c < outputs_; ++c)
             for (Index s = 0; s < tile.count; ++s)
-                f_[c * stride_ + s] = predictions[(tile.first_row + s) * outputs_ + c];
+                f_[c * stride_ + s] = predictions[(tile.first_sample + s) * outputs_ + c];
         kernels<double>().residual(data_.loss, tile, outputs_, f_.data(),
-                                   1 / (alpha_ * double(data_.rows)), u_.data(), nullptr, false);
+                                   1 / (alpha_ * double(data_.samples)), u_.data(), nullptr, false);
     }
     // u / (alpha n), which is what a sample adds to a velocity for each unit of grad sigma*.
     double residual(Index sample, Index output) const { return u_[output * stride_ + sample]; }
@@ -28,7 +28,7 @@ class LossDerivatives {
         for (Index c = 0; c < outputs_; ++c)
             std::fill_n(&f_[(outputs_ + c) * stride_], stride_, c == column ? 1.0 : 0.0);
         in_precision<double>(instruction_set().tangent)
-            .residual_change(data_.loss, tile, outputs_, f_.data(), -1 / double(data_.rows),
+            .residual_change(data_.loss, tile, outputs_, f_.data(), -1 / double(data_.samples),
                              u_.data());
     }
     double curvature(Index sample, Index output) const {

@@ -13,11 +13,12 @@ template <class T>
 NetworkField<T>::NetworkField(const Cloud<T>& start, const Data& data,
                               const NetworkSettings& settings)
     : cloud(start), data(data), motion(start, settings.motion), birth_death(settings.birth_death),
-      predictions_(data.rows * start.shape.outputs), whole_particles_(settings.whole_particles),
+      predictions_(data.samples * start.shape.outputs), whole_particles_(settings.whole_particles),
       largest_scales_{INFINITY, settings.largest_w_scale, settings.largest_b_scale},
-      pull_(start, {data}, data.rows, motion.moves_inner_layer() ? Pull::all : Pull::outer),
-      predict_(start, {data}, data.rows, Pull::none),
-      weights_(birth_death > 0 ? start.weight.size() : 0, 0) {
+      pull_(start, {data}, data.samples,
+            motion.moves_inner_layer() ? PullBack::all : PullBack::outer),
+      predict_(start, {data}, data.samples, PullBack::none),
+      weights_(birth_death > 0 ? start.scaled_masses.size() : 0, 0) {
     const Shape shape = start.shape;
     this->part_count = shape.width * (whole_particles_ ? 1 : 2 + shape.bias);
     if (birth_death > 0) this->logarithms = {start.theta.size(), start.theta.size() + shape.width};
@@ -26,9 +27,9 @@ NetworkField<T>::NetworkField(const Cloud<T>& start, const Data& data,
     for (Index i = 0; motion.radius && !start.ranks && i < shape.width; ++i)
         if (motion.radius[i] > 0)
             this->finest_length = std::min<double>(this->finest_length, motion.radius[i]);
-    const auto blocks = double(ceil_divide(start.whole_width(), start.block));
+    const auto blocks = double(ceil_divide(start.total_width(), start.block_size));
     this->evaluation_work =
-        (2 * forward_work(shape) + activation_work) * blocks * double(data.rows) + call_work;
+        (2 * forward_work(shape) + activation_work) * blocks * double(data.samples) + call_work;
 }
 
 template <class T> Buffer<T> NetworkField<T>::start() const {
@@ -41,12 +42,12 @@ template <class T> Buffer<T> NetworkField<T>::start() const {
 template <class T>
 template <class Entry>
 double NetworkField<T>::over_particles(Entry entry) const {
-    return cloud.over_ranks(sum_of(cloud.shape.width, entry));
+    return cloud.sum_over_ranks(sum_of(cloud.shape.width, entry));
 }
 
 template <class T> const T* NetworkField<T>::weights(const Buffer<T>& state) {
-    if (birth_death == 0) return cloud.weight.data();
-    const T *first = cloud.weight.data(), *growth = state.data() + cloud.theta.size();
+    if (birth_death == 0) return cloud.scaled_masses.data();
+    const T *first = cloud.scaled_masses.data(), *growth = state.data() + cloud.theta.size();
     // A particle without mass never gains any, however large its logarithm grows.
     const double now = over_particles(
         [&](Index i) { return weights_[i] = first[i] > 0 ? first[i] * std::exp(growth[i]) : 0; });
@@ -62,7 +63,7 @@ Sweep<T>::Request NetworkField<T>::request(const Buffer<T>& state, Buffer<T>& pr
     return {.theta = state.data(),
             .activation = *activation,
             .predictions = predictions.data(),
-            .weight = weights(state),
+            .scaled_masses = weights(state),
             .gates = gates_};
 }
 
@@ -74,7 +75,7 @@ template <class T> void NetworkField<T>::predict_plainly(const Buffer<T>& state,
     predict_.run({.theta = state.data(),
                   .activation = *activation,
                   .predictions = predictions,
-                  .weight = weights(state)});
+                  .scaled_masses = weights(state)});
 }
 
 template <class T>
@@ -89,11 +90,11 @@ void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& veloci
     const T* given = std::exchange(given_, nullptr);
     source_ = given ? given : predictions_.data();
     auto wanted = request(state, predictions_);
-    wanted.given = given;
+    wanted.given_predictions = given;
     wanted.exact_slopes = given != nullptr; // only implicit steps are long enough to feel them
     const Model<T> model = cloud.model(state.data());
     const auto drift = kernels<T>().drift;
-    const Index width = cloud.block;
+    const Index width = cloud.block_size;
     // A large radial force leaves its rounding in the radial direction, which a long step would
     // multiply. Projecting a second time removes that.
     const Motion<T> projection{{}, {}, motion.radius};
@@ -109,7 +110,7 @@ void NetworkField<T>::compute_velocity(const Buffer<T>& state, Buffer<T>& veloci
         drift(model, motion, block, packed);
         if (motion.radius) drift(model, projection, block, packed);
         T* __restrict out = &velocity[block * cloud.block_entries];
-        for (Index row = 0; row < model.rows; ++row) {
+        for (Index row = 0; row < model.parameters; ++row) {
             const T rate = motion.rate[cloud.shape.part_of(row)];
             for (Index at = row * width; at < (row + 1) * width; ++at) out[at] = rate * packed[at];
         }
@@ -126,14 +127,16 @@ template <class T> void NetworkField<T>::center_mass_rates(T* rates) const {
 template <class T> void NetworkField<T>::keep_on_sphere(Buffer<T>& state) const {
     if (!motion.radius) return;
     const Model<T> model = cloud.model(state.data());
-    cloud.for_each_block([&](Index block) { kernels<T>().constrain(model, motion, block); });
+    cloud.for_each_block(
+        [&](Index block) { kernels<T>().constrain(model, motion, block, {state.data()}); });
 }
 
 // The kernels want the spare lanes of the last block to repeat the last particle.
 template <class T> void NetworkField<T>::fill_spare_lanes(Buffer<T>& state) const {
-    const Index last = cloud.shape.width - 1, spare = cloud.weight.size() - cloud.shape.width;
+    const Index last = cloud.shape.width - 1,
+                spare = cloud.scaled_masses.size() - cloud.shape.width;
     const auto repeat = [&](Index at) { std::fill_n(state.data() + at + 1, spare, state[at]); };
-    for (Index row = 0; row < cloud.shape.rows(); ++row) repeat(place(last, row));
+    for (Index row = 0; row < cloud.shape.parameters(); ++row) repeat(place(last, row));
     if (birth_death > 0) repeat(cloud.theta.size() + last);
 }
 
@@ -143,10 +146,11 @@ template <class T> void NetworkField<T>::constrain(Buffer<T>& state) {
 }
 
 template <class T> void NetworkField<T>::fill_hashed(Index draw, Buffer<T>& out) const {
-    const Index rows = cloud.shape.rows(), lanes = cloud.block;
+    const Index rows = cloud.shape.parameters(), lanes = cloud.block_size;
     cloud.for_each_block([&](Index block) {
         for (Index lane = 0; lane < lanes; ++lane) {
-            const Index own = block * lanes + lane, first = (cloud.first() + own) * (rows + 1);
+            const Index own = block * lanes + lane,
+                        first = (cloud.first_particle() + own) * (rows + 1);
             for (Index row = 0; row < rows; ++row)
                 out[(block * rows + row) * lanes + lane] = T(hashed(first + row, draw));
             if (birth_death > 0) out[cloud.theta.size() + own] = T(hashed(first + rows, draw));
@@ -159,10 +163,12 @@ template <class T>
 void NetworkField<T>::part_squares(const Buffer<T>& vector, Buffer<double>& squares) const {
     const Shape shape = cloud.shape;
     cloud.for_each_block([&](Index block) {
-        const Index first = block * cloud.block, used = std::min(cloud.block, shape.width - first);
-        for (Index row = 0, last_part = -1; row < shape.rows(); ++row) {
+        const Index first = block * cloud.block_size,
+                    used = std::min(cloud.block_size, shape.width - first);
+        for (Index row = 0, last_part = -1; row < shape.parameters(); ++row) {
             const Index part = whole_particles_ ? 0 : shape.part_of(row);
-            const T* __restrict from = &vector[block * cloud.block_entries + row * cloud.block];
+            const T* __restrict from =
+                &vector[block * cloud.block_entries + row * cloud.block_size];
             double* __restrict to = &squares[part * shape.width + first];
             if (std::exchange(last_part, part) != part) {
                 for (Index i = 0; i < used; ++i) to[i] = double(from[i]) * from[i];

@@ -30,7 +30,7 @@ template <class T> class NetworkField : public Field<T> {
         return largest_scales_[part / cloud.shape.width];
     }
     void fill_hashed(Index draw, Buffer<T>& out) const override;
-    double over_ranks(double value) const override { return cloud.over_ranks(value); }
+    double sum_over_ranks(double value) const override { return cloud.sum_over_ranks(value); }
     Linearisation<T>* linearisation() override { return linearisation_.get(); }
 
     void use(std::unique_ptr<Linearisation<T>> systems) { linearisation_ = std::move(systems); }
@@ -49,17 +49,17 @@ template <class T> class NetworkField : public Field<T> {
 
     // Where an entry of a particle lies in the state.
     Index place(Index particle, Index row) const {
-        return particle / cloud.block * cloud.block_entries + row * cloud.block +
-               particle % cloud.block;
+        return particle / cloud.block_size * cloud.block_entries + row * cloud.block_size +
+               particle % cloud.block_size;
     }
     // Copies some of a particle's rows out of a state.
     void read(const Buffer<T>& state, Index particle, Range rows, double* to) const {
         const T* from = state.data() + place(particle, 0);
-        for (Index row = rows.begin; row < rows.end; ++row) *to++ = from[row * cloud.block];
+        for (Index row = rows.begin; row < rows.end; ++row) *to++ = from[row * cloud.block_size];
     }
     void write(const double* from, Index particle, Range rows, Buffer<T>& state) const {
         T* to = state.data() + place(particle, 0);
-        for (Index row = rows.begin; row < rows.end; ++row) to[row * cloud.block] = T(*from++);
+        for (Index row = rows.begin; row < rows.end; ++row) to[row * cloud.block_size] = T(*from++);
     }
     // The part of the state that holds a particle's w.
     Index inner_part(Index particle) const {

@@ -11,7 +11,7 @@ namespace {
 
 // The vector operations in this many multiply-adds of a matrix product.
 double product_work(double multiply_adds) {
-    return 1.2 * multiply_adds / double(kernels<double>().block);
+    return 1.2 * multiply_adds / double(kernels<double>().block_size);
 }
 // And in one pass over this many entries, which memory or scalar code holds back.
 double pass_work(double entries) { return entries / 2; }
@@ -22,11 +22,11 @@ constexpr double call_work = 20e3;
 class NetworkSystems : public Linearisation<double> {
   public:
     NetworkSystems(NetworkField<double>& field, const KinkedField* kinked)
-        : parts_(field, kinked), block_(field.cloud.block),
+        : parts_(field, kinked), block_(field.cloud.block_size),
           parameters_(round_up(parts_.size(), block_)),
-          observations_(round_up(field.data.rows, block_) * parts_.outputs) {}
+          observations_(round_up(field.data.samples, block_) * parts_.outputs) {}
 
-    Index lifted_size() const override { return parts_.field.data.rows * parts_.outputs; }
+    Index lifted_size() const override { return parts_.field.data.samples * parts_.outputs; }
 
     void evaluate_lifted(const Buffer<double>& y, const Buffer<double>& predictions,
                          Buffer<double>& velocity, Buffer<double>& mismatch) final {
@@ -120,7 +120,7 @@ class InParameterSpace final : public NetworkSystems {
     double bytes_with(Index rows) const {
         return 8 * (double(parameters_) * double(parameters_ + 2 * rows) + 3 * block_entries());
     }
-    Index runs() const { return ceil_divide(parts_.field.data.rows, run_); }
+    Index runs() const { return ceil_divide(parts_.field.data.samples, run_); }
 
     // A small matrix has too few panels to share out, so there threads take chunks of samples.
     void allocate() override {
@@ -141,7 +141,7 @@ class InParameterSpace final : public NetworkSystems {
         const Range own = piece_of(runs(), Index(chunks_.size()), number);
         for (Index run = own.begin; run < own.end; ++run) {
             if (!nested) poll_interrupt();
-            const Range samples{run * run_, std::min((run + 1) * run_, parts_.field.data.rows)};
+            const Range samples{run * run_, std::min((run + 1) * run_, parts_.field.data.samples)};
             const Index first = (keeps_gradients_ ? run : number) * run_ / block_ * parts_.outputs;
             const Range written =
                 chunk.worker.differentiate(samples, nested, transposed_, first, chunk.sums.data());
@@ -235,7 +235,7 @@ class InSampleSpace final : public NetworkSystems {
 
   private:
     void allocate() override {
-        worker_.emplace(parts_, parts_.field.data.rows);
+        worker_.emplace(parts_, parts_.field.data.samples);
         transposed_ = Panels(parts_.size(), observations_);
         responses_ = Panels(parts_.size(), observations_);
         gradients_ = Panels(observations_, parameters_);
@@ -248,7 +248,7 @@ class InSampleSpace final : public NetworkSystems {
     bool factor_matrix(double shift) override {
         const Index variables = parts_.variables, size = parts_.size();
         for_each_entry(sums_, [to = sums_.data()](Index i) { to[i] = 0; });
-        const Range written = worker_->differentiate({0, parts_.field.data.rows}, false,
+        const Range written = worker_->differentiate({0, parts_.field.data.samples}, false,
                                                      transposed_, 0, sums_.data());
         gradients_.assign_transpose(transposed_, written, false);
         const double negative =
@@ -268,8 +268,9 @@ class InSampleSpace final : public NetworkSystems {
             {0, matrix_.count}, double(size * observations_), false, [&](Index panel) {
                 for (Index i = 0; i < parts_.width; ++i) { // (M D^-1)' G'
                     double* rows = responses_.row(panel, i * variables);
-                    flow_kernels().multiply(true, variables, inverse(i), variables, variables,
-                                            transposed_.row(panel, i * variables), 0, rows);
+                    flow_kernels().multiply(Operand::transposed, variables, inverse(i), variables,
+                                            variables, transposed_.row(panel, i * variables), 0,
+                                            rows);
                     const double mass = parts_.mass(i);
                     for (Index at = 0; at < variables * block_; ++at) rows[at] *= mass;
                 }

@@ -8,8 +8,8 @@ namespace {
 // the inner layer's term, and if c = c' also the outer layer's, value sum_i plain_i(x) plain_i(z).
 template <class T> class FiniteSum {
   public:
-    FiniteSum(const FiniteKernel<T>& kernel, Matrix<T> x, Matrix<T> z, T* escaped)
-        : kernel_(kernel), shape_(kernel.shape), escaped_(escaped),
+    FiniteSum(const FiniteKernel<T>& kernel, Matrix<T> x, Matrix<T> z, T* out_of_reach)
+        : kernel_(kernel), shape_(kernel.shape), out_of_reach_(out_of_reach),
           samples_(x.rows, z.rows, x.data == z.data && x.rows == z.rows),
           entries_(x.rows * shape_.outputs, z.rows * shape_.outputs, samples_.symmetric),
           rows_(panel_of(x, shape_.bias)),
@@ -34,7 +34,7 @@ template <class T> class FiniteSum {
                            samples_.side * shape_.outputs,
                        nested);
         const bool inner = kernel_.dot != 0 || kernel_.constant != 0, outer = kernel_.value != 0;
-        const Buffer<T> apart(inner && outer && together_ ? samples_.rows * samples_.columns : 0);
+        Buffer<T> apart(inner && outer && together_ ? samples_.rows * samples_.columns : 0);
         const auto merging = [&](const Patches<T>& patches, T* matrix) {
             return [&patches, matrix](Patch patch, T* values, bool first) {
                 patches.merge(first ? Merge::assign : Merge::add, patch, values, matrix);
@@ -69,16 +69,16 @@ template <class T> class FiniteSum {
         const Index block = samples_.block, outputs = shape_.outputs,
                     step = shape_.inputs() * block;
         const Index row_blocks = rows_.size() / step;
-        const Buffer<T> weighted(inner * lanes_ * outputs * run_), plain(outer * lanes_ * run_);
+        Buffer<T> weighted(inner * lanes_ * outputs * run_), plain(outer * lanes_ * run_);
         for (Index first = particles.begin; first < particles.end; first += run_) {
             const Index count = std::min(run_, particles.end - first), size = count * block;
-            const Units<T> units{kernel_.theta + first * shape_.rows(),
+            const Units<T> units{kernel_.theta + first * shape_.parameters(),
                                  kernel_.roots + first,
                                  own_output_.data(),
                                  count,
                                  outputs,
                                  shape_.inputs(),
-                                 kernel_.activation.view(escaped_)};
+                                 kernel_.activation.view(out_of_reach_)};
             tasks.run(lanes_ / block, double(2 * count * (shape_.inputs() + 8 * outputs)),
                       [&](Index b, T* scratch) {
                           const bool row = b < row_blocks;
@@ -142,7 +142,7 @@ template <class T> class FiniteSum {
 
     const FiniteKernel<T>& kernel_;
     const Shape shape_;
-    T* const escaped_;
+    T* const out_of_reach_;
     const Patches<T> samples_, entries_; // a row for each sample; and for each sample and output
     const Buffer<T> rows_, columns_, own_output_;
     const Index lanes_;
@@ -154,13 +154,13 @@ template <class T> class FiniteSum {
 
 template <class T>
 void fill_finite(const FiniteKernel<T>& kernel, Matrix<T> x, Matrix<T> z, T* out) {
-    T escaped = 0;
-    const FiniteSum<T> sum(kernel, x, z, &escaped);
+    T out_of_reach = 0;
+    const FiniteSum<T> sum(kernel, x, z, &out_of_reach);
     const Patches<T>& patches = sum.patches();
 
     sum_into(patches, kernel.shape.width, out,
              [&](Range particles, T* share, bool nested) { sum.fill(particles, share, nested); });
-    check_reach(escaped);
+    check_reach(out_of_reach);
 
     if (patches.symmetric)
         Tasks<T>(2 * patches.entries())

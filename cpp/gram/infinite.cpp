@@ -36,7 +36,7 @@ DualSamples<T>::DualSamples(const DualKernel& kernel, Matrix<T> x, double w_std,
     });
     if constexpr (std::is_same_v<T, double>) {
         if (kernel.form != Dual::series) return;
-        const Index terms = kernel.quadrature.degree + 1, block = kernels<T>().block;
+        const Index terms = kernel.quadrature.degree + 1, block = kernels<T>().block_size;
         std::vector<double> roots;
         for (double k = 0; k < double(terms); ++k)
             roots.insert(roots.end(), {std::sqrt(k / (k + 1)), 1 / std::sqrt(k + 1)});
@@ -74,7 +74,7 @@ void apply_infinite(const DualKernel& kernel, const DualSamples<T>& x, const Dua
     const Patches<T> patches(z.count, x.count, &x == &z, side_for(kernel, x.dim));
     const GramKernels<T>& simd = gram_kernels<T>();
     const Index block = patches.block, count = vectors.columns, stride = round_up(z.count, block);
-    const Buffer<T> rows(count * stride, 0), sums(count * round_up(x.count, block), 0);
+    Buffer<T> rows(count * stride, 0), sums(count * round_up(x.count, block), 0);
     parallel_for(z.count, double(count), [&](Range own) {
         for (Index sample = own.begin; sample < own.end; ++sample)
             for (Index k = 0; k < count; ++k)

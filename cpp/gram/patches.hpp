@@ -16,7 +16,7 @@ template <class T> const GramKernels<T>& gram_kernels() {
 
 // A panel of `count` samples, whose row k is entry(sample, k). Spare lanes are 0.
 template <class T, class Entry> Buffer<T> panel_of(Index count, Index depth, Entry entry) {
-    const Index block = kernels<T>().block;
+    const Index block = kernels<T>().block_size;
     Buffer<T> panel(round_up(count, block) * depth);
     parallel_for(ceil_divide(count, block), double(4 * depth * block), [&](Range own) {
         for (Index b = own.begin; b < own.end; ++b)
@@ -30,7 +30,7 @@ template <class T, class Entry> Buffer<T> panel_of(Index count, Index depth, Ent
 
 // The same for the rows of a matrix, and after them perhaps a 1.
 template <class T> Buffer<T> panel_of(Matrix<T> x, bool one = false) {
-    const Index block = kernels<T>().block, size = (x.columns + one) * block;
+    const Index block = kernels<T>().block_size, size = (x.columns + one) * block;
     Buffer<T> panel(ceil_divide(x.rows, block) * size);
     parallel_for(ceil_divide(x.rows, block), double(size), [&](Range own) {
         for (Index b = own.begin; b < own.end; ++b) {
@@ -56,7 +56,7 @@ struct Patch {
 template <class T> class Patches {
   public:
     Patches(Index rows, Index columns, bool symmetric, Index side = 128)
-        : rows(rows), columns(columns), symmetric(symmetric), block(kernels<T>().block),
+        : rows(rows), columns(columns), symmetric(symmetric), block(kernels<T>().block_size),
           side(std::min(round_up(side, block), round_up(std::max(rows, columns), block))),
           down(ceil_divide(rows, this->side)), across(ceil_divide(columns, this->side)) {}
 
@@ -156,7 +156,7 @@ void sum_into(const Patches<T>& patches, Index terms, T* out, Fill fill) {
         patches.count() > 16 ? 1 : pieces_for(std::min(terms / 512, (1 << 20) / size));
     if (pieces < 2) return map_pages(out, size), fill({0, terms}, out, false);
 
-    const Buffer<T> shares(pieces * size, T(0));
+    Buffer<T> shares(pieces * size, T(0));
     Tasks<T>(0).run(pieces, double(size * terms / pieces), [&](Index piece, T*) {
         fill(piece_of(terms, pieces, piece), &shares[piece * size], true);
     });

@@ -23,7 +23,7 @@ template <class T> class DormandPrince final : public Method<T> {
         // Stages 2 to 6 wait in the step's own arrays. The second is not needed for the result.
         Buffer<T>* stages[] = {&step.chord, &step.bends[0], &step.bends[1], &step.bends[2],
                                &step.error};
-        T* k[6] = {start.velocity.data()};
+        const T* k[6] = {start.velocity.data()};
         for (int stage = 1; stage < 6; ++stage) {
             combine(start.y.data(), stage, a[stage - 1], step.length, k, step.end);
             field_.evaluate(step.end, *stages[stage - 1]);

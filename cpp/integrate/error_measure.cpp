@@ -23,7 +23,7 @@ double square(double value) { return value * value; }
 } // namespace
 
 template <class T> template <class Entry> double ErrorMeasure<T>::over_parts(Entry entry) const {
-    return field_.over_ranks(sum_of(field_.part_count, entry));
+    return field_.sum_over_ranks(sum_of(field_.part_count, entry));
 }
 
 template <class T>
@@ -31,14 +31,14 @@ template <class Entry>
 double ErrorMeasure<T>::over_logarithms(Entry entry) const {
     const Index first = field_.logarithms.begin, end = field_.logarithms.end;
     if (first == end) return 0;
-    return field_.over_ranks(sum_of(end - first, [&](Index i) { return entry(first + i); }));
+    return field_.sum_over_ranks(sum_of(end - first, [&](Index i) { return entry(first + i); }));
 }
 
 template <class T>
 ErrorMeasure<T>::ErrorMeasure(Field<T>& field, const Buffer<T>& start, double depth)
     : field_(field), floors_(field.part_count), scales_(field.part_count),
       squares_(field.part_count), other_squares_(field.part_count) {
-    const double parts = field.over_ranks(double(field.part_count));
+    const double parts = field.sum_over_ranks(double(field.part_count));
     count_ = parts + over_logarithms([](Index) { return 1.0; });
     const double size = parts_length(start), typical = size > 0 ? size / std::sqrt(parts) : 1;
     for_each_entry(floors_, [&](Index p) {

@@ -104,7 +104,7 @@ template <class T> class Field {
     }
 
     // The sum of a number over the processes that share the state.
-    virtual double over_ranks(double value) const { return value; }
+    virtual double sum_over_ranks(double value) const { return value; }
 
     virtual Linearisation<T>* linearisation() = 0;  // null if there are no implicit steps
     virtual Events<T>* events() { return nullptr; } // null if there are none

@@ -43,7 +43,7 @@ template <class T> class Method {
 
 // out = base + sum over j < count of weights[j] * terms[j]. `base` may be null, and `out` a term.
 template <class T>
-void combine(const T* base, int count, const double* weights, double gain, T* const* terms,
+void combine(const T* base, int count, const double* weights, double gain, const T* const* terms,
              Buffer<T>& out) {
     constexpr Index run = 256; // entries, which stay in the nearest cache from term to term
     parallel_for(ceil_divide(out.size(), run), double(run * count) * sizeof(T) / 16,

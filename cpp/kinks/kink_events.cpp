@@ -36,13 +36,14 @@ KinkEvents::KinkEvents(KinkedField& field)
       outlooks_(field.cloud.shape.width), first_margins_(field.cloud.shape.width) {
     typical_x_ = length_of(field.x_lengths.data(), field.samples.count) /
                  std::sqrt(double(field.samples.count));
-    total_weight_ = sum_of(field.cloud.shape.width, [&](Index i) { return field.cloud.weight[i]; });
+    total_weight_ =
+        sum_of(field.cloud.shape.width, [&](Index i) { return field.cloud.scaled_masses[i]; });
 }
 
 void KinkEvents::begin_step(const Buffer<double>& y) {
     field_.find_residuals();
     const Regime& regime = field_.regime();
-    const Index outputs = field_.cloud.shape.outputs, block = field_.cloud.block;
+    const Index outputs = field_.cloud.shape.outputs, block = field_.cloud.block_size;
     parallel_for(field_.cloud.blocks, double(field_.kink_count / 8 + 50 * block), [&](Range own) {
         std::copy(&regime.gates[0] + own.begin * field_.kink_count,
                   &regime.gates[0] + own.end * field_.kink_count,
@@ -66,8 +67,8 @@ void KinkEvents::for_each_particle(const Context& context, double work, Body bod
     parallel_for(cloud.blocks, work / double(cloud.blocks), [&](Range own) {
         Track track(field_, context.y, context.step, blur);
         Replay replay(field_, has_dead_region_);
-        const Index end = std::min(own.end * cloud.block, cloud.shape.width);
-        for (Index i = own.begin * cloud.block; i < end; ++i) body(i, track, replay);
+        const Index end = std::min(own.end * cloud.block_size, cloud.shape.width);
+        for (Index i = own.begin * cloud.block_size; i < end; ++i) body(i, track, replay);
     });
 }
 
@@ -121,7 +122,7 @@ void KinkEvents::find_crossings(const Context& context, Index block, Track& trac
     constexpr Index run = 96;
     const Cloud<double>& cloud = field_.cloud;
     const PathStep<double>& step = context.step;
-    const Index lanes = cloud.block, used = std::min(lanes, cloud.shape.width - block * lanes);
+    const Index lanes = cloud.block_size, used = std::min(lanes, cloud.shape.width - block * lanes);
     const Index first = field_.place(block * lanes, field_.inner_rows.begin);
 
     // The path strays from its chord by s (1 - s) <= 1/4 times the largest of the bends' sum.
@@ -282,7 +283,9 @@ void KinkEvents::correct(const Context& context) {
     const Cloud<double>& cloud = field_.cloud;
     const auto has_vanished = [&](Index i) {
         return context.allowance.scales[i] < least_size && !field_.motion.radius &&
-               field_.motion.decay[0] + field_.motion.decay[1] + field_.motion.decay[2] > 0;
+               field_.motion.decay[part_a] + field_.motion.decay[part_w] +
+                       field_.motion.decay[part_b] >
+                   0;
     };
     const auto start_of = [&](Index i) {
         if (has_vanished(i)) return step.kept_share;
@@ -300,7 +303,7 @@ void KinkEvents::correct(const Context& context) {
     for_each_particle(context, work, [&](Index i, Track& track, Replay& replay) {
         if (start_of(i) > step.kept_share) return;
         if (has_vanished(i)) {
-            for (Index row = 0; row < cloud.shape.rows(); ++row)
+            for (Index row = 0; row < cloud.shape.parameters(); ++row)
                 if (field_.motion.rate[cloud.shape.part_of(row)] > 0)
                     step.end[field_.place(i, row)] = 0;
             field_.read(step.end, i, field_.inner_rows, replay.w.data());

@@ -14,23 +14,23 @@ constexpr double rounding_share = 1e-30, cancelled_share = 1e-4;
 KinkedField::KinkedField(const Cloud<double>& start, const Data& data,
                          const NetworkSettings& settings, Hinges given)
     : NetworkField(start, data, settings), hinges(std::move(given)), inputs(start.shape.inputs()),
-      knot_count(Index(hinges.knots.size())), kink_count(data.rows * knot_count),
-      inner_rows{start.shape.outputs, start.shape.rows()}, reader_({data}, start.shape, data.rows),
-      samples(reader_.read(0, data.rows)),
+      knot_count(Index(hinges.knots.size())), kink_count(data.samples * knot_count),
+      inner_rows{start.shape.outputs, start.shape.parameters()},
+      reader_({data}, start.shape, data.samples), samples(reader_.read(0, data.samples)),
       regime_{std::vector<GateBits>(start.blocks * kink_count),
               std::vector<std::vector<Index>>(start.shape.width)},
       gate_table_{hinges.constant, hinges.slope, hinges.knots.data(), hinges.bends.data(),
-                  knot_count,      data.rows,    regime_.gates.data()},
-      contacts_(start.shape.width), loss_(start, data, data.rows) {
+                  knot_count,      data.samples, regime_.gates.data()},
+      contacts_(start.shape.width), loss_(start, data, data.samples) {
     gates_ = &gate_table_;
-    for (Index s = 0; s < data.rows; ++s) x_lengths.push_back(length_of(x(s), inputs));
+    for (Index s = 0; s < data.samples; ++s) x_lengths.push_back(length_of(x(s), inputs));
     for (Index row = inner_rows.begin; row < inner_rows.end; ++row)
         root_rates.push_back(std::sqrt(motion.rate[start.shape.part_of(row)]));
     freedoms = inputs - std::ranges::count(root_rates, 0.0) - (motion.radius ? 1 : 0);
-    parallel_for(start.blocks, double(kink_count * inputs * start.block), [&](Range own) {
+    parallel_for(start.blocks, double(kink_count * inputs * start.block_size), [&](Range own) {
         std::vector<double> w(inputs);
-        const Index end = std::min(own.end * start.block, start.shape.width);
-        for (Index i = own.begin * start.block; i < end; ++i) {
+        const Index end = std::min(own.end * start.block_size, start.shape.width);
+        for (Index i = own.begin * start.block_size; i < end; ++i) {
             read(start.theta, i, inner_rows, w.data());
             reset(i, w.data());
         }
@@ -38,8 +38,8 @@ KinkedField::KinkedField(const Cloud<double>& start, const Data& data,
 }
 
 void KinkedField::set_open(Index particle, Index kink, bool open) {
-    GateBits& bits = regime_.gates[particle / cloud.block * kink_count + kink];
-    const auto own = GateBits(1u << particle % cloud.block);
+    GateBits& bits = regime_.gates[particle / cloud.block_size * kink_count + kink];
+    const auto own = GateBits(1u << particle % cloud.block_size);
     bits = open ? bits | own : bits & ~own;
 }
 
@@ -109,14 +109,14 @@ void KinkedField::compute_velocity(const Buffer<double>& state, Buffer<double>& 
         Contact& contact = contacts_[i];
         double* v = &velocity[place(i, inner_rows.begin)];
         for (Index k = 0; k < inputs; ++k)
-            vector[k] = root_rates[k] > 0 ? v[k * cloud.block] / root_rates[k] : 0;
+            vector[k] = root_rates[k] > 0 ? v[k * cloud.block_size] / root_rates[k] : 0;
         const double force = dot(vector, vector, inputs);
         contact.basis.cancel(vector, contact.forces.data());
         const double left = dot(vector, vector, inputs);
         const bool pinned = contact.basis.size() == freedoms || left <= rounding_share * force;
         if (left < cancelled_share * force) contact.basis.project_out(vector);
         for (Index k = 0; k < inputs; ++k)
-            v[k * cloud.block] = pinned ? 0 : root_rates[k] * vector[k];
+            v[k * cloud.block_size] = pinned ? 0 : root_rates[k] * vector[k];
     });
 }
 
@@ -177,8 +177,8 @@ double KinkedField::pull(const double* a, Index kink) const {
 }
 
 void KinkedField::slopes(Index particle, Range rows, double* out) const {
-    const GateBits* bits = &regime_.gates[particle / cloud.block * kink_count];
-    const Index lane = particle % cloud.block;
+    const GateBits* bits = &regime_.gates[particle / cloud.block_size * kink_count];
+    const Index lane = particle % cloud.block_size;
     std::fill_n(out, rows.end - rows.begin, hinges.slope);
     for (Index k = 0; k < knot_count; ++k)
         for (Index s = rows.begin; s < rows.end; ++s)

@@ -50,7 +50,8 @@ class KinkedField final : public NetworkField<double> {
 
     // A thread may change the particles of a block that no other thread is working on.
     bool is_open(Index particle, Index kink) const {
-        return regime_.gates[particle / cloud.block * kink_count + kink] >> particle % cloud.block &
+        return regime_.gates[particle / cloud.block_size * kink_count + kink] >>
+                   particle % cloud.block_size &
                1;
     }
     void set_open(Index particle, Index kink, bool open);

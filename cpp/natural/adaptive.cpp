@@ -9,7 +9,7 @@ namespace {
 
 std::vector<Index> moving_columns(const AdaptiveNatural::Settings& settings) {
     std::vector<Index> columns;
-    for (Index row = 0; row < settings.shape.rows(); ++row)
+    for (Index row = 0; row < settings.shape.parameters(); ++row)
         if (settings.trainable[settings.shape.part_of(row)]) columns.push_back(row);
     return columns;
 }
@@ -29,7 +29,7 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
       mirrored_(pieces_ * 2 * stride, 0), column_(stride, 0) {
     std::transform(masses, masses + settings.shape.width, roots_.begin(),
                    [](double mass) { return std::sqrt(mass); });
-    committed = {0, Buffer<double>(settings.shape.width * settings.shape.rows()),
+    committed = {0, Buffer<double>(settings.shape.width * settings.shape.parameters()),
                  Buffer<double>(size * stride, 0), Buffer<double>(2 * stride, 0)};
     std::copy_n(theta, committed.theta.size(), committed.theta.data());
     for (Index i = 0; i < size; ++i) committed.inverse[i * stride + i] = 1 / curvature;
@@ -40,7 +40,7 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
 bool AdaptiveNatural::prepare(const Activation<double>& activation, const Tile<double>& sample,
                               Loss loss, std::uint64_t step) {
     const Shape shape = settings.shape;
-    const Index outputs = shape.outputs, rows = shape.rows();
+    const Index outputs = shape.outputs, rows = shape.parameters();
     const double* theta = trial.theta.data();
     for (Index i = 0; i < shape.width; ++i)
         z_[i] = dot(theta + i * rows + outputs, sample.x, shape.inputs());
@@ -55,7 +55,7 @@ bool AdaptiveNatural::prepare(const Activation<double>& activation, const Tile<d
     kernels<double>().residual(loss, sample, outputs, f_.data(), 1, u_.data(), nullptr, false);
 
     std::uint64_t words[words_per_draw] = {};
-    if (outputs > 1) instruction_set().random_words(settings.seed, Stream::chance, step, words);
+    if (outputs > 1) instruction_set().random_words(settings.seed, Stream::choices, step, words);
     const auto chance = [&](Index c) {
         return std::max(sample.y[c * sample.stride] - u_[c * sample.stride], 0.0);
     };
@@ -131,7 +131,7 @@ void AdaptiveNatural::move(double length, std::uint64_t step) {
     for (Index i = 0, j = 0; i < settings.shape.width; ++i) {
         const double scale = length / (settings.alpha * roots_[i]);
         for (const Index column : columns)
-            trial.theta[i * settings.shape.rows() + column] +=
+            trial.theta[i * settings.shape.parameters() + column] +=
                 scale * (Av[j] - along_first * first[j] - along_second * second[j]),
                 ++j;
     }
@@ -146,15 +146,15 @@ Index AdaptiveNatural::attempt(const ActivationTable<double>& activation, const 
     const auto count = Index(sizes.size());
     trial.step = committed.step + count;
     TileReader<double> reader({data}, settings.shape, 1);
-    double escaped = 0;
+    double out_of_reach = 0;
     Index sound = count;
     const double work = double(size * stride);
     run_team(threads_for(work / 2, pieces_), work * double(count), [&](Team& team) {
         const Range own = team.share(pieces_);
         for (Index k = 0; k < count; ++k) {
             const std::uint64_t step = committed.step + k;
-            if (team.rank() == 0 &&
-                !prepare(activation.view(&escaped), reader.read(step, 1), data.loss, step))
+            if (team.member() == 0 &&
+                !prepare(activation.view(&out_of_reach), reader.read(step, 1), data.loss, step))
                 sound = k;
             team.barrier();
             if (sound < count) return;
@@ -162,10 +162,10 @@ Index AdaptiveNatural::attempt(const ActivationTable<double>& activation, const 
             for (Index i = own.begin; i < own.end; ++i)
                 update_piece(k % 2 ? own.begin + own.end - 1 - i : i, step);
             team.barrier();
-            if (team.rank() == 0) move(sizes[k], step);
+            if (team.member() == 0) move(sizes[k], step);
         }
     });
-    check_reach(escaped);
+    check_reach(out_of_reach);
     const bool finite = std::all_of(trial.theta.data(), trial.theta.data() + trial.theta.size(),
                                     [](double x) { return std::isfinite(x); });
     return sound == count && !finite ? count - 1 : sound;

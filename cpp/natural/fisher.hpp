@@ -13,7 +13,7 @@ inline void fill_fisher(Matrix<double> left, Matrix<double> right, Matrix<Index>
     const Index block = patches.block, blocks = ceil_divide(pairs.rows, block);
     sum_into(patches, left.rows, out, [&](Range rows, double* matrix, bool nested) {
         Tasks<double> tasks(patches.entries(), nested);
-        const Buffer<double> panel(blocks * run * block);
+        Buffer<double> panel(blocks * run * block);
         for (Index first = rows.begin; first < rows.end; first += run) {
             const Index count = std::min(run, rows.end - first);
             tasks.run(blocks, double(4 * count * block), [&](Index b, double*) {

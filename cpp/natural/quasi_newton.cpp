@@ -29,9 +29,9 @@ class WhitenedLoss {
     WhitenedLoss(const QuasiNewton& method, const Cloud<double>& cloud,
                  const ActivationTable<double>& activation, const Data& data)
         : method_(method), cloud_(cloud), activation_(activation), size_(method.factor.rows),
-          sweep_(cloud, {data}, data.rows,
-                 method.columns.back() < cloud.shape.outputs ? Pull::outer : Pull::all),
-          packed_(cloud.theta.size()), velocity_(cloud.shape.width * cloud.shape.rows()) {}
+          sweep_(cloud, {data}, data.samples,
+                 method.columns.back() < cloud.shape.outputs ? PullBack::outer : PullBack::all),
+          packed_(cloud.theta.size()), velocity_(cloud.shape.width * cloud.shape.parameters()) {}
 
     Point at(Vector theta) {
         cloud_.pack(theta.data(), packed_.data());
@@ -62,9 +62,9 @@ class WhitenedLoss {
     // Calls body(place in a vector, place in theta, the root of that particle's mass).
     template <class Body> void for_each_moving(Body body) const {
         for (Index particle = 0, i = 0; particle < cloud_.shape.width; ++particle) {
-            const double root = std::sqrt(cloud_.weight[particle] / cloud_.alpha);
+            const double root = std::sqrt(cloud_.scaled_masses[particle] / cloud_.alpha);
             for (const Index column : method_.columns)
-                body(i++, particle * cloud_.shape.rows() + column, root);
+                body(i++, particle * cloud_.shape.parameters() + column, root);
         }
     }
 
@@ -73,7 +73,7 @@ class WhitenedLoss {
     const ActivationTable<double>& activation_;
     const Index size_;
     Sweep<double> sweep_;
-    const Buffer<double> packed_, velocity_;
+    Buffer<double> packed_, velocity_;
 };
 
 // A step, the fall in the velocity along it, and their product.
@@ -102,7 +102,7 @@ double descend_by_quasi_newton(const QuasiNewton& method, const Cloud<double>& c
                                const ActivationTable<double>& activation, const Data& data,
                                double* theta) {
     WhitenedLoss loss(method, cloud, activation, data);
-    Point now = loss.at({theta, theta + cloud.shape.width * cloud.shape.rows()});
+    Point now = loss.at({theta, theta + cloud.shape.width * cloud.shape.parameters()});
     std::vector<Secant> secants;
     double agreement = 0;
     for (Index taken = 0; taken < method.most_steps && now.loss > method.enough; ++taken) {

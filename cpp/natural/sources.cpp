@@ -10,7 +10,7 @@ template <class T>
 void source_moments(Matrix<T> x, const double* mean, const double* scale, Matrix<double> unmixing,
                     bool linear, double* out) {
     constexpr Index tile = 96;
-    const Index block = kernels<double>().block, sources = unmixing.rows, channels = x.columns;
+    const Index block = kernels<double>().block_size, sources = unmixing.rows, channels = x.columns;
     const Index copies = std::max<Index>(block / channels, 1), depth = copies * channels;
     const Buffer<double> weights =
         panel_of<double>(copies * sources, depth, [&](Index lane, Index k) {
@@ -25,7 +25,7 @@ void source_moments(Matrix<T> x, const double* mean, const double* scale, Matrix
     const Index blocks = weights.size() / (depth * block), size = blocks * (depth + 2) * block;
     const Index entries = x.rows * channels, tiles = ceil_divide(entries, tile * depth);
     const Index pieces = std::clamp<Index>(std::min(tiles / 8, (1 << 21) / size), 1, 256);
-    const Buffer<double> sums(pieces * size, 0);
+    Buffer<double> sums(pieces * size, 0);
     Tasks<double>(tile * (block + depth))
         .run(pieces, double(tiles * tile * blocks * (4 * depth + 60) / pieces),
              [&](Index piece, double* y) {

@@ -28,12 +28,12 @@ template <class T> class AllGather {
         // Fills in the others' pieces of `values`, and gives them ours.
         void exchange(T* values) {
             ++round_;
-            for_each_line(team_.rank(), values, [&](Line& line, T* part, Index count) {
+            for_each_line(team_.member(), values, [&](Line& line, T* part, Index count) {
                 for (Index i = 0; i < count; ++i) line.values[i] = part[i];
                 line.round.store(round_, std::memory_order_release);
             });
             for (int rank = 0; rank < team_.size(); ++rank) {
-                if (rank == team_.rank()) continue;
+                if (rank == team_.member()) continue;
                 for_each_line(rank, values, [&](Line& line, T* part, Index count) {
                     team_.wait_for(line.round, round_);
                     for (Index i = 0; i < count; ++i) part[i] = line.values[i];

@@ -31,8 +31,10 @@ template <class T> class Buffer {
     }
 
     Index size() const { return size_; }
-    T* data() const { return data_.get(); }
-    T& operator[](Index at) const { return data_.get()[at]; }
+    T* data() { return data_.get(); }
+    const T* data() const { return data_.get(); }
+    T& operator[](Index at) { return data_.get()[at]; }
+    const T& operator[](Index at) const { return data_.get()[at]; }
 
   private:
     static constexpr double copy_work = sizeof(T) / 16.0;

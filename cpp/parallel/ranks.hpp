@@ -14,9 +14,10 @@ class Ranks {
     // Replaces each number by its sum over the ranks, with the same bits on all of them.
     using Add = std::function<void(double* values, Index count)>;
 
-    Ranks(Index first, Index width, Add add) : first(first), width(width), add_(std::move(add)) {}
+    Ranks(Index first, Index width, Add add)
+        : first_particle(first), total_width(width), add_(std::move(add)) {}
 
-    double sum(double value) {
+    double sum(double value) const {
         add_(&value, 1);
         return value;
     }
@@ -24,7 +25,7 @@ class Ranks {
     // Within a parallel region, where every member holds the same values. Only the thread that
     // began the region calls the host. If that fails the sums are NaN, until `rethrow`.
     template <class T> void sum(Team& team, T* values, Index count) {
-        if (team.rank() == 0) {
+        if (team.member() == 0) {
             try {
                 sums_.assign(values, values + count);
                 if (!failure_) add_(sums_.data(), count);
@@ -41,8 +42,8 @@ class Ranks {
         if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
     }
 
-    const Index first; // this rank's first particle, in the whole network
-    const Index width; // of the whole network
+    const Index first_particle; // this rank's first particle, in the whole network
+    const Index total_width;    // of the whole network
 
   private:
     const Add add_;

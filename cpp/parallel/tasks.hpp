@@ -28,7 +28,7 @@ template <class T> class Tasks {
             run_team(threads, work * double(count - next), [&](Team& team) {
                 for (Index first; (first = next.fetch_add(at_once)) < count;) {
                     for (Index task = first; task < std::min(count, first + at_once); ++task)
-                        body(task, scratch_[team.rank()].data());
+                        body(task, scratch_[team.member()].data());
                     if (Clock::now() > deadline) break;
                 }
             });

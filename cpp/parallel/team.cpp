@@ -103,10 +103,10 @@ void run_team(int threads, double work, FunctionRef<void(Team&)> body) {
 #pragma omp parallel num_threads(threads)
     {
         Team team(omp_get_thread_num(), omp_get_num_threads(), flags.data());
-        if (binds_threads) place_member(team.rank(), of_caller, shares_cores);
+        if (binds_threads) place_member(team.member(), of_caller, shares_cores);
         const double joined = now();
         body(team);
-        flags[team.rank()].busy_seconds = now() - joined - team.idle_seconds();
+        flags[team.member()].busy_seconds = now() - joined - team.idle_seconds();
     }
     const double ended = now();
     if (ended - started < stall_seconds) return;

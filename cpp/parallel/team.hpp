@@ -57,7 +57,7 @@ class Team {
     Team() = default;
     Team(int rank, int size, Flag* flags) : rank_(rank), size_(size), flags_(flags) {}
 
-    int rank() const { return rank_; }
+    int member() const { return rank_; }
     int size() const { return size_; }
     Range share(Index count) const {
         return size_ == 1 ? Range{0, count} : piece_of(count, size_, rank_);

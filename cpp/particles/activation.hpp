@@ -15,8 +15,8 @@ struct OutOfReach {
     double size;
 };
 
-template <class T> void check_reach(T& escaped) {
-    if (escaped != 0) throw OutOfReach{double(std::exchange(escaped, T(0)))};
+template <class T> void check_reach(T& out_of_reach) {
+    if (out_of_reach != 0) throw OutOfReach{double(std::exchange(out_of_reach, T(0)))};
 }
 
 template <class T> class ActivationTable {
@@ -42,8 +42,9 @@ template <class T> class ActivationTable {
             std::copy_n(rows + row * count, count, table_.data() + row * stride_);
     }
 
-    Activation<T> view(T* escaped) const {
-        return {function_, {table_.data(), count_, stride_, degree_, reach_, escaped}, precision_};
+    Activation<T> view(T* out_of_reach) const {
+        return {
+            function_, {table_.data(), count_, stride_, degree_, reach_, out_of_reach}, precision_};
     }
 
   private:

@@ -14,8 +14,10 @@ struct Shape {
     bool bias;
 
     Index inputs() const { return dim + bias; }
-    Index rows() const { return outputs + inputs(); }
-    int part_of(Index row) const { return row < outputs ? 0 : row < outputs + dim ? 1 : 2; }
+    Index parameters() const { return outputs + inputs(); }
+    int part_of(Index column) const {
+        return column < outputs ? part_a : column < outputs + dim ? part_w : part_b;
+    }
 };
 
 template <class T> class Cloud {
@@ -24,45 +26,38 @@ template <class T> class Cloud {
     // of a network's particles, and all ranks make the same calls in the same order.
     Cloud(Shape shape, double alpha, const T* theta, const double* masses,
           std::shared_ptr<Ranks> ranks = {})
-        : shape(shape), alpha(alpha), block(kernels<T>().block),
-          blocks(ceil_divide(shape.width, block)), block_entries(shape.rows() * block),
-          theta(blocks * block_entries), weight(blocks * block), ranks(std::move(ranks)) {
-        pack(theta, this->theta.data());
-        parallel_for(weight.size(), 1, [&](Range own) {
-            for (Index i = own.begin; i < own.end; ++i)
-                weight[i] = i >= shape.width
-                                ? 0
-                                : T(alpha * (masses ? masses[i] : 1 / double(shape.width)));
-        });
-    }
+        : shape(shape), alpha(alpha), block_size(kernels<T>().block_size),
+          blocks(ceil_divide(shape.width, block_size)),
+          block_entries(shape.parameters() * block_size), theta(packed(theta)),
+          scaled_masses(scale(masses)), ranks(std::move(ranks)) {}
 
     // From an array (width, rows).
     void pack(const T* array, T* packed) const {
-        pack_rows(array, shape.width, shape.rows(), packed);
+        pack_particles(array, shape.width, shape.parameters(), packed);
     }
 
     // For the kernels: this cloud's shape and masses, with its particles at `positions`.
-    Model<T> model(T* positions, Activation<T> activation = {}) const {
-        return {shape.width, shape.outputs, shape.dim,  shape.inputs(), shape.rows(),
-                positions,   weight.data(), activation, nullptr};
+    Model<T> model(const T* positions, Activation<T> activation = {}) const {
+        return {shape.width, shape.outputs,        shape.dim,  shape.inputs(), shape.parameters(),
+                positions,   scaled_masses.data(), activation, nullptr};
     }
 
     // Writes block b, given as [row][lane], into an array (width, rows).
     void unpack_block(Index b, const T* packed, T* out) const {
-        rhoflow::unpack_block(packed, std::min(block, shape.width - b * block), shape.rows(), block,
-                              out + b * block_entries);
+        rhoflow::unpack_block(packed, std::min(block_size, shape.width - b * block_size),
+                              shape.parameters(), block_size, out + b * block_entries);
     }
 
     // |w| for each particle, [block][lane].
     Buffer<T> radii() const {
-        Buffer<T> radii(blocks * block);
+        Buffer<T> radii(blocks * block_size);
         for_each_block([&](Index b) {
-            const T* w = theta.data() + b * block_entries + shape.outputs * block;
-            for (Index lane = 0; lane < block; ++lane) {
+            const T* w = theta.data() + b * block_entries + shape.outputs * block_size;
+            for (Index lane = 0; lane < block_size; ++lane) {
                 double square = 0;
                 for (Index k = 0; k < shape.dim; ++k)
-                    square += double(w[k * block + lane]) * w[k * block + lane];
-                radii[b * block + lane] = T(std::sqrt(square));
+                    square += double(w[k * block_size + lane]) * w[k * block_size + lane];
+                radii[b * block_size + lane] = T(std::sqrt(square));
             }
         });
         return radii;
@@ -74,15 +69,33 @@ template <class T> class Cloud {
         });
     }
 
-    double over_ranks(double value) const { return ranks ? ranks->sum(value) : value; }
-    Index first() const { return ranks ? ranks->first : 0; }
-    Index whole_width() const { return ranks ? ranks->width : shape.width; }
+    double sum_over_ranks(double value) const { return ranks ? ranks->sum(value) : value; }
+    Index first_particle() const { return ranks ? ranks->first_particle : 0; }
+    Index total_width() const { return ranks ? ranks->total_width : shape.width; }
 
     const Shape shape;
     const double alpha;
-    const Index block, blocks, block_entries;
-    const Buffer<T> theta, weight;
+    const Index block_size, blocks, block_entries;
+    const Buffer<T> theta, scaled_masses;
     const std::shared_ptr<Ranks> ranks;
+
+  private:
+    Buffer<T> packed(const T* array) const {
+        Buffer<T> result(blocks * block_entries);
+        pack(array, result.data());
+        return result;
+    }
+
+    Buffer<T> scale(const double* masses) const {
+        Buffer<T> scaled(blocks * block_size);
+        parallel_for(scaled.size(), 1, [&](Range own) {
+            for (Index i = own.begin; i < own.end; ++i)
+                scaled[i] = i >= shape.width
+                                ? 0
+                                : T(alpha * (masses ? masses[i] : 1 / double(shape.width)));
+        });
+        return scaled;
+    }
 };
 
 } // namespace rhoflow

@@ -13,17 +13,19 @@ template <class T> class Forces {
     virtual ~Forces() = default;
 
     // The velocities of a always, and of w and b if they move.
-    virtual Score pull(const Request& request, Sink sink) = 0;
+    virtual Score velocities(const Request& request, Sink sink) = 0;
 };
 
 template <class T> class DataForces final : public Forces<T> {
   public:
     using typename Forces<T>::Request, typename Forces<T>::Sink;
 
-    DataForces(const Cloud<T>& cloud, const Samples& samples, Index batch, bool inner)
-        : sweep_(cloud, samples, batch, inner ? Pull::all : Pull::outer) {}
+    DataForces(const Cloud<T>& cloud, const SampleStream& samples, Index batch, bool inner)
+        : sweep_(cloud, samples, batch, inner ? PullBack::all : PullBack::outer) {}
 
-    Score pull(const Request& request, Sink sink) override { return sweep_.run(request, sink); }
+    Score velocities(const Request& request, Sink sink) override {
+        return sweep_.run(request, sink);
+    }
 
   private:
     Sweep<T> sweep_;

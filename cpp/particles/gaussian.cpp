@@ -7,9 +7,9 @@ namespace rhoflow {
 void fill_normals(std::uint64_t seed, Stream stream, std::uint64_t draw, bool signs, Index count,
                   double* out) {
     const Kernels<double>& simd = kernels<double>();
-    const Index block = simd.block;
+    const Index block = simd.block_size;
     parallel_for(ceil_divide(count, 4 * block), 500, [&](Range own) {
-        const Buffer<double> normals(4 * block);
+        Buffer<double> normals(4 * block);
         for (Index piece = own.begin; piece < own.end; ++piece) {
             const auto owner = std::uint64_t(piece * block);
             simd.normal_quartets(seed, stream, draw, std::uint32_t(owner >> 32),
@@ -26,8 +26,8 @@ void product(const double* left, const double* right, Index rows, Index depth, I
              double* out) {
     constexpr Index tile = 48;
     const Kernels<double>& simd = kernels<double>();
-    const Index block = simd.block, blocks = ceil_divide(columns, block);
-    const Buffer<double> packed(blocks * depth * block, 0);
+    const Index block = simd.block_size, blocks = ceil_divide(columns, block);
+    Buffer<double> packed(blocks * depth * block, 0);
     parallel_for(blocks, double(depth * block), [&](Range own) {
         for (Index b = own.begin; b < own.end; ++b)
             for (Index k = 0; k < depth; ++k)
@@ -35,7 +35,7 @@ void product(const double* left, const double* right, Index rows, Index depth, I
                             &packed[(b * depth + k) * block]);
     });
     parallel_for(ceil_divide(rows, tile), double(2 * tile * blocks * depth), [&](Range own) {
-        const Buffer<double> part(tile * block);
+        Buffer<double> part(tile * block);
         for (Index first = own.begin * tile; first < std::min(rows, own.end * tile); first += tile)
             for (Index b = 0, count = std::min(tile, rows - first); b < blocks; ++b) {
                 simd.product(count, left + first * depth, depth, &packed[b * depth * block],
@@ -65,7 +65,7 @@ void sum_series(const Series<double>& series, Index sources, Matrix<double> dire
                 const double* coefficients, Index stride, double* turning, double* moments) {
     constexpr Index tile = 64;
     const Kernels<double>& simd = kernels<double>();
-    const Index block = simd.block, dim = series.dim, terms = series.degree + 1,
+    const Index block = simd.block_size, dim = series.dim, terms = series.degree + 1,
                 entries = (dim + terms) * block;
     const double work = double(sources + 8) * double(4 * dim + 8 * series.degree);
     Tasks<double>(2 * entries + tile * block)

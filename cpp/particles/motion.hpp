@@ -17,13 +17,13 @@ template <class T> struct OwnedMotion : Motion<T> {
     OwnedMotion(const Cloud<T>& start, const MotionSettings& settings) : Motion<T>{} {
         std::copy_n(settings.rates.begin(), 3, this->rate);
         std::copy_n(settings.weight_decay.begin(), 3, this->decay);
-        if (!start.shape.bias) this->rate[2] = 0;
-        if (!settings.sphere || this->rate[1] == 0) return;
+        if (!start.shape.bias) this->rate[part_b] = 0;
+        if (!settings.sphere || this->rate[part_w] == 0) return;
         radii = start.radii();
         this->radius = radii.data();
     }
 
-    bool moves_inner_layer() const { return this->rate[1] != 0 || this->rate[2] != 0; }
+    bool moves_inner_layer() const { return this->rate[part_w] != 0 || this->rate[part_b] != 0; }
 
     Buffer<T> radii;
 };

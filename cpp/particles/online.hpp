@@ -11,7 +11,7 @@ namespace rhoflow {
 
 template <class T> class OnlineSgd {
   public:
-    OnlineSgd(const Cloud<T>& cloud, const Samples& samples);
+    OnlineSgd(const Cloud<T>& cloud, const SampleStream& samples);
 
     // Blocks are counted from `first_step`, which should be a multiple of this.
     Index block_steps() const { return block_steps_; }
@@ -32,10 +32,10 @@ template <class T> class OnlineSgd {
     const bool products_;
     const Index tile_; // steps read at once
     const std::vector<Index> group_starts_;
-    const Index groups_, trail_step_;
+    const Index groups_, workspace_step_;
     const double step_work_;
     std::vector<Worker> workers_;
-    Buffer<T> trail_;
+    Buffer<T> workspace_;
 };
 
 } // namespace rhoflow

@@ -18,8 +18,8 @@ void unpack_block(const T* packed, Index used, Index rows, Index block, T* array
     kernels<T>().transpose(rows, used, packed, block, array, rows);
 }
 
-template <class T> void pack_rows(const T* array, Index count, Index rows, T* packed) {
-    const Index block = kernels<T>().block;
+template <class T> void pack_particles(const T* array, Index count, Index rows, T* packed) {
+    const Index block = kernels<T>().block_size;
     parallel_for(ceil_divide(count, block), double(rows * block), [&](Range own) {
         for (Index first = own.begin * block; first < own.end * block; first += block)
             pack_block(array + first * rows, std::min(block, count - first), rows, block,
@@ -27,8 +27,8 @@ template <class T> void pack_rows(const T* array, Index count, Index rows, T* pa
     });
 }
 
-template <class T> void unpack_rows(const T* packed, Index count, Index rows, T* array) {
-    const Index block = kernels<T>().block;
+template <class T> void unpack_particles(const T* packed, Index count, Index rows, T* array) {
+    const Index block = kernels<T>().block_size;
     parallel_for(ceil_divide(count, block), double(rows * block), [&](Range own) {
         for (Index first = own.begin * block; first < own.end * block; first += block)
             unpack_block(packed + first * rows, std::min(block, count - first), rows, block,

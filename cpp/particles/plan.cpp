@@ -23,10 +23,10 @@ TileChoice choose_tile(Shape shape, Index pass, Index row_bytes, Index samples, 
     const Index wanted = shared || shape.dim >= 128 ? longest : (long_tile ? 16 : 8) * pass;
     for (const Index tile : {wanted, wanted / 2, wanted / 4})
         if (tile >= 2 * pass && (!shared || tile == longest) &&
-            (2 * shape.rows() + std::min(tile, samples)) * row_bytes <= 24 * mebibyte)
+            (2 * shape.parameters() + std::min(tile, samples)) * row_bytes <= 24 * mebibyte)
             return {std::min(tile, samples), true};
     // Past the caches, reading an activation back costs more than computing it from a short row.
-    return {longest, shape.rows() >= 24};
+    return {longest, shape.parameters() >= 24};
 }
 
 } // namespace
@@ -42,22 +42,23 @@ std::vector<Index> group_starts(Index blocks, Index least_blocks) {
 template <class T> Plan plan_sweep(const Cloud<T>& cloud, const Job& job, bool two_slopes) {
     const Shape shape = cloud.shape;
     const Index samples = job.samples;
-    const bool backward = job.pull != Pull::none, both_ways = backward && job.predicts;
+    const bool backward = job.pull_back != PullBack::none, both_ways = backward && job.predicts;
     const double sample_work = forward_work(shape) * double(cloud.blocks * (job.jets() + backward));
-    const Index row_bytes = cloud.weight.size() * Index(sizeof(T));
-    const Index cloud_bytes = shape.rows() * row_bytes;
+    const Index row_bytes = cloud.scaled_masses.size() * Index(sizeof(T));
+    const Index cloud_bytes = shape.parameters() * row_bytes;
 
     Plan plan;
     // The tables of a pull-back by signs pay from a few blocks and samples on.
     const bool signs = two_slopes && kernels<T>().signs.predict && job.predicts &&
-                       job.pull == Pull::all && job.change != Change::whole && shape.outputs == 1 &&
-                       samples >= 16 && cloud.blocks >= 2;
-    plan.bits = signs && job.change == Change::none;
+                       job.pull_back == PullBack::all && job.derivative != Derivative::hessian &&
+                       shape.outputs == 1 && samples >= 16 && cloud.blocks >= 2;
+    plan.bits = signs && job.derivative == Derivative::none;
     const TileChoice tile =
-        plan.bits ? TileChoice{std::min(longest_tile, samples), true}
-                  : choose_tile(shape, kernels<T>().pass,
-                                both_ways * (1 + (job.change == Change::whole)) * row_bytes,
-                                samples, bool(cloud.ranks));
+        plan.bits
+            ? TileChoice{std::min(longest_tile, samples), true}
+            : choose_tile(shape, kernels<T>().pass,
+                          both_ways * (1 + (job.derivative == Derivative::hessian)) * row_bytes,
+                          samples, bool(cloud.ranks));
     plan.tile = tile.samples;
     plan.keep = both_ways && tile.keep;
     const Index tiles = ceil_divide(samples, plan.tile);

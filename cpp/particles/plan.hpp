@@ -9,7 +9,7 @@
 namespace rhoflow {
 
 // Vector operations for one sample and one block, forward only.
-inline double forward_work(Shape shape) { return 2.0 * double(shape.rows() + 4); }
+inline double forward_work(Shape shape) { return 2.0 * double(shape.parameters() + 4); }
 
 // Runs of blocks whose predictions are summed together, and then in order. Threads own whole
 // groups, so their number is a power of two. Returns where each starts, and the end.
@@ -18,29 +18,31 @@ std::vector<Index> group_starts(Index blocks, Index least_blocks);
 // After each slab of work. Slabs differ from rank to rank, so ranks wait for the last one to learn
 // that a fitted activation is too narrow on any of them.
 template <class T>
-void check_slab(const Cloud<T>& cloud, const ActivationTable<T>& activation, T& escaped,
+void check_slab(const Cloud<T>& cloud, const ActivationTable<T>& activation, T& out_of_reach,
                 bool last) {
     if (cloud.ranks) cloud.ranks->rethrow();
     if (cloud.ranks && !(last && activation.is_piecewise())) return;
-    escaped = T(cloud.over_ranks(escaped));
-    check_reach(escaped);
+    out_of_reach = T(cloud.sum_over_ranks(out_of_reach));
+    check_reach(out_of_reach);
 }
 
 // Which velocities a sweep works out.
-enum class Pull { none, outer, all };
+enum class PullBack { none, outer, all };
 
 // Whether it works out instead how predictions and velocities change along a direction. A velocity
 // changes through the residual, which gives the Fisher matrix, and through the particle's own move.
-enum class Change { none, through_residual, whole };
+enum class Derivative { none, gauss_newton, hessian };
 
 struct Job {
     Index samples;
-    Pull pull;
+    PullBack pull_back;
     // A residual that does not depend on the predictions, the correlation loss's, can do without.
     bool predicts;
-    Change change;
+    Derivative derivative;
 
-    Index jets() const { return change == Change::none ? 1 : 2; } // values, and perhaps changes
+    Index jets() const {
+        return derivative == Derivative::none ? 1 : 2;
+    } // values, and perhaps changes
 };
 
 struct Plan {

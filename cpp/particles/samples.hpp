@@ -2,13 +2,13 @@
 #pragma once
 
 #include "particles/cloud.hpp"
-#include "particles/row_order.hpp"
+#include "particles/sample_order.hpp"
 
 namespace rhoflow {
 
 // A view of the caller's arrays, which are never copied whole.
 struct Data {
-    Index rows, dim;
+    Index samples, dim;
     const float* x32; // (rows, dim), in one of the two precisions
     const double* x64;
     const double* y; // (rows, outputs); for softmax, each row's class; null if there are no labels
@@ -16,7 +16,7 @@ struct Data {
 };
 
 // The data in some order.
-struct Samples {
+struct SampleStream {
     Data data;
     Order order = Order::cyclic;
     std::uint64_t seed = 0;
@@ -25,8 +25,8 @@ struct Samples {
 // Each thread has its own.
 template <class T> class TileReader {
   public:
-    TileReader(const Samples& samples, Shape shape, Index capacity)
-        : data_(samples.data), order_(samples.order, data_.rows, samples.seed),
+    TileReader(const SampleStream& samples, Shape shape, Index capacity)
+        : data_(samples.data), order_(samples.order, data_.samples, samples.seed),
           outputs_(shape.outputs), x_stride_(padded_row(shape.inputs())),
           stride_(stride_for(capacity)), rows_(capacity), x_(capacity * x_stride_, T(0)),
           y_(outputs_ * stride_, T(0)) {
@@ -83,7 +83,7 @@ template <class T> class TileReader {
     }
 
     Data data_;
-    RowOrder order_;
+    SampleOrder order_;
     Index outputs_, x_stride_, stride_;
     Buffer<Index> rows_;
     Buffer<T> x_, y_;

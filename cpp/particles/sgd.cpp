@@ -13,7 +13,7 @@ Sgd<T>::Sgd(const Cloud<T>& start, std::uint64_t seed, Index batch, const Motion
     committed.moments = Buffer<T>(moment_count * start.theta.size(), T(0));
 }
 
-template <class T> void Sgd<T>::feed(const Samples& samples, bool ridge_units) {
+template <class T> void Sgd<T>::feed(const SampleStream& samples, bool ridge_units) {
     if (ridge_units && batch == 1 && optimizer_.rule == Rule::plain && !noisy_ && !motion_.radius) {
         online_.emplace(cloud, samples);
     } else {
@@ -44,12 +44,12 @@ template <class T>
 Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const double> sizes,
                           std::span<const double> temperatures) {
     const Kernels<T>& simd = kernels<T>();
-    Model<T> model = cloud.model(trial.theta.data());
-    model.carry = trial.carry.data();
+    const Model<T> model = cloud.model(trial.theta.data());
+    const Weights<T> weights{trial.theta.data(), trial.carry.data()};
     for (Index i = 0; i < Index(sizes.size()); ++i) {
         Step step{seed,
                   committed.step + i,
-                  cloud.first(),
+                  cloud.first_particle(),
                   sizes[i],
                   temperatures.empty() ? 0 : temperatures[i],
                   optimizer_,
@@ -59,11 +59,11 @@ Index Sgd<T>::sweep_steps(const ActivationTable<T>& activation, std::span<const 
             step.first_bias -= std::pow(optimizer_.beta1, double(step.number + 1));
             step.second_bias -= std::pow(optimizer_.beta2, double(step.number + 1));
         }
-        const Score score = forces_->pull(
+        const Score score = forces_->velocities(
             {.theta = model.theta, .activation = activation, .position = step.number * batch},
             [&](Index block, T* velocity) {
                 simd.drift(model, motion_, block, velocity);
-                simd.descend(model, motion_, step, block, velocity,
+                simd.descend(model, motion_, step, block, weights, velocity,
                              trial.moments.data() + block * moment_count * cloud.block_entries);
             });
         if (!(score.magnitude <= blow_up_limit<T>)) return i;
@@ -77,7 +77,7 @@ template <class T> bool Sgd<T>::trial_is_finite() const {
         return double(std::count_if(theta + own.begin, theta + own.end,
                                     [](T value) { return !std::isfinite(value); }));
     });
-    return cloud.over_ranks(bad) == 0;
+    return cloud.sum_over_ranks(bad) == 0;
 }
 
 template class Sgd<float>;

@@ -23,7 +23,7 @@ template <class T> class Sgd {
         Optimizer optimizer, bool noisy);
 
     // Where the coming steps get their velocities. Step k reads from position k * batch.
-    void feed(const Samples& samples, bool ridge_units);
+    void feed(const SampleStream& samples, bool ridge_units);
     void feed(std::unique_ptr<Forces<T>> forces);
 
     // Commit only a multiple of this many steps.

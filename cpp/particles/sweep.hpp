@@ -14,21 +14,22 @@ template <class T> class Sweep {
     using Sink = FunctionRef<void(Index block, T* velocity)>;
 
     struct Request {
-        T* theta;
+        const T* theta;
         const ActivationTable<T>& activation;
         std::uint64_t position = 0; // of the batch in the stream of samples
         bool with_loss = false;
-        T* predictions = nullptr;     // (batch, outputs)
-        const T* weight = nullptr;    // in place of the cloud's
-        const T* direction = nullptr; // packed, as theta is
-        const Gates* gates = nullptr; // in place of the activation; in every run or in none
-        const T* given = nullptr;     // predictions to take the residuals from, in place of its own
-        bool exact_slopes = false;    // even where the activation saturates; in double only
+        T* predictions = nullptr;         // (batch, outputs)
+        const T* scaled_masses = nullptr; // in place of the cloud's
+        const T* direction = nullptr;     // packed, as theta is
+        const Gates* gates = nullptr;     // in place of the activation; in every run or in none
+        const T* given_predictions =
+            nullptr;               // predictions to take the residuals from, in place of its own
+        bool exact_slopes = false; // even where the activation saturates; in double only
     };
 
-    Sweep(const Cloud<T>& cloud, const Samples& samples, Index batch, Pull pull,
-          bool predicts = true, Change change = Change::none)
-        : cloud_(cloud), samples_(samples), job_{batch, pull, predicts, change} {}
+    Sweep(const Cloud<T>& cloud, const SampleStream& samples, Index batch, PullBack pull,
+          bool predicts = true, Derivative derivative = Derivative::none)
+        : cloud_(cloud), samples_(samples), job_{batch, pull, predicts, derivative} {}
 
     // Both return means over the batch. The activation is of one kind in every run.
     Score run(const Request& request, Sink sink);
@@ -66,7 +67,7 @@ template <class T> class Sweep {
     const Kernels<T>& kernels_ = kernels<T>();
     const TangentKernels<T>& tangent_ = in_precision<T>(instruction_set().tangent);
     const Cloud<T>& cloud_;
-    const Samples samples_;
+    const SampleStream samples_;
     const Job job_;
     const Stages<T>* value_stages_ = nullptr; // of this run
     Plan plan_{};

@@ -15,23 +15,21 @@ template <class T> RHOFLOW_INLINE void add_with_carry(T* theta, T* carry, Vector
     store(carry, owed - (after - before));
 }
 
-// A block's weights, for updates. Offsets count entries of [row][lane].
-template <class T> struct Weights {
-    T *theta, *carry;
-
-    // theta += factor * direction
-    RHOFLOW_INLINE void add_product(Index at, Vector<T> factor, Vector<T> direction) const {
-        if constexpr (carries_rounding<T>) {
-            add_with_carry(theta + at, carry + at, factor * direction);
-        } else {
-            store(theta + at, fma(factor, direction, load(theta + at)));
-        }
+// theta += factor * direction, for the vector at this offset.
+template <class T>
+RHOFLOW_INLINE void add_product(Weights<T> weights, Index at, Vector<T> factor,
+                                Vector<T> direction) {
+    if constexpr (carries_rounding<T>) {
+        add_with_carry(weights.theta + at, weights.carry + at, factor * direction);
+    } else {
+        store(weights.theta + at, fma(factor, direction, load(weights.theta + at)));
     }
-};
+}
 
-template <class T> RHOFLOW_INLINE Weights<T> weights_of(const Model<T>& model, Index block) {
-    const Index first = block * model.rows * block_size<T>;
-    return {model.theta + first, carries_rounding<T> ? model.carry + first : nullptr};
+template <class T>
+RHOFLOW_INLINE Weights<T> block_weights(const Model<T>& model, Weights<T> all, Index block) {
+    const Index first = block * model.parameters * block_size<T>;
+    return {all.theta + first, carries_rounding<T> && all.carry ? all.carry + first : nullptr};
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

@@ -8,7 +8,7 @@ namespace rhoflow::RHOFLOW_ISA {
 
 // The rows of a, w or b.
 template <class T> RHOFLOW_INLINE Range rows_of(const Model<T>& model, int part) {
-    const Index edges[4] = {0, model.outputs, model.outputs + model.dim, model.rows};
+    const Index edges[4] = {0, model.outputs, model.outputs + model.dim, model.parameters};
     return {edges[part], edges[part + 1]};
 }
 
@@ -54,19 +54,21 @@ template <class T> void drift(const Model<T>& model, const Motion<T>& motion, In
 }
 
 // Puts w back on its sphere.
-template <class T> void constrain(const Model<T>& model, const Motion<T>& motion, Index block) {
+template <class T>
+void constrain(const Model<T>& model, const Motion<T>& motion, Index block, Weights<T> weights) {
     using V = Vector<T>;
     if (!motion.radius) return;
-    T* theta = block_of(model, block);
+    const Weights<T> own = block_weights(model, weights, block);
+    T* theta = own.theta;
     const T* radius = motion.radius + block * block_size<T>;
     rescale_w(
         model, theta, theta,
         [&](V square, V, Index lane) { return load(radius + lane) / sqrt(square); },
         [&](V scale, Index at) {
-            if (!carries_rounding<T> || !model.carry)
+            if (!carries_rounding<T> || !own.carry)
                 return store(theta + at, scale * load(theta + at));
             // A scale near 1 is one more small update. Far below 1, that sum would cancel.
-            T* carry = model.carry + (theta - model.theta) + at;
+            T* carry = own.carry + at;
             const V coarse = select(scale < T(0.5), scale, V(T(1)));
             const V fine = select(scale < T(0.5), zero<T>(), scale - T(1));
             store(theta + at, coarse * load(theta + at));
@@ -77,9 +79,10 @@ template <class T> void constrain(const Model<T>& model, const Motion<T>& motion
 
 // theta += sqrt(2 tau size rate) N(0, 1)
 template <class T>
-void add_noise(const Model<T>& model, const Motion<T>& motion, const Step& step, Index block) {
+void add_noise(const Model<T>& model, const Motion<T>& motion, const Step& step, Index block,
+               Weights<T> weights) {
     constexpr Index B = block_size<T>;
-    const Weights<T> theta = weights_of(model, block);
+    const Weights<T> theta = block_weights(model, weights, block);
     alignas(64) T normals[4 * B];
     Index quartet = -1;
     for (int part = 0; part < 3; ++part) {
@@ -93,7 +96,7 @@ void add_noise(const Model<T>& model, const Motion<T>& motion, const Step& step,
                                 Word(step.first + block * B), Word(step.first + model.width - 1),
                                 normals);
             }
-            theta.add_product(at, amplitude, load(normals + at % (4 * B)));
+            add_product(theta, at, amplitude, load(normals + at % (4 * B)));
         });
     }
 }
@@ -102,15 +105,15 @@ void add_noise(const Model<T>& model, const Motion<T>& motion, const Step& step,
 // `moments` is this block's [moment][row][lane].
 template <class T>
 void descend(const Model<T>& model, const Motion<T>& motion, const Step& step, Index block,
-             T* drift, T* moments) {
+             Weights<T> weights, const T* drift, T* moments) {
     using V = Vector<T>;
-    const Weights<T> theta = weights_of(model, block);
+    const Weights<T> theta = block_weights(model, weights, block);
     const auto move = [&](double gain, auto direction) {
         for (int part = 0; part < 3; ++part) {
             if (motion.rate[part] == 0) continue;
             const V size(T(gain * step.size * motion.rate[part]));
             for_each_vector<T>(rows_of(model, part), [=](Index at) {
-                theta.add_product(at, size, direction(load(drift + at), at));
+                add_product(theta, at, size, direction(load(drift + at), at));
             });
         }
     };
@@ -125,7 +128,7 @@ void descend(const Model<T>& model, const Motion<T>& motion, const Step& step, I
             return momentum;
         });
     } else {
-        T* squares = moments + model.rows * block_size<T>;
+        T* squares = moments + model.parameters * block_size<T>;
         const V gain1(T(1 - optimizer.beta1)), gain2(T(1 - optimizer.beta2));
         const V unbias(T(1 / step.second_bias));
         move(1 / step.first_bias, [=](V v, Index at) {
@@ -136,8 +139,8 @@ void descend(const Model<T>& model, const Motion<T>& motion, const Step& step, I
             return mean / (sqrt(square * unbias) + epsilon);
         });
     }
-    if (step.temperature > 0) add_noise(model, motion, step, block);
-    constrain(model, motion, block);
+    if (step.temperature > 0) add_noise(model, motion, step, block, weights);
+    constrain(model, motion, block, weights);
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

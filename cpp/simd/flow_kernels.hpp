@@ -10,15 +10,15 @@ namespace rhoflow {
 // A run of samples that lie along the lanes, as panels. Spare lanes are zero in all but x.
 struct SamplePanels {
     Index count, outputs, inputs;
-    const double* x;         // [panel][input][lane]
-    const double* residuals; // u / (alpha n), [panel][output][lane]
-    const double* roots;     // L with L L' = (d2loss/df2) / n, [panel][column][output][lane]
+    const double* x;               // [panel][input][lane]
+    const double* residuals;       // u / (alpha n), [panel][output][lane]
+    const double* curvature_roots; // L with L L' = (d2loss/df2) / n, [panel][column][output][lane]
     const double* mean_unit; // the particles' mean of sigma*, like residuals; null if masses stay
 };
 
 // One particle. Its coordinates are a, then the inner weights if they move, then the logarithm of
 // its mass if that does.
-struct UnitAt {
+struct ParticleView {
     Activation<double> activation;
     const double* theta;
     const double* slopes; // [panel][lane], in place of the activation's own; or null
@@ -33,9 +33,9 @@ struct UnitDerivatives {
     double* gradients;
     Index panel_stride;
     // These are added to, with sums over the samples:
-    double* outer_pull; // u sigma, (outputs)
-    double* mixed;      // u grad sigma, (outputs, inputs)
-    double* bends;      // (u . a) Hess sigma, (inputs, inputs), in the lower triangle
+    double* outer_force;   // u sigma, (outputs)
+    double* mixed;         // u grad sigma, (outputs, inputs)
+    double* inner_hessian; // (u . a) Hess sigma, (inputs, inputs), in the lower triangle
 };
 
 // A block's pre-activations over a step.
@@ -47,10 +47,13 @@ struct KinkScan {
     const double* margins;   // how far those may stray from the line between the ends, [lane]
 };
 
+// How a product reads its matrix of scalars.
+enum class Operand { as_stored, transposed };
+
 struct FlowKernels {
     // out = keep * out + S panel, for S with `rows` rows of length `depth`. Entry (row, k) of S
     // lies at [row * stride + k], or with `transposed` at [k * stride + row].
-    void (*multiply)(bool transposed, Index rows, const double* scalars, Index stride, Index depth,
+    void (*multiply)(Operand, Index rows, const double* scalars, Index stride, Index depth,
                      const double* panel, double keep, double* out);
 
     // The pieces of an LU factorisation in which U has ones on its diagonal; see dense/lu.hpp.
@@ -59,7 +62,7 @@ struct FlowKernels {
     void (*solve_transposed)(Index size, const double* panels, double* vector);
 
     // Scratch: (inputs + 4) * samples.count + coordinates rows of a panel.
-    void (*unit_derivatives)(const SamplePanels& samples, const UnitAt& unit, double* scratch,
+    void (*unit_derivatives)(const SamplePanels& samples, const ParticleView& unit, double* scratch,
                              const UnitDerivatives& out);
 
     // Sets the bit of each gate that may be on the wrong side of its kink during the step, for

@@ -26,7 +26,7 @@ struct Gated {
         : constant(gates.constant), slope(gates.slope), first_knot(gates.knots[0]),
           first_bend(gates.bends[0]), knots(gates.knots), bends(gates.bends),
           knot_count(gates.knot_count),
-          open(gates.open + (block * gates.samples + tile.first_row) * gates.knot_count) {}
+          open(gates.open + (block * gates.samples + tile.first_sample) * gates.knot_count) {}
 
     V constant, slope, first_knot, first_bend;
     const double *knots, *bends;

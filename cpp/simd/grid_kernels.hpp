@@ -17,7 +17,7 @@ struct Stencil {
 
 // change = keep * change + gain * A now, and next = now + change. If there is a sum, it gains
 // `before` times the old change and `after` times the new.
-struct Pass {
+struct StencilPass {
     const double* now;
     double *next, *change, *sum;
     double keep, gain, before, after;
@@ -27,9 +27,10 @@ struct GridKernels {
     // See stencil.hpp.
     void (*add_rates)(const double* rises, Index count, double temperature, double weight,
                       double* up, double* down);
-    void (*pass)(const Stencil&, const Pass&, Range rows);
-    // See soften.hpp.
-    void (*soften)(const double* in, Range sources, Index count, double variance, double* out);
+    void (*pass)(const Stencil&, const StencilPass&, Range rows);
+    // See c_transform.hpp.
+    void (*soft_c_transform)(const double* in, Range sources, Index count, double variance,
+                             double* out);
     void (*exponentials)(const double* in, Index count, double* out);
 };
 

@@ -46,8 +46,8 @@ template <class T> struct Pieces {
     const T* table;
     Index count, stride;
     int degree;
-    T reach;    // the value is NaN where |z| > reach,
-    T* escaped; // and one such |z| is written here
+    T reach;         // the value is NaN where |z| > reach,
+    T* out_of_reach; // and one such |z| is written here
 };
 inline constexpr Index least_piece_stride = 32;
 
@@ -68,16 +68,21 @@ template <class T> struct Activation {
     const Gates* gates = nullptr; // for the stages of flow_stages.hpp
 };
 
-// Particles lie along the SIMD lanes, `Kernels::block` at a time: theta[block][row][lane], with the
-// rows a, w, b. Spare lanes hold massless copies of the last particle.
+// Particles lie along the SIMD lanes, `Kernels::block_size` at a time: theta[block][row][lane],
+// with the rows a, w, b. Spare lanes hold massless copies of the last particle.
 template <class T> struct Model {
     Index width, outputs, dim;
-    Index inputs; // dim, and one more if there is a bias
-    Index rows;   // outputs + inputs
-    T* theta;
-    const T* weight; // alpha * mass, [block][lane]
+    Index inputs;     // dim, and one more if there is a bias
+    Index parameters; // outputs + inputs
+    const T* theta;
+    const T* scaled_masses; // alpha * mass, [block][lane]
     Activation<T> activation;
     const T* direction; // of a change in theta, for the stages of tangent.hpp
+};
+
+// Write access to a model's particles, for the kernels that move them.
+template <class T> struct Weights {
+    T* theta;
     T* carry = nullptr; // in SGD, what rounding took from the updates of theta; see carry.hpp
 };
 template <class T> inline constexpr bool carries_rounding = sizeof(T) == 4;
@@ -88,7 +93,7 @@ template <class T> struct Tile {
     Index count, x_stride, stride;
     const T* x;
     const T* y;
-    Index first_row = 0; // of the data
+    Index first_sample = 0; // of the data
 };
 
 // One block's activations on a tile, [sample][lane].
@@ -109,9 +114,12 @@ struct Score {
     double magnitude; // of |f|, over outputs too
 };
 
-// The parts a, w, b, in that order. A frozen part has rate 0.
+// The parts of a particle, as indices into arrays that have an entry for each.
+inline constexpr int part_a = 0, part_w = 1, part_b = 2, parts_per_particle = 3;
+
+// How each part moves. A frozen part has rate 0.
 template <class T> struct Motion {
-    T rate[3], decay[3];
+    T rate[parts_per_particle], decay[parts_per_particle];
     const T* radius; // |w| at the start, [block][lane]; null unless w stays on its sphere
 };
 
@@ -141,8 +149,8 @@ template <class T> struct Online {
     Index groups;
     Range own_groups;
     bool products; // w is updated once, at the end
-    T* trail;      // for each block: two rows, those updated at each step, and one for each product
-    Index trail_step;
+    T* workspace;  // for each block: two rows, those updated at each step, and one for each product
+    Index workspace_step;
     T* partials; // the groups' shares of a prediction, [group][output]
     void (*exchange)(void* port, T* partials); // brings in the others'; null if there are none
     void* port;
@@ -159,7 +167,7 @@ template <class T> struct Series {
     T negligible;          // powers of a correlation below this are left out
 };
 
-enum class Stream : std::uint32_t { samples = 1, shuffle, noise, inputs, labels, walk, chance };
+enum class Stream : std::uint32_t { samples = 1, shuffle, noise, inputs, labels, walk, choices };
 
 // The stages of the tile kernel that work on particles.
 template <class T> struct Stages {
@@ -186,8 +194,8 @@ template <class T> struct SignStages {
 };
 
 template <class T> struct Kernels {
-    Index block; // particles in a block
-    Index pass;  // samples that the multiply takes at once
+    Index block_size; // particles in a block
+    Index pass;       // samples that the multiply takes at once
 
     // The tile kernel; see tile.hpp.
     Stages<T> stages;
@@ -200,12 +208,12 @@ template <class T> struct Kernels {
 
     // From a block's velocity to its motion; see descent.hpp.
     void (*drift)(const Model<T>&, const Motion<T>&, Index block, T* velocity);
-    void (*descend)(const Model<T>&, const Motion<T>&, const Step&, Index block, T* drift,
-                    T* moments);
-    void (*constrain)(const Model<T>&, const Motion<T>&, Index block);
+    void (*descend)(const Model<T>&, const Motion<T>&, const Step&, Index block, Weights<T>,
+                    const T* drift, T* moments);
+    void (*constrain)(const Model<T>&, const Motion<T>&, Index block, Weights<T>);
 
     // Returns the number of steps taken before a blow-up; see online.hpp.
-    Index (*online)(const Model<T>&, const Motion<T>&, const Tile<T>&, const Online<T>&,
+    Index (*online)(const Model<T>&, const Motion<T>&, const Tile<T>&, const Online<T>&, Weights<T>,
                     T* scratch);
 
     // out[row][lane] = sum over k of scalars[row][k] * block[k][lane]

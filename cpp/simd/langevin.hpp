@@ -8,19 +8,19 @@
 namespace rhoflow::RHOFLOW_ISA {
 
 template <class T>
-RHOFLOW_INLINE void draw(const Walk<T>& walk, const Walkers<T>& w, Index block, Stream stream,
-                         std::uint64_t number, Word quartet, T* normals) {
+RHOFLOW_INLINE void draw(const WalkSettings<T>& walk, const Walkers<T>& w, Index block,
+                         Stream stream, std::uint64_t number, Word quartet, T* normals) {
     normal_quartets(walk.seed, stream, number, quartet, Word(w.first + block * block_size<T>),
                     Word(w.last), normals);
 }
 
 // A block of -log(uniform), which half the squared length of two normals is.
 template <class T>
-void draw_exponentials(const Walk<T>& walk, const Walkers<T>& w, Index block, const Tick& tick,
-                       T* out) {
+void draw_exponentials(const WalkSettings<T>& walk, const Walkers<T>& w, Index block,
+                       const WalkStep& tick, T* out) {
     constexpr Index B = block_size<T>;
     alignas(64) T normals[4 * B];
-    draw(walk, w, block, Stream::chance, tick.number, 0, normals);
+    draw(walk, w, block, Stream::choices, tick.number, 0, normals);
     for (Index at = 0; at < B; at += lanes<T>)
         store(out + at, T(0.5) * (load(normals + at) * load(normals + at) +
                                   load(normals + B + at) * load(normals + B + at)));
@@ -29,7 +29,8 @@ void draw_exponentials(const Walk<T>& walk, const Walkers<T>& w, Index block, co
 // A particle leaves when its trial position is outside, or else with the chance that a Brownian
 // bridge touches a wall at the distances p and q, exp(-p q / (tau h)). Without that, exit times
 // would be too long by O(sqrt h). It then stays on the wall that it most likely left by.
-template <class T> void absorb(const Walk<T>& walk, const Walkers<T>& w, const Tick& tick) {
+template <class T>
+void absorb(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& tick) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
     const Index dim = walk.dim;
@@ -82,7 +83,8 @@ template <class T> void absorb(const Walk<T>& walk, const Walkers<T>& w, const T
 
 // Takes the step, or for MALA proposes it. A particle's normals are one sequence over steps and
 // axes, so its noise depends on the seed, its number and the dimension alone.
-template <class T> void move(const Walk<T>& walk, const Walkers<T>& walkers, const Tick& tick) {
+template <class T>
+void move(const WalkSettings<T>& walk, const Walkers<T>& walkers, const WalkStep& tick) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
     const Walkers<T> w = walkers;
@@ -146,7 +148,8 @@ template <class T> void move(const Walk<T>& walk, const Walkers<T>& walkers, con
 
 // Metropolis and Hastings's test of the proposals, whose displacements are in `lag`. Returns how
 // many passed.
-template <class T> Index accept(const Walk<T>& walk, const Walkers<T>& w, const Tick& tick) {
+template <class T>
+Index accept(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& tick) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
     const T beta = T(1 / tick.temperatures[0]), size = T(tick.size);

@@ -58,7 +58,7 @@ template <class T> struct Walls {
     T exit_low, exit_high;
 };
 
-template <class T> struct Walk {
+template <class T> struct WalkSettings {
     Scheme scheme;
     Index dim;
     std::uint64_t seed;
@@ -77,7 +77,7 @@ template <class T> struct Walkers {
     T *gradient, *noise, *trial, *trial_gradient, *odds, *value, *trial_value;
 };
 
-struct Tick {
+struct WalkStep {
     std::uint64_t number;
     double time, size;
     const double* temperatures;
@@ -95,10 +95,11 @@ template <class T> struct LangevinKernels {
     void (*add_moments)(const Term<T>&, Index dim, const T* x, const T* alive, Index blocks,
                         double* sums);
     // See langevin.hpp.
-    void (*move)(const Walk<T>&, const Walkers<T>&, const Tick&);
-    Index (*accept)(const Walk<T>&, const Walkers<T>&, const Tick&);
+    void (*move)(const WalkSettings<T>&, const Walkers<T>&, const WalkStep&);
+    Index (*accept)(const WalkSettings<T>&, const Walkers<T>&, const WalkStep&);
     // See taming.hpp.
-    bool (*look_ahead)(const Walk<T>&, const Walkers<T>&, const Tick&, bool first_round);
+    bool (*look_ahead)(const WalkSettings<T>&, const Walkers<T>&, const WalkStep&,
+                       bool first_round);
 };
 
 } // namespace rhoflow

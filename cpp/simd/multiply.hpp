@@ -136,7 +136,7 @@ RHOFLOW_INLINE void multiply(Index rows, const T* scalars, Index stride, Index d
 // For a product with a block of particles, after which `next`, of the same size, will be wanted.
 template <class T>
 RHOFLOW_INLINE Hints hints_for(const Model<T>& model, Index block, const T* next) {
-    const Index row_bytes = model.rows * Index(sizeof(T));
+    const Index row_bytes = model.parameters * Index(sizeof(T));
     const bool cached = model.width * row_bytes < (1 << 20);
     return {model.width - block * block_size<T> <= lanes<T>, cached ? nullptr : next,
             block_size<T> * row_bytes};

@@ -46,12 +46,12 @@ void prepare(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     }
     for (Index s = 0; s <= count; ++s) corrections.shrink[s] = 1;
     corrections.decay = 0;
-    if (motion.decay[1] == 0) return;
+    if (motion.decay[part_w] == 0) return;
     for (Index t = -1; t < count; ++t) {
         double shrink = 1;
         for (Index s = t + 1; s < count; ++s) {
             if (t >= 0) corrections(s, t) *= T(shrink);
-            shrink *= 1 - sizes[s] * motion.rate[1] * motion.decay[1];
+            shrink *= 1 - sizes[s] * motion.rate[part_w] * motion.decay[part_w];
             if (t < 0) corrections.shrink[s + 1] = T(shrink);
         }
         if (t >= 0) corrections.remains[t] = T(shrink);
@@ -89,7 +89,7 @@ RHOFLOW_INLINE void move_rows(T* w, Index count, Update update, Both<Vector<T>> 
     }
 }
 
-// The steps themselves. A block's trail has two rows for the latest step's activations, and a
+// The steps themselves. A block's workspace has two rows for the latest step's activations, and a
 // working copy of the rows that each step updates. Then row s holds w . x_s, until e_s delta_s
 // replaces it. `vectors` has room for 2 * outputs.
 template <bool OneOutput, bool Decays, class Sigma, class T>
@@ -108,8 +108,8 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
     for (Index s = 0;; ++s) {
         // Step s - 1 is finished as step s begins.
         const T size = s > 0 ? T(job.sizes[s - 1]) : T(0);
-        const V a_size(size * motion.rate[0]), w_size(size * motion.rate[1]),
-            b_size(size * motion.rate[2]);
+        const V a_size(size * motion.rate[part_a]), w_size(size * motion.rate[part_w]),
+            b_size(size * motion.rate[part_b]);
         const T *x = tile.x + lesser(s, count - 1) * tile.x_stride,
                 *last_x = tile.x + (s > 0 ? s - 1 : 0) * tile.x_stride;
         const T dither = dither_of<T>(job.first_step + s);
@@ -123,9 +123,9 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
             for (Index c = 0; c < outputs; ++c) f[c] = zero<T>();
             for (Index block = job.group_starts[group]; block < job.group_starts[group + 1];
                  ++block) {
-                T *trail = job.trail + block * job.trail_step, *a = trail + 2 * B,
-                  *w = a + outputs * B, *past = trail + history;
-                const Activity<T> kept{trail, trail + B};
+                T *workspace = job.workspace + block * job.workspace_step, *a = workspace + 2 * B,
+                  *w = a + outputs * B, *past = workspace + history;
+                const Activity<T> kept{workspace, workspace + B};
                 Both<V> delta{zero<T>(), zero<T>()}, z = delta;
                 RHOFLOW_UNROLL
                 for (int half = 0; half < halves; ++half) {
@@ -157,7 +157,7 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
                               last_x + model.dim, x + model.dim, z);
                 if (s == count) continue;
                 const Both<V> values = activate(sigma, z, kept, 0);
-                const T* weight = model.weight + block * B;
+                const T* weight = model.scaled_masses + block * B;
                 for (Index c = 0; c < outputs; ++c)
                     f[c] += fma(values[0], load(a + c * B) * load(weight),
                                 values[1] * (load(a + c * B + L) * load(weight + L)));
@@ -184,7 +184,7 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
 // Scratch, zeroed before the first call: dim + outputs rows of a block.
 template <class T>
 Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile,
-             const Online<T>& job, T* scratch) {
+             const Online<T>& job, Weights<T> weights, T* scratch) {
     constexpr Index B = block_size<T>;
     T* columns = scratch + model.outputs * B;
     Corrections<T> corrections;
@@ -192,13 +192,17 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
 
     const Range blocks{job.group_starts[job.own_groups.begin],
                        job.group_starts[job.own_groups.end]};
-    const auto w = [&](Index block) { return inner_weights(model, block); };
-    const Index skipped = job.products ? model.dim * B : 0, working = model.rows * B - skipped;
-    const auto copy_of = [&](Index block) { return job.trail + block * job.trail_step + 2 * B; };
+    const auto theta_of = [&](Index block) { return weights.theta + block * model.parameters * B; };
+    const auto w = [&](Index block) { return theta_of(block) + model.outputs * B; };
+    const Index skipped = job.products ? model.dim * B : 0,
+                working = model.parameters * B - skipped;
+    const auto copy_of = [&](Index block) {
+        return job.workspace + block * job.workspace_step + 2 * B;
+    };
     const auto past = [&](Index block) { return copy_of(block) + working; };
     // Steps that walked through theta would prefetch the next thread's rows as it writes them.
     const auto for_working_rows = [&](Index block, auto body) RHOFLOW_INLINE_LAMBDA {
-        T *theta = block_of(model, block), *copy = copy_of(block);
+        T *theta = theta_of(block), *copy = copy_of(block);
         for (Index at = 0; at < working; at += lanes<T>)
             body(theta + at + (at < model.outputs * B ? 0 : skipped), copy + at);
     };
@@ -213,7 +217,7 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     const Index taken = with_activation(model.activation, [&](const auto& sigma) {
         if (model.outputs > 1)
             return take_steps<false, true>(sigma, model, motion, tile, job, corrections, vectors);
-        if (motion.decay[0] != 0 || motion.decay[1] != 0 || motion.decay[2] != 0)
+        if (motion.decay[part_a] != 0 || motion.decay[part_w] != 0 || motion.decay[part_b] != 0)
             return take_steps<true, true>(sigma, model, motion, tile, job, corrections, vectors);
         return take_steps<true, false>(sigma, model, motion, tile, job, corrections, vectors);
     });
@@ -221,8 +225,8 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
     // Last block first: those are the ones still in the cache.
     for (Index block = blocks.end - 1; block >= blocks.begin; --block) {
         for_working_rows(block, [](T* theta, T* copy) { store(theta, load(copy)); });
-        if (!job.products || motion.rate[1] == 0) continue;
-        for (Index at = 0; motion.decay[1] != 0 && at < tile.count * B; at += lanes<T>)
+        if (!job.products || motion.rate[part_w] == 0) continue;
+        for (Index at = 0; motion.decay[part_w] != 0 && at < tile.count * B; at += lanes<T>)
             store(past(block) + at, corrections.remains[at / B] * load(past(block) + at));
         const T dither = job.sizes[0] == 0 ? 0 : dither_of<T>(job.first_step / tile.count);
         multiply_and<Layout::by_columns>(model.dim, tile.x, tile.x_stride, tile.count, past(block),

@@ -60,8 +60,9 @@ template <class T> struct Piecewise {
         if (__builtin_expect(!all(size <= reach), 0)) {
             const auto mark = [&](V half) RHOFLOW_INLINE_LAMBDA {
                 const auto outside = abs(half) > reach;
-                T escaped = reduce_max(select(outside, abs(half), zero<T>()));
-                if (escaped > 0) __atomic_store(pieces.escaped, &escaped, __ATOMIC_RELAXED);
+                T out_of_reach = reduce_max(select(outside, abs(half), zero<T>()));
+                if (out_of_reach > 0)
+                    __atomic_store(pieces.out_of_reach, &out_of_reach, __ATOMIC_RELAXED);
                 return select(outside, V(T(__builtin_nan(""))), half);
             };
             z[0] = mark(z[0]), z[1] = mark(z[1]);

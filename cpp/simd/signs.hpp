@@ -92,7 +92,7 @@ void pull_back_signs(const Model<T>& model, const Tile<T>& tile, Range blocks, K
     using Lane = xsimd::as_unsigned_integer_t<T>;
     using Mask = xsimd::batch_bool<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
-    const Index count = blocks.end - blocks.begin, entries = model.rows * B,
+    const Index count = blocks.end - blocks.begin, entries = model.parameters * B,
                 depth = (tile.count + signs_at_once<T> - 1) / signs_at_once<T>;
     T *pulls = scratch, *table = pulls + tile.count * L, *patterns = table + depth * pass_rows * L;
 
@@ -139,7 +139,7 @@ template <class T> void finish_signs(const Model<T>& model, Index block, T* velo
     const T* theta = block_of(model, block);
     const Both<Vector<T>> a = load_row(theta);
     Both<Vector<T>> sums{zero<T>(), zero<T>()};
-    for (Index row = B; row < model.rows * B; row += B) {
+    for (Index row = B; row < model.parameters * B; row += B) {
         RHOFLOW_UNROLL
         for (int half = 0; half < halves; ++half) {
             const Vector<T> g = load(velocity + row + half * L);

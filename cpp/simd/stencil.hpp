@@ -25,7 +25,7 @@ inline void add_rates(const double* rises, Index count, double temperature, doub
 }
 
 // A face's flux is worked out alike from both of its sides, so mass is kept to rounding.
-template <int Dim, bool Sums> void pass_rows_of(const Stencil s, const Pass p, Range rows) {
+template <int Dim, bool Sums> void pass_rows_of(const Stencil s, const StencilPass p, Range rows) {
     using V = Vector<double>;
     constexpr Index L = lanes<double>;
     const Index length = s.shape[2], apart[2] = {s.shape[1] * s.stride, s.stride};
@@ -64,8 +64,8 @@ template <int Dim, bool Sums> void pass_rows_of(const Stencil s, const Pass p, R
     }
 }
 
-inline void pass(const Stencil& s, const Pass& p, Range rows) {
-    constexpr void (*versions[3][2])(Stencil, Pass,
+inline void pass(const Stencil& s, const StencilPass& p, Range rows) {
+    constexpr void (*versions[3][2])(Stencil, StencilPass,
                                      Range) = {{pass_rows_of<1, false>, pass_rows_of<1, true>},
                                                {pass_rows_of<2, false>, pass_rows_of<2, true>},
                                                {pass_rows_of<3, false>, pass_rows_of<3, true>}};

@@ -73,7 +73,8 @@ RHOFLOW_INLINE Vector<T> taming_factor(Vector<T> distance, Vector<T> drift_chang
 // of the drift that is on trial, or 0. Returns whether there are trial points, whose gradients the
 // next round needs.
 template <class T>
-bool look_ahead(const Walk<T>& walk, const Walkers<T>& w, const Tick& tick, bool first_round) {
+bool look_ahead(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& tick,
+                bool first_round) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
     const T size = T(tick.size);
@@ -114,7 +115,7 @@ bool look_ahead(const Walk<T>& walk, const Walkers<T>& w, const Tick& tick, bool
 }
 
 // The gradient becomes g min(1, 1 / (h kappa)).
-template <class T> void tame(const Walk<T>& walk, const Walkers<T>& w, T size) {
+template <class T> void tame(const WalkSettings<T>& walk, const Walkers<T>& w, T size) {
     for_each_walker<T>(w.blocks, walk.dim, [&](Index own, Index first) {
         const Secant<T> secant(w, walk.dim, own, first);
         const Vector<T> factor =

@@ -11,7 +11,7 @@
 namespace rhoflow::RHOFLOW_ISA {
 
 template <class T> RHOFLOW_INLINE const T* direction_of(const Model<T>& model, Index block) {
-    return model.direction + block * model.rows * block_size<T>;
+    return model.direction + block * model.parameters * block_size<T>;
 }
 
 // z and dz. A radial unit changes by its value times dw . (x - w) / scale^2.
@@ -64,7 +64,7 @@ void activate_and_add_tangent(const Sigma sigma, const Model<T>& model, const Ti
     constexpr Index B = block_size<T>, L = lanes<T>;
     const Index count = tile.count;
     const auto add_output = [&](Index output, auto jets_at) RHOFLOW_INLINE_LAMBDA {
-        const Both<V> weight = load_row(model.weight + block * B);
+        const Both<V> weight = load_row(model.scaled_masses + block * B);
         Both<V> a = load_row(block_of(model, block) + output * B),
                 da = load_row(direction_of(model, block) + output * B);
         for (int half = 0; half < halves; ++half) a[half] *= weight[half], da[half] *= weight[half];

@@ -60,7 +60,7 @@ void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& t
     constexpr Index B = block_size<T>, L = lanes<T>;
     const Index count = tile.count;
     const auto adder = [&](Index output) RHOFLOW_INLINE_LAMBDA {
-        const T *a = block_of(model, block) + output * B, *weight = model.weight + block * B;
+        const T *a = block_of(model, block) + output * B, *weight = model.scaled_masses + block * B;
         const V low = load(a) * load(weight), high = load(a + L) * load(weight + L);
         return [=, sum = sums + output * tile.stride * L](Index s, Both<V> row)
                    RHOFLOW_INLINE_LAMBDA {
@@ -230,7 +230,7 @@ template <class T> void finish_radial(const Model<T>& model, Index block, T* vel
         Index at = lane;
         for (; at < model.outputs * B; at += B)
             total = fma(load(theta + at), load(velocity + at), total);
-        for (; at < model.rows * B; at += B)
+        for (; at < model.parameters * B; at += B)
             store(velocity + at,
                   fnma(total, load(theta + at), load(velocity + at)) * model.activation.precision);
     }

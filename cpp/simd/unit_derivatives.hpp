@@ -10,7 +10,8 @@
 namespace rhoflow::RHOFLOW_ISA {
 
 // Writes the value, slope and curvature on each panel, and for a radial unit the vectors e.
-inline void unit_jets(const SamplePanels& samples, const UnitAt& unit, double* jets, double* e) {
+inline void unit_jets(const SamplePanels& samples, const ParticleView& unit, double* jets,
+                      double* e) {
     using V = Vector<double>;
     constexpr Index B = block_size<double>, L = lanes<double>;
     const double* w = unit.theta + samples.outputs;
@@ -44,7 +45,7 @@ inline void unit_jets(const SamplePanels& samples, const UnitAt& unit, double* j
     with_activation(unit.activation, fill);
 }
 
-inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, double* scratch,
+inline void unit_derivatives(const SamplePanels& samples, const ParticleView& unit, double* scratch,
                              const UnitDerivatives& out) {
     using V = Vector<double>;
     constexpr Index B = block_size<double>, L = lanes<double>;
@@ -61,8 +62,8 @@ inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, do
                 const V value = load(jets + 3 * panel * B + lane);
                 V along_a = zero<double>(), along_mean = zero<double>();
                 for (Index c = 0; c < outputs; ++c) {
-                    const V root =
-                        load(samples.roots + ((panel * outputs + column) * outputs + c) * B + lane);
+                    const V root = load(samples.curvature_roots +
+                                        ((panel * outputs + column) * outputs + c) * B + lane);
                     store(gradient + c * B + lane, root * value);
                     along_a = fma(root, V(a[c]), along_a);
                     if (samples.mean_unit)
@@ -101,7 +102,7 @@ inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, do
     for (Index c = 0; c < outputs; ++c) {
         const auto u = row_of(samples.residuals, outputs, c);
         const double pull = sum_of_products(u, row_of(jets, 3, 0));
-        out.outer_pull[c] += pull, pull_along_a += a[c] * pull;
+        out.outer_force[c] += pull, pull_along_a += a[c] * pull;
         for (Index k = 0; unit.inner && k < inputs; ++k)
             out.mixed[c * inputs + k] +=
                 sum_of_products(u, row_of(jets, 3, 1), row_of(e, inputs, k));
@@ -116,9 +117,9 @@ inline void unit_derivatives(const SamplePanels& samples, const UnitAt& unit, do
         }
     for (Index k = 0; k < inputs; ++k) {
         for (Index l = 0; l <= k; ++l)
-            out.bends[k * inputs + l] +=
+            out.inner_hessian[k * inputs + l] +=
                 sum_of_products(row_of(weights, 1, 0), row_of(e, inputs, k), row_of(e, inputs, l));
-        if (radial) out.bends[k * inputs + k] -= pull_along_a * unit.activation.precision;
+        if (radial) out.inner_hessian[k * inputs + k] -= pull_along_a * unit.activation.precision;
     }
 }
 

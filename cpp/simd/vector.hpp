@@ -122,11 +122,11 @@ template <class T, Index Rows = lanes<T>> RHOFLOW_INLINE Vector<T> sum_each(cons
 
 RHOFLOW_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
 
-template <class T> RHOFLOW_INLINE T* block_of(const Model<T>& model, Index block) {
-    return model.theta + block * model.rows * block_size<T>;
+template <class T> RHOFLOW_INLINE const T* block_of(const Model<T>& model, Index block) {
+    return model.theta + block * model.parameters * block_size<T>;
 }
 
-template <class T> RHOFLOW_INLINE T* inner_weights(const Model<T>& model, Index block) {
+template <class T> RHOFLOW_INLINE const T* inner_weights(const Model<T>& model, Index block) {
     return block_of(model, block) + model.outputs * block_size<T>;
 }
 

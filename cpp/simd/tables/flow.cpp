@@ -9,9 +9,9 @@ namespace {
 using V = Vector<double>;
 constexpr Index B = block_size<double>, L = lanes<double>;
 
-void multiply_panel(bool transposed, Index rows, const double* scalars, Index stride, Index depth,
+void multiply_panel(Operand operand, Index rows, const double* scalars, Index stride, Index depth,
                     const double* panel, double keep, double* out) {
-    if (transposed)
+    if (operand == Operand::transposed)
         return multiply<Layout::by_columns>(rows, scalars, stride, depth, panel, keep, out);
     multiply<Layout::by_rows>(rows, scalars, stride, depth, panel, keep, out);
 }

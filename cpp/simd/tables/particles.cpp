@@ -17,7 +17,7 @@ namespace rhoflow::RHOFLOW_ISA {
 
 template <class T>
 constexpr Kernels<T> kernels{
-    .block = block_size<T>,
+    .block_size = block_size<T>,
     .pass = pass_rows,
     .stages = {predict<T>, reactivate<T>, pull_back<T>},
     .signs = sign_stages<T>(),

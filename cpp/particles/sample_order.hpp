@@ -8,9 +8,9 @@ namespace rhoflow {
 
 enum class Order { cyclic, random, shuffle };
 
-class RowOrder {
+class SampleOrder {
   public:
-    RowOrder(Order order, Index rows, std::uint64_t seed);
+    SampleOrder(Order order, Index rows, std::uint64_t seed);
 
     void fill(std::uint64_t position, Index count, Index* rows);
 

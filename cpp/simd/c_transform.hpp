@@ -22,8 +22,8 @@ inline void exponentials(const double* in, Index count, double* out) {
 
 // The sources that matter to a target move the same way as the target does. So the middle target
 // narrows the search for those on either side, and the work is near to linear in the length.
-inline void soften_between(const double* in, Range sources, Range targets, double curvature,
-                           double* out) {
+inline void c_transform_between(const double* in, Range sources, Range targets, double curvature,
+                                double* out) {
     using V = Vector<double>;
     constexpr Index L = lanes<double>;
     constexpr double negligible = 24;
@@ -43,14 +43,15 @@ inline void soften_between(const double* in, Range sources, Range targets, doubl
     for (Index j = felt.begin; j < felt.end; ++j) sum += quick_exp(max(term(j) - top, V(-700.0)));
     store(out + middle * L, top + log(sum));
 
-    soften_between(in, {sources.begin, felt.end}, {targets.begin, middle}, curvature, out);
-    soften_between(in, {felt.begin, sources.end}, {middle + 1, targets.end}, curvature, out);
+    c_transform_between(in, {sources.begin, felt.end}, {targets.begin, middle}, curvature, out);
+    c_transform_between(in, {felt.begin, sources.end}, {middle + 1, targets.end}, curvature, out);
 }
 
 // out[i] = log sum over the sources j of exp(in[j] - (i - j)^2 / (2 variance)), for i below
 // `count`. Each entry is a vector of neighbouring lines.
-inline void soften(const double* in, Range sources, Index count, double variance, double* out) {
-    soften_between(in, sources, {0, count}, 0.5 / variance, out);
+inline void soft_c_transform(const double* in, Range sources, Index count, double variance,
+                             double* out) {
+    c_transform_between(in, sources, {0, count}, 0.5 / variance, out);
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

@@ -1,4 +1,4 @@
-#include "particles/row_order.hpp"
+#include "particles/sample_order.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -9,17 +9,17 @@
 
 namespace rhoflow {
 
-RowOrder::RowOrder(Order order, Index rows, std::uint64_t seed)
+SampleOrder::SampleOrder(Order order, Index rows, std::uint64_t seed)
     : order_(order), rows_(rows), seed_(seed),
       half_bits_(std::max(2, int(std::bit_width(rows_ - 1) + 1) / 2)) {}
 
-void RowOrder::draw(Stream stream, std::uint64_t number) {
+void SampleOrder::draw(Stream stream, std::uint64_t number) {
     if (number != drawn_) instruction_set().random_words(seed_, stream, drawn_ = number, words_);
 }
 
 // An epoch's permutation, with no table to build: a Feistel network keyed by the epoch's words
 // permutes the numbers of 2 * half_bits bits, and is applied until it lands on a row.
-Index RowOrder::shuffled(std::uint64_t place) const {
+Index SampleOrder::shuffled(std::uint64_t place) const {
     constexpr int rounds = 8;
     const std::uint64_t mask = (std::uint64_t(1) << half_bits_) - 1;
     do {
@@ -34,7 +34,7 @@ Index RowOrder::shuffled(std::uint64_t place) const {
     return Index(place);
 }
 
-void RowOrder::fill(std::uint64_t position, Index count, Index* rows) {
+void SampleOrder::fill(std::uint64_t position, Index count, Index* rows) {
     if (order_ == Order::random) {
         for (Index i = 0; i < count; ++i, ++position) {
             draw(Stream::samples, position / words_per_draw);
