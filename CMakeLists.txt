@@ -1,3 +1,4 @@
+# Builds the extension module `_core`. pip runs this through scikit-build-core; see docs/code.md.
 cmake_minimum_required(VERSION 3.20...4.0)
 project(rhoflow VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX)
 
@@ -20,7 +21,7 @@ if(NOT OpenMP_CXX_FOUND)
   message(WARNING "OpenMP was not found, so rhoflow will run on one thread.")
 endif()
 
-# An installed xsimd if there is a recent one, else the headers that the pythran wheel ships.
+# Use an installed xsimd if there is a recent one, and otherwise the headers in the pythran wheel.
 find_package(xsimd 14 CONFIG QUIET)
 if(NOT xsimd_FOUND)
   execute_process(
@@ -33,7 +34,9 @@ if(NOT xsimd_FOUND)
 endif()
 
 include_directories(cpp)
-# Every fused multiply-add is written out, so that a formula rounds alike wherever it is inlined.
+# The compiler may not fuse a multiplication with an addition. Every FMA is written out in the code,
+# so that a formula rounds in the same way wherever it is inlined. -Wall includes -Wswitch, which
+# reports a `switch` over an enum that lacks one of its members.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra
                     $<$<BOOL:${RHOFLOW_WERROR}>:-Werror>)
 
@@ -43,6 +46,7 @@ if(RHOFLOW_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# The files in cpp/simd/tables are compiled once for each instruction set, and all others once.
 file(GLOB core_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
 file(GLOB simd_tables CONFIGURE_DEPENDS cpp/simd/tables/*.cpp)
 pybind11_add_module(_core ${core_sources})
@@ -51,6 +55,7 @@ target_compile_definitions(_core PRIVATE
   RHOFLOW_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 target_link_libraries(_core PRIVATE $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 
+# Compiles the SIMD kernels for one instruction set, with the compiler flags that follow its name.
 # The linker keeps one copy of each inline function, so every set gets namespaces of its own, for
 # our code and for xsimd's.
 function(add_instruction_set name)
@@ -63,7 +68,8 @@ function(add_instruction_set name)
   target_compile_definitions(simd_${name} PRIVATE RHOFLOW_ISA=${name} xsimd=xsimd_${name})
   target_compile_options(simd_${name} PRIVATE ${ARGN})
   if(RHOFLOW_SANITIZE)
-    # Checks on each reference would keep every vector in memory, and be ten times as slow.
+    # The checks that are turned off here would keep every vector in memory, and make the kernels
+    # ten times as slow.
     target_compile_options(simd_${name} PRIVATE
       -O1 -fno-sanitize=null,alignment,object-size,vptr -fno-sanitize-address-use-after-scope)
   endif()

@@ -1,3 +1,4 @@
+// Bindings for activations, and for the exception that says a fitted one is too narrow.
 #include "bindings/bindings.hpp"
 #include "particles/activation.hpp"
 
@@ -5,21 +6,27 @@ namespace rhoflow {
 
 namespace {
 
+// `rows` is the table that `Pieces` describes, with a column for each piece.
 template <class T> ActivationTable<T> from_pieces(const Array<double>& rows, double reach) {
-    require(rows.ndim() == 2 && rows.shape(0) >= 4 && rows.shape(1) >= 1, "malformed pieces");
-    return {rows.data(), rows.shape(1), int(rows.shape(0) - 4), reach};
+    constexpr Index least_rows = ActivationTable<T>::rows_beyond_degree;
+    require(rows.ndim() == 2 && rows.shape(0) >= least_rows && rows.shape(1) >= 1,
+            "malformed pieces");
+    return {rows.data(), rows.shape(1), int(rows.shape(0) - least_rows), reach};
 }
 
+// Returns derivative 0, 1 or 2 of the activation at each entry of z, as a flat array.
 template <class T>
 Array<T> evaluate(const ActivationTable<T>& table, const Array<T>& z, int derivative) {
     Array<T> values(z.size());
     const T* in = z.data();
     T* out = values.mutable_data();
     const Index count = z.size(), block = kernels<T>().block_size;
+    constexpr double block_work = 100;
     T out_of_reach = 0;
     without_gil([&] {
-        // Shares are whole vectors, since xsimd chooses some methods by what a vector holds.
-        parallel_for(ceil_divide(count, block), 100, [&](Range own) {
+        // Threads take whole blocks, since xsimd chooses some of its methods by what a vector
+        // holds, and the result must not depend on the number of threads.
+        parallel_for(ceil_divide(count, block), block_work, [&](Range own) {
             const Index first = own.begin * block, last = std::min(count, own.end * block);
             kernels<T>().evaluate(table.view(&out_of_reach), derivative, in + first, last - first,
                                   out + first);

@@ -1,3 +1,6 @@
+// Bindings for a network on a data set: its predictions, loss and velocities, and their changes.
+//
+// Each call is one `Sweep` over all the samples.
 #include "bindings/bindings.hpp"
 #include "particles/sweep.hpp"
 
@@ -5,20 +8,23 @@ namespace rhoflow {
 
 namespace {
 
+// `theta` is (width, parameters), with the columns of a, of w and, if there is a `bias`, of b.
 template <class T>
 std::unique_ptr<Cloud<T>> make_cloud(const Array<T>& theta, Index outputs, bool bias, double alpha,
                                      const std::optional<Array<double>>& masses,
                                      std::shared_ptr<Ranks> ranks) {
-    require(theta.ndim() == 2 && theta.shape(0) > 0 && outputs > 0 &&
-                theta.shape(1) > outputs + bias && (!masses || masses->size() == theta.shape(0)),
+    const Index beside_w = bias ? outputs + 1 : outputs;
+    require(theta.ndim() == 2 && theta.shape(0) > 0 && outputs > 0 && theta.shape(1) > beside_w &&
+                (!masses || masses->size() == theta.shape(0)),
             "malformed particles");
-    const Shape shape{theta.shape(0), outputs, theta.shape(1) - outputs - bias, bias};
+    const Shape shape{theta.shape(0), outputs, theta.shape(1) - beside_w, bias};
     const T* particles = theta.data();
     const double* mass = masses ? masses->data() : nullptr;
     return without_gil(
         [&] { return std::make_unique<Cloud<T>>(shape, alpha, particles, mass, ranks); });
 }
 
+// `sum` is a Python function that returns the sum of an array over the ranks.
 std::shared_ptr<Ranks> make_ranks(Index first, Index width, const py::function& sum) {
     return std::make_shared<Ranks>(first, width, [sum](double* values, Index count) {
         const py::gil_scoped_acquire held;
@@ -29,11 +35,16 @@ std::shared_ptr<Ranks> make_ranks(Index first, Index width, const py::function& 
 }
 
 template <class T>
-Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, PullBack pull) {
-    return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, pull,
-                    pull == PullBack::none || data.view.loss != Loss::correlation);
+Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, PullBack pull_back,
+                    Derivative derivative = Derivative::none) {
+    // The correlation loss's residual is y, so its velocities need no predictions.
+    const bool skips = data.view.loss == Loss::correlation && pull_back != PullBack::none &&
+                       derivative == Derivative::none;
+    return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, pull_back,
+                    skips ? Forward::skip : Forward::run, derivative);
 }
 
+// Returns f(x), (samples, outputs).
 template <class T>
 Array<T> predict(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const PythonData& data) {
     Array<T> predictions({data.view.samples, cloud.shape.outputs});
@@ -45,6 +56,7 @@ Array<T> predict(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const P
     return predictions;
 }
 
+// Returns the mean loss and the accuracy.
 template <class T>
 std::pair<double, double> score(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
                                 const PythonData& data) {
@@ -55,6 +67,7 @@ std::pair<double, double> score(const Cloud<T>& cloud, const ActivationTable<T>&
     return {score.loss, score.correct};
 }
 
+// Returns the velocities, (width, parameters). Without `inner`, the columns of w and b are 0.
 template <class T>
 Array<T> velocity(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const PythonData& data,
                   bool inner) {
@@ -68,6 +81,7 @@ Array<T> velocity(const Cloud<T>& cloud, const ActivationTable<T>& sigma, const 
     return velocities;
 }
 
+// Returns a direction in the particles, (width, parameters), packed as the cloud is.
 template <class T> Buffer<T> packed_like(const Cloud<T>& cloud, const Array<T>& direction) {
     require(direction.size() == cloud.shape.width * cloud.shape.parameters(),
             "malformed direction");
@@ -77,6 +91,7 @@ template <class T> Buffer<T> packed_like(const Cloud<T>& cloud, const Array<T>& 
     return packed;
 }
 
+// Returns the push-forward J direction, which is the change in the predictions, (samples, outputs).
 template <class T>
 Array<T> prediction_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
                            const PythonData& data, const Array<T>& direction) {
@@ -84,8 +99,7 @@ Array<T> prediction_change(const Cloud<T>& cloud, const ActivationTable<T>& sigm
     Array<T> changes({data.view.samples, cloud.shape.outputs});
     T* out = changes.mutable_data();
     without_gil([&] {
-        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, PullBack::none, true,
-                 Derivative::gauss_newton)
+        sweep_over(cloud, data, PullBack::none, Derivative::gauss_newton)
             .run({.theta = cloud.theta.data(),
                   .activation = sigma,
                   .predictions = out,
@@ -94,15 +108,18 @@ Array<T> prediction_change(const Cloud<T>& cloud, const ActivationTable<T>& sigm
     return changes;
 }
 
+// Returns the change in the velocities along the direction, (width, parameters). With `hessian` it
+// is their full derivative. Otherwise it is the Gauss-Newton part, which comes through the
+// residuals.
 template <class T>
 Array<T> velocity_change(const Cloud<T>& cloud, const ActivationTable<T>& sigma,
-                         const PythonData& data, const Array<T>& direction, bool whole) {
+                         const PythonData& data, const Array<T>& direction, bool hessian) {
     const Buffer<T> packed = packed_like(cloud, direction);
     Array<T> changes({cloud.shape.width, cloud.shape.parameters()});
     T* out = changes.mutable_data();
     without_gil([&] {
-        Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, PullBack::all, true,
-                 whole ? Derivative::hessian : Derivative::gauss_newton)
+        sweep_over(cloud, data, PullBack::all,
+                   hessian ? Derivative::hessian : Derivative::gauss_newton)
             .run({.theta = cloud.theta.data(), .activation = sigma, .direction = packed.data()},
                  [&](Index block, T* change) { cloud.unpack_block(block, change, out); });
     });

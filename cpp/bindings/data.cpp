@@ -1,9 +1,11 @@
-#include "bindings/forces.hpp"
+// Bindings for data sets, their losses and the orders in which SGD reads them.
+#include "bindings/bindings.hpp"
 
 namespace rhoflow {
 
 namespace {
 
+// x is (samples, dim). y is (samples, outputs), or for softmax one column of classes, or None.
 template <class T>
 PythonData make_data(const Array<T>& x, const std::optional<Array<double>>& y, Loss loss) {
     require(x.ndim() == 2 && x.size() > 0, "x must be a matrix with entries");
@@ -17,26 +19,29 @@ PythonData make_data(const Array<T>& x, const std::optional<Array<double>>& y, L
     return {view, y ? y->shape(1) : 0, x, y ? py::object(*y) : py::none()};
 }
 
-// For data whose x holds predictions: their residuals, their mean loss and their accuracy.
+// Applies the loss to predictions that were made elsewhere, and are given as the data's x. Returns
+// their residuals, (samples, outputs), their mean loss and their accuracy.
 std::tuple<Array<double>, double, double> residuals(const PythonData& data, Index outputs) {
     const Shape shape{1, outputs, outputs, false};
-    const Index rows = data.checked(shape).samples, most = 128;
+    constexpr Index longest_tile = 128;
+    const Index samples = data.checked(shape).samples;
     require(data.view.y != nullptr, "the data has no labels");
-    TileReader<double> reader({data.view}, shape, most);
-    Buffer<double> f(outputs * most, 0), u(outputs * most);
-    Array<double> result({rows, outputs});
+    TileReader<double> reader({data.view}, shape, longest_tile);
+    Buffer<double> f(outputs * longest_tile, 0), u(outputs * longest_tile);
+    Array<double> result({samples, outputs});
     auto out = result.mutable_unchecked<2>();
     Score score{};
-    for (Index first = 0; first < rows; first += most) {
-        const Tile<double> tile = reader.read(first, std::min(most, rows - first));
+    for (Index first = 0; first < samples; first += longest_tile) {
+        const Tile<double> tile = reader.read(first, std::min(longest_tile, samples - first));
         for (Index s = 0; s < tile.count; ++s)
-            for (Index c = 0; c < outputs; ++c) f[c * most + s] = tile.x[s * tile.x_stride + c];
+            for (Index c = 0; c < outputs; ++c)
+                f[c * longest_tile + s] = tile.x[s * tile.x_stride + c];
         kernels<double>().residual(data.view.loss, tile, outputs, f.data(), 1, u.data(), &score,
                                    true);
         for (Index s = 0; s < tile.count; ++s)
-            for (Index c = 0; c < outputs; ++c) out(first + s, c) = u[c * most + s];
+            for (Index c = 0; c < outputs; ++c) out(first + s, c) = u[c * longest_tile + s];
     }
-    return {result, score.loss / double(rows), score.correct / double(rows)};
+    return {result, score.loss / double(samples), score.correct / double(samples)};
 }
 
 } // namespace
@@ -55,8 +60,6 @@ void bind_data(py::module_& module) {
         .def(py::init(&make_data<double>), "x"_a.noconvert(), "y"_a, "loss"_a)
         .def(py::init(&make_data<float>), "x"_a.noconvert(), "y"_a, "loss"_a)
         .def("residuals", residuals, "outputs"_a);
-    py::class_<Formulas>(module, "Formulas")
-        .def(py::init<py::function, Index>(), "velocity"_a, "rows"_a);
 }
 
 } // namespace rhoflow

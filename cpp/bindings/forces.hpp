@@ -1,7 +1,5 @@
-// Forces for SGD, from data or from Python's own formulas.
+// `PythonForces`, which gives SGD its velocities from an objective's own formulas in Python.
 #pragma once
-
-#include <variant>
 
 #include "bindings/bindings.hpp"
 #include "particles/forces.hpp"
@@ -9,12 +7,13 @@
 namespace rhoflow {
 
 struct Formulas {
-    py::function velocity; // (theta, a batch's rows or None) -> like theta
-    Index rows;
+    // Takes theta, (width, parameters), and the numbers of a batch's samples. Returns the
+    // velocities, in the shape of theta.
+    py::function velocity;
+    Index samples; // how many there are to choose from
 };
 
-using Source = std::variant<const PythonData*, const Formulas*>;
-
+// The cloud and the formulas must outlive it.
 template <class T> class PythonForces final : public Forces<T> {
   public:
     using typename Forces<T>::Request, typename Forces<T>::Sink;
@@ -22,28 +21,24 @@ template <class T> class PythonForces final : public Forces<T> {
     PythonForces(const Cloud<T>& cloud, const Formulas& formulas, Order order, std::uint64_t seed,
                  Index batch)
         : cloud_(cloud), formulas_(formulas),
-          order_(order, std::max<Index>(formulas.rows, 1), seed), batch_(batch),
+          order_(order, std::max<Index>(formulas.samples, 1), seed), batch_(batch),
           packed_(cloud.theta.size()) {}
 
     Score velocities(const Request& request, Sink sink) override {
         {
             const py::gil_scoped_acquire held;
-            py::object rows = py::none();
-            if (batch_ > 0) {
-                Array<Index> chosen(batch_);
-                order_.fill(request.position, batch_, chosen.mutable_data());
-                rows = chosen;
-            }
+            Array<Index> chosen(batch_);
+            order_.fill(request.position, batch_, chosen.mutable_data());
             const py::array_t<T, py::array::c_style | py::array::forcecast> velocity =
-                formulas_.velocity(unpacked(cloud_, request.theta), rows);
+                formulas_.velocity(unpacked(cloud_, request.theta), chosen);
             require(velocity.size() == cloud_.shape.width * cloud_.shape.parameters(),
                     "a formula gave an array of the wrong size");
             cloud_.pack(velocity.data(), packed_.data());
         }
         cloud_.for_each_block(
             [&](Index block) { sink(block, &packed_[block * cloud_.block_entries]); });
-        // The velocity stands in for the predictions as the sign of a blow-up.
-        return {0, 0, std::abs(double(packed_[0]))};
+        // The formulas give no predictions, so one entry of the velocity serves to show a blow-up.
+        return {.loss = 0, .correct = 0, .magnitude = std::abs(double(packed_[0]))};
     }
 
   private:
@@ -51,18 +46,7 @@ template <class T> class PythonForces final : public Forces<T> {
     const Formulas& formulas_;
     SampleOrder order_;
     const Index batch_;
-    Buffer<T> packed_;
+    Buffer<T> packed_; // the velocities
 };
-
-// A batch of 0 is all the data. The source must outlive the forces.
-template <class T>
-std::unique_ptr<Forces<T>> forces_of(const Cloud<T>& cloud, Source source, Order order,
-                                     std::uint64_t seed, Index batch, bool inner) {
-    if (const auto* formulas = std::get_if<const Formulas*>(&source))
-        return std::make_unique<PythonForces<T>>(cloud, **formulas, order, seed, batch);
-    const Data& data = std::get<const PythonData*>(source)->checked(cloud.shape);
-    return std::make_unique<DataForces<T>>(cloud, SampleStream{data, order, seed},
-                                           batch ? batch : data.samples, inner);
-}
 
 } // namespace rhoflow

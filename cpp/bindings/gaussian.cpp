@@ -1,3 +1,4 @@
+// Bindings for Gaussian populations; particles/gaussian.hpp documents what they compute.
 #include "particles/gaussian.hpp"
 #include "bindings/bindings.hpp"
 
@@ -5,14 +6,15 @@ namespace rhoflow {
 
 namespace {
 
+// Returns standard normals, or with `signs` only their signs. They come from the stream for a
+// population's labels if `labels`, and otherwise from that for its inputs.
 Array<double> normals(std::uint64_t seed, bool labels, std::uint64_t draw, Index rows,
                       Index columns, bool signs) {
     Array<double> array({rows, columns});
     double* out = array.mutable_data();
-    without_gil([&] {
-        fill_normals(seed, labels ? Stream::labels : Stream::inputs, draw, signs, rows * columns,
-                     out);
-    });
+    const Stream stream = labels ? Stream::labels : Stream::inputs;
+    const auto fill = signs ? fill_signs : fill_normals;
+    without_gil([&] { fill(seed, stream, draw, rows * columns, out); });
     return array;
 }
 
@@ -37,26 +39,39 @@ Array<double> hermite_table(const Array<double>& t, Index degree) {
     return table;
 }
 
-// The coefficients may be the first columns of wider arrays.
-py::tuple series_sums(const Array<double>& targets, const py::array_t<double>& own,
-                      const Array<double>& sources, const py::array_t<double>& theirs,
+// Returns the gradients and the moments of `sum_series`. `targets` and `sources` are unit
+// directions. Their Hermite coefficients may be views of the first columns of wider arrays.
+py::tuple series_sums(const Array<double>& targets, const py::array_t<double>& target_coefficients,
+                      const Array<double>& sources, const py::array_t<double>& source_coefficients,
                       const Array<double>& weights, double negligible) {
-    const Matrix<double> e = matrix_of(targets), other_e = matrix_of(sources);
+    const Matrix<double> target_e = matrix_of(targets), source_e = matrix_of(sources);
     const auto stride_of = [&](const py::array& h, Index rows) {
-        require(h.ndim() == 2 && h.shape(0) == rows && h.size() > 0 && h.shape(1) == own.shape(1) &&
-                    (h.shape(1) == 1 || h.strides(1) == 8) && h.strides(0) % 8 == 0,
+        constexpr Index bytes = sizeof(double);
+        require(h.ndim() == 2 && h.shape(0) == rows && h.size() > 0 &&
+                    h.shape(1) == target_coefficients.shape(1) &&
+                    (h.shape(1) == 1 || h.strides(1) == bytes) && h.strides(0) % bytes == 0,
                 "malformed coefficients");
-        return Index(h.strides(0) / 8);
+        return Index(h.strides(0) / bytes);
     };
-    const Index stride = stride_of(own, e.rows), other_stride = stride_of(theirs, other_e.rows);
-    require(e.columns == other_e.columns && weights.size() == other_e.rows, "malformed series");
-    const Series<double> series{e.columns,     own.shape(1) - 1, other_stride, other_e.data,
-                                theirs.data(), weights.data(),   negligible};
-    Array<double> turning({e.rows, e.columns}), moments({e.rows, series.degree + 1});
-    const double* h = own.data();
-    double *first = turning.mutable_data(), *second = moments.mutable_data();
-    without_gil([&] { sum_series(series, other_e.rows, e, h, stride, first, second); });
-    return py::make_tuple(turning, moments);
+    const Index target_stride = stride_of(target_coefficients, target_e.rows);
+    const Index source_stride = stride_of(source_coefficients, source_e.rows);
+    require(target_e.columns == source_e.columns && weights.size() == source_e.rows,
+            "malformed series");
+    const Series<double> series{.dim = target_e.columns,
+                                .degree = target_coefficients.shape(1) - 1,
+                                .stride = source_stride,
+                                .directions = source_e.data,
+                                .coefficients = source_coefficients.data(),
+                                .weights = weights.data(),
+                                .negligible = negligible};
+    Array<double> gradients({target_e.rows, series.dim}),
+        moments({target_e.rows, series.degree + 1});
+    const double* h = target_coefficients.data();
+    double *gradients_out = gradients.mutable_data(), *moments_out = moments.mutable_data();
+    without_gil([&] {
+        sum_series(series, source_e.rows, target_e, h, target_stride, gradients_out, moments_out);
+    });
+    return py::make_tuple(gradients, moments);
 }
 
 } // namespace

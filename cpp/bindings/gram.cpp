@@ -1,40 +1,52 @@
+// Bindings for the kernel matrices of finite and infinitely wide networks, and for Krylov bases.
 #include "bindings/bindings.hpp"
-#include "gram/basis.hpp"
 #include "gram/finite.hpp"
 #include "gram/infinite.hpp"
+#include "gram/krylov.hpp"
 
 namespace rhoflow {
 
 namespace {
 
-// Unlike NumPy's own, it starts on a cache line, which spares each patch a line in every row.
+// Returns an uninitialised matrix. Unlike NumPy's own it starts on a cache line, which spares each
+// patch one more line in every row.
 template <class T> Array<T> fresh_matrix(Index rows, Index columns) {
     auto buffer = std::make_unique<Buffer<T>>(rows * columns);
     const py::capsule owner(buffer.get(), [](void* held) { delete static_cast<Buffer<T>*>(held); });
     return Array<T>({rows, columns}, buffer.release()->data(), owner);
 }
 
+// Returns the kernel of gram/finite.hpp, with a row for each sample of x and output. `gains` is
+// (value, dot, constant). With `slopes` the inner term has sigma', and otherwise sigma.
 template <class T>
-Array<T> finite_kernel(const Array<T>& theta, const Array<T>& roots, Index outputs, bool bias,
+Array<T> finite_kernel(const Array<T>& theta, const Array<T>& root_masses, Index outputs, bool bias,
                        const ActivationTable<T>& activation, std::array<double, 3> gains,
                        bool slopes, const Array<T>& x, const Array<T>& z) {
-    const Matrix<T> particles = matrix_of(theta), rows = matrix_of(x), columns = matrix_of(z);
-    const Shape shape{particles.rows, outputs, rows.columns, bias};
+    const Matrix<T> particles = matrix_of(theta), x_samples = matrix_of(x),
+                    z_samples = matrix_of(z);
+    const Shape shape{particles.rows, outputs, x_samples.columns, bias};
     require(outputs > 0 && shape.parameters() == particles.columns &&
-                rows.columns == columns.columns && roots.size() == shape.width,
+                x_samples.columns == z_samples.columns && root_masses.size() == shape.width,
             "the particles and the samples differ in shape");
-    const FiniteKernel<T> kernel{shape,    particles.data, roots.data(), activation,
-                                 gains[0], gains[1],       gains[2],     slopes};
-    Array<T> matrix = fresh_matrix<T>(rows.rows * outputs, columns.rows * outputs);
+    const FiniteKernel<T> kernel{.shape = shape,
+                                 .theta = particles.data,
+                                 .root_masses = root_masses.data(),
+                                 .activation = activation,
+                                 .value = gains[0],
+                                 .dot = gains[1],
+                                 .constant = gains[2],
+                                 .inner_factor = slopes ? InnerFactor::slope : InnerFactor::value};
+    Array<T> matrix = fresh_matrix<T>(x_samples.rows * outputs, z_samples.rows * outputs);
     T* out = matrix.mutable_data();
-    without_gil([&] { fill_finite(kernel, rows, columns, out); });
+    without_gil([&] { fill_finite(kernel, x_samples, z_samples, out); });
     return matrix;
 }
 
-// Keeps alive what a `Quadrature` points to.
+// `_core.Quadrature`, which keeps alive the arrays that a `Quadrature` points to.
 struct PythonQuadrature {
     const ActivationTable<double>& activation;
-    Array<double> rule, knots; // each has two rows
+    Array<double> rule;  // two rows: the nodes, and their weights
+    Array<double> knots; // two rows: the knots, and their scales
     double reach;
     Index degree;
 
@@ -53,6 +65,8 @@ struct PythonQuadrature {
     }
 };
 
+// An infinitely wide network's kernel between the samples x and z. What it needs of each sample is
+// worked out once, and serves any number of products.
 template <class T> class InfiniteKernel {
   public:
     InfiniteKernel(const DualKernel& kernel, const PythonQuadrature* quadrature, double w_std,
@@ -62,15 +76,16 @@ template <class T> class InfiniteKernel {
                     (!quadrature || sizeof(T) == 8),
                 "a series needs a quadrature, and float64");
         if (quadrature) kernel_.quadrature = quadrature->view(&out_of_reach_);
-        const Matrix<T> rows = matrix_of(x), columns = matrix_of(z);
-        require(rows.columns == columns.columns, "the samples differ in dimension");
+        const Matrix<T> x_samples = matrix_of(x), z_samples = matrix_of(z);
+        require(x_samples.columns == z_samples.columns, "the samples differ in dimension");
         const py::gil_scoped_release released;
-        x_.emplace(kernel_, rows, w_std, b_std);
-        if (rows.data != columns.data || rows.rows != columns.rows)
-            z_.emplace(kernel_, columns, w_std, b_std);
+        x_.emplace(kernel_, x_samples, w_std, b_std);
+        if (x_samples.data != z_samples.data || x_samples.rows != z_samples.rows)
+            z_.emplace(kernel_, z_samples, w_std, b_std);
         check_reach(out_of_reach_);
     }
 
+    // Returns K(x, z), with entries of this type.
     template <class Entry> Array<Entry> matrix() {
         Array<Entry> matrix = fresh_matrix<Entry>(x_->count, z().count);
         Entry* out = matrix.mutable_data();
@@ -79,6 +94,7 @@ template <class T> class InfiniteKernel {
         return matrix;
     }
 
+    // Returns K(x, z) times the columns of `vectors`, without storing K.
     Array<T> times(const Array<T>& vectors) {
         const Matrix<T> columns = matrix_of(vectors);
         require(columns.rows == z().count, "the vectors have the wrong length");
@@ -94,7 +110,7 @@ template <class T> class InfiniteKernel {
 
     double out_of_reach_ = 0;
     DualKernel kernel_;
-    std::optional<DualSamples<T>> x_, z_;
+    std::optional<DualSamples<T>> x_, z_; // the second is empty if z is x
 };
 
 template <class T> void bind_precision(py::module_& module) {
@@ -109,15 +125,23 @@ template <class T> void bind_precision(py::module_& module) {
         .def("times", &InfiniteKernel<T>::times, "vectors"_a);
 }
 
-template <bool Combine>
-Array<double> basis_product(const Array<double>& rows, const Array<double>& vector) {
+// Returns rows @ vector.
+Array<double> basis_dots(const Array<double>& rows, const Array<double>& vector) {
     const Matrix<double> basis = matrix_of(rows);
-    require(vector.size() == (Combine ? basis.rows : basis.columns), "the shapes do not match");
-    Array<double> result(Combine ? basis.columns : basis.rows);
-    const double* in = vector.data();
-    double* out = result.mutable_data();
-    without_gil([&] { (Combine ? combine_rows : row_dots)(basis, in, out); });
-    return result;
+    require(vector.size() == basis.columns, "the shapes do not match");
+    Array<double> dots(basis.rows);
+    without_gil([&, in = vector.data(), out = dots.mutable_data()] { row_dots(basis, in, out); });
+    return dots;
+}
+
+// Returns weights @ rows.
+Array<double> basis_combination(const Array<double>& rows, const Array<double>& weights) {
+    const Matrix<double> basis = matrix_of(rows);
+    require(weights.size() == basis.rows, "the shapes do not match");
+    Array<double> sum(basis.columns);
+    without_gil(
+        [&, in = weights.data(), out = sum.mutable_data()] { combine_rows(basis, in, out); });
+    return sum;
 }
 
 } // namespace
@@ -130,6 +154,7 @@ void bind_gram(py::module_& module) {
         .value("sin", Dual::sin)
         .value("radial", Dual::radial)
         .value("series", Dual::series);
+    // `gains` is (value, dot, constant), and `radial` is (precision, variance, dim).
     py::class_<DualKernel>(module, "DualKernel")
         .def(py::init([](Dual form, std::array<double, 3> gains, double leak,
                          std::array<double, 3> radial) {
@@ -143,8 +168,8 @@ void bind_gram(py::module_& module) {
             "activation"_a, "rule"_a, "knots"_a, "reach"_a, "degree"_a, py::keep_alive<1, 2>());
     bind_precision<float>(module);
     bind_precision<double>(module);
-    module.def("row_dots", basis_product<false>, "rows"_a, "vector"_a);
-    module.def("combine_rows", basis_product<true>, "rows"_a, "weights"_a);
+    module.def("row_dots", basis_dots, "rows"_a, "vector"_a);
+    module.def("combine_rows", basis_combination, "rows"_a, "weights"_a);
 }
 
 } // namespace rhoflow

@@ -1,3 +1,4 @@
+// The extension module `rhoflow._core`. A type is bound before the functions that take it.
 #include "bindings/bindings.hpp"
 
 PYBIND11_MODULE(_core, module) {

@@ -1,16 +1,23 @@
-#include "particles/sgd.hpp"
+// Bindings for SGD: its settings, its steps and its saved state.
+#include <variant>
+
 #include "bindings/forces.hpp"
+#include "particles/sgd.hpp"
 
 namespace rhoflow {
 
 namespace {
 
-// Python keeps the source alive until it feeds another.
+using Source = std::variant<const PythonData*, const Formulas*>;
+
+// Says where the coming steps get their velocities. Python keeps the source alive until it feeds
+// another.
 template <class T> void feed(Sgd<T>& sgd, Source source, Order order, bool ridge_units) {
     require(sgd.batch > 0, "the batch is empty");
     if (const auto* data = std::get_if<const PythonData*>(&source))
         return sgd.feed({(*data)->checked(sgd.cloud.shape), order, sgd.seed}, ridge_units);
-    sgd.feed(forces_of(sgd.cloud, source, order, sgd.seed, sgd.batch, true));
+    const Formulas& formulas = *std::get<const Formulas*>(source);
+    sgd.feed(std::make_unique<PythonForces<T>>(sgd.cloud, formulas, order, sgd.seed, sgd.batch));
 }
 
 template <class T>
@@ -23,19 +30,21 @@ Index attempt(Sgd<T>& sgd, const ActivationTable<T>& activation, const Array<dou
     return without_gil([&] { return sgd.attempt(activation, steps, step_temperatures); });
 }
 
+// Returns the particles of the trial state, or else of the committed one, (width, parameters).
 template <class T> Array<T> theta(const Sgd<T>& sgd, bool trial) {
     const Buffer<T>& packed = (trial ? sgd.trial : sgd.committed).theta;
     require(packed.size() > 0, "there has been no attempt");
     return unpacked(sgd.cloud, packed.data());
 }
 
-// A particle's moments lie side by side.
+// Returns the committed state, under the names that files hold. Its arrays have a row for each
+// particle, in which the optimizer's moments lie side by side.
 template <class T> py::dict state(const Sgd<T>& sgd) {
     const Shape shape = sgd.cloud.shape;
     py::dict state("step"_a = sgd.committed.step, "theta"_a = theta(sgd, false));
-    if (sgd.committed.carry.size())
+    if (sgd.committed.carry.size() > 0)
         state["carry"] = unpacked(sgd.cloud, sgd.committed.carry.data());
-    if (sgd.moment_count)
+    if (sgd.moment_count > 0)
         state["moments"] = unpacked(sgd.committed.moments.data(), shape.width,
                                     sgd.moment_count * shape.parameters());
     return state;
@@ -45,9 +54,10 @@ template <class T> void restore(Sgd<T>& sgd, const py::dict& state) {
     const Shape shape = sgd.cloud.shape;
     sgd.committed.step = state["step"].cast<std::uint64_t>();
     pack_saved(state, "theta", shape.width, shape.parameters(), sgd.committed.theta.data());
-    if (sgd.committed.carry.size() && state.contains("carry")) // a run of release 0.2 has none
+    // A run that release 0.2 saved has no carry.
+    if (sgd.committed.carry.size() > 0 && state.contains("carry"))
         pack_saved(state, "carry", shape.width, shape.parameters(), sgd.committed.carry.data());
-    if (sgd.moment_count)
+    if (sgd.moment_count > 0)
         pack_saved(state, "moments", shape.width, sgd.moment_count * shape.parameters(),
                    sgd.committed.moments.data());
 }
@@ -59,7 +69,7 @@ template <class T> void bind_stepper(py::module_& module) {
              "cloud"_a, "seed"_a, "batch"_a, "motion"_a, "optimizer"_a, "noisy"_a,
              py::keep_alive<1, 2>(), py::call_guard<py::gil_scoped_release>())
         .def("feed", feed<T>, "source"_a, "order"_a, "ridge_units"_a)
-        .def_property_readonly("block_steps", &Sgd<T>::block_steps)
+        .def_property_readonly("block_steps", &Sgd<T>::steps_at_once)
         .def("attempt", attempt<T>, "activation"_a, "sizes"_a, "temperatures"_a)
         .def("commit", &Sgd<T>::commit)
         .def("theta", theta<T>, "trial"_a)
@@ -70,9 +80,11 @@ template <class T> void bind_stepper(py::module_& module) {
 } // namespace
 
 void bind_sgd(py::module_& module) {
-    using Triple = std::array<double, 3>;
+    py::class_<Formulas>(module, "Formulas")
+        .def(py::init<py::function, Index>(), "velocity"_a, "rows"_a);
+    using ByPart = std::array<double, parts_per_particle>;
     py::class_<MotionSettings>(module, "Motion")
-        .def(py::init<Triple, Triple, bool>(), "rates"_a, "weight_decay"_a, "sphere"_a);
+        .def(py::init<ByPart, ByPart, bool>(), "rates"_a, "weight_decay"_a, "sphere"_a);
     py::enum_<Rule>(module, "Rule")
         .value("plain", Rule::plain)
         .value("momentum", Rule::momentum)

@@ -4,34 +4,42 @@ namespace rhoflow {
 
 namespace {
 
-// A pair that needs quadrature takes thousands of times as long as the others. Long rows come
-// from afar, and a larger patch uses each more often.
+// Returns the length of a patch's side.
 Index side_for(const DualKernel& kernel, Index dim) {
-    return kernel.form == Dual::series ? 64 : dim < 128 ? 128 : 256;
+    // A pair that needs quadrature takes thousands of times as long as the others, so a series has
+    // small patches, which share out more evenly.
+    constexpr Index series_side = 64;
+    // Samples with many inputs come from a far cache, and a larger patch uses each more often.
+    constexpr Index usual_side = 128, large_side = 256, dim_for_large_side = 128;
+    if (kernel.form == Dual::series) return series_side;
+    return dim < dim_for_large_side ? usual_side : large_side;
 }
 
 template <class T>
 double patch_work(const DualKernel& kernel, const Patches<T>& patches, Index dim) {
-    return double(2 * patches.entries() / patches.block *
-                  (dim + (kernel.form == Dual::series ? 500 : 50)));
+    constexpr Index series_work = 500, closed_form_work = 50; // for a vector of entries
+    const Index vectors = 2 * patches.entries() / patches.block;
+    return double(vectors * (dim + (kernel.form == Dual::series ? series_work : closed_form_work)));
 }
 
 } // namespace
 
 template <class T>
 DualSamples<T>::DualSamples(const DualKernel& kernel, Matrix<T> x, double w_std, double b_std)
-    : count(x.rows), dim(x.columns), x_(panel_of(x)), spread_(x_.size() / dim, 0),
-      gain_(spread_.size(), 0), offset_(spread_.size(), 0) {
+    : count(x.rows), dim(x.columns), x_(panel_of(x, dim)), std_dev_(x_.size() / dim, 0),
+      gain_(std_dev_.size(), 0), offset_(std_dev_.size(), 0) {
     parallel_for(count, double(4 * dim + 50), [&](Range own) {
         for (Index sample = own.begin; sample < own.end; ++sample) {
             double square = 0;
             for (const T* entry = x.data + sample * dim; entry < x.data + (sample + 1) * dim;
                  ++entry)
                 square += double(*entry) * *entry;
-            const double spread = std::hypot(w_std * std::sqrt(square), b_std);
-            if (!(T(spread) * T(spread) >= std::numeric_limits<T>::min())) continue;
-            spread_[sample] = T(spread), gain_[sample] = T(w_std / spread),
-            offset_[sample] = T(b_std / spread);
+            const double std_dev = std::hypot(w_std * std::sqrt(square), b_std);
+            // A pre-activation whose variance underflows counts as exactly 0.
+            if (!(T(std_dev) * T(std_dev) >= std::numeric_limits<T>::min())) continue;
+            std_dev_[sample] = T(std_dev);
+            gain_[sample] = T(w_std / std_dev);
+            offset_[sample] = T(b_std / std_dev);
         }
     });
     if constexpr (std::is_same_v<T, double>) {
@@ -40,11 +48,12 @@ DualSamples<T>::DualSamples(const DualKernel& kernel, Matrix<T> x, double w_std,
         std::vector<double> roots;
         for (double k = 0; k < double(terms); ++k)
             roots.insert(roots.end(), {std::sqrt(k / (k + 1)), 1 / std::sqrt(k + 1)});
-        hermite_ = Buffer<T>(2 * terms * spread_.size()), tail_ = Buffer<T>(spread_.size());
-        Tasks<T>(0).run(spread_.size() / block, 4e3 * double(terms), [&](Index b, T*) {
-            gram_kernels<T>().hermite_block(kernel.quadrature, roots.data(), &spread_[b * block],
+        hermite_ = Buffer<T>(2 * terms * std_dev_.size()), tail_ = Buffer<T>(std_dev_.size());
+        Tasks<T>(0).run(std_dev_.size() / block, 4e3 * double(terms), [&](Index b, T*) {
+            gram_kernels<T>().hermite_block(kernel.quadrature, roots.data(), &std_dev_[b * block],
                                             &hermite_[2 * terms * b * block], &tail_[b * block]);
         });
+        // Spare lanes must never call for quadrature.
         std::fill(tail_.data() + count, tail_.data() + tail_.size(), 0.0);
     }
 }
@@ -64,16 +73,17 @@ void fill_infinite(const DualKernel& kernel, const DualSamples<T>& x, const Dual
         });
 }
 
-// A patch has z down its rows and x along its lanes, and adds to the sums of its columns. Mirrored,
-// it adds to those of its rows too. So that each sum has one writer and a fixed order, round r
-// takes the patches (i, j) with i + j = r, modulo their number: no two of them share a row or a
-// column.
+// A patch has z down its rows and x along its lanes, and adds to the sums of its columns. If the
+// matrix is symmetric, its transpose adds to the sums of its rows too. Each sum must have one
+// writer and a fixed order. So round r takes row r of the patches, or in a symmetric matrix the
+// patches (i, j) with i + j = r modulo their number, no two of which share a row or a column.
 template <class T>
 void apply_infinite(const DualKernel& kernel, const DualSamples<T>& x, const DualSamples<T>& z,
                     Matrix<T> vectors, T* out) {
     const Patches<T> patches(z.count, x.count, &x == &z, side_for(kernel, x.dim));
     const GramKernels<T>& simd = gram_kernels<T>();
     const Index block = patches.block, count = vectors.columns, stride = round_up(z.count, block);
+    // `rows` is the transpose of `vectors`, and `sums` is a panel of the products.
     Buffer<T> rows(count * stride, 0), sums(count * round_up(x.count, block), 0);
     parallel_for(z.count, double(count), [&](Range own) {
         for (Index sample = own.begin; sample < own.end; ++sample)
@@ -91,14 +101,15 @@ void apply_infinite(const DualKernel& kernel, const DualSamples<T>& x, const Dua
         simd.dual_patch(kernel, z.view(), patch.rows, x.view(), patch.columns, values);
         add(patch, values);
         if (!patches.symmetric || i == j) return;
-        simd.turn_over(values, patch.row_blocks(), patch.column_blocks(),
-                       values + patches.entries());
+        simd.transpose_patch(values, patch.row_blocks(), patch.column_blocks(),
+                             values + patches.entries());
         add(patch.mirrored(), values + patches.entries());
     };
     Tasks<T> tasks(2 * patches.entries());
-    const double work = patch_work(kernel, patches, x.dim + count);
+    const double visit_work = patch_work(kernel, patches, x.dim + count);
+    const double work = patches.symmetric ? visit_work / 2 : visit_work; // half the tasks are empty
     for (Index round = 0; round < patches.down; ++round)
-        tasks.run(patches.across, work / (1 + patches.symmetric), [&](Index j, T* values) {
+        tasks.run(patches.across, work, [&](Index j, T* values) {
             const Index i = patches.symmetric ? (round - j + patches.down) % patches.down : round;
             if (!patches.symmetric || i <= j) visit(i, j, values);
         });

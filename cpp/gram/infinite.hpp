@@ -1,17 +1,20 @@
-// The kernels of an infinitely wide network, as a matrix or as products with one.
+// The kernels of an infinitely wide network, as a matrix or as products with that matrix.
+//
+// `DualKernel`, in simd/gram_kernels.hpp, gives the formula.
 #pragma once
 
 #include "gram/patches.hpp"
 
 namespace rhoflow {
 
-// Samples, with what the kernel needs of each, for w ~ N(0, w_std^2 I) and b ~ N(0, b_std^2).
+// Samples, with what the kernel needs of each when w ~ N(0, w_std^2 I) and b ~ N(0, b_std^2). It
+// owns the arrays that `DualInputs` describes.
 template <class T> class DualSamples {
   public:
     DualSamples(const DualKernel& kernel, Matrix<T> x, double w_std, double b_std);
 
-    Inputs<T> view() const {
-        return {dim,          x_.data(),      spread_.data(),
+    DualInputs<T> view() const {
+        return {dim,          x_.data(),      std_dev_.data(),
                 gain_.data(), offset_.data(), hermite_.data(),
                 tail_.data()};
     }
@@ -19,15 +22,17 @@ template <class T> class DualSamples {
     const Index count, dim;
 
   private:
-    Buffer<T> x_, spread_, gain_, offset_, hermite_, tail_;
+    Buffer<T> x_, std_dev_, gain_, offset_, hermite_, tail_;
 };
 
-// Both take half the work if x and z are the same object. out is (x.count, z.count).
+// Writes K(x, z) to `out`, which is (x.count, z.count) and must start on a cache line. It takes
+// half the work if x and z are the same object.
 template <class T, class Entry>
 void fill_infinite(const DualKernel& kernel, const DualSamples<T>& x, const DualSamples<T>& z,
                    Entry* out);
 
-// out, (x.count, vectors.columns), is the kernel times `vectors`.
+// Writes K(x, z) times `vectors`, which is (z.count, k), to `out`, which is (x.count, k). The
+// matrix K is never stored. It takes half the work if x and z are the same object.
 template <class T>
 void apply_infinite(const DualKernel& kernel, const DualSamples<T>& x, const DualSamples<T>& z,
                     Matrix<T> vectors, T* out);

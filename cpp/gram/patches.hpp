@@ -1,11 +1,13 @@
-// Cuts a kernel matrix into patches. Of a symmetric one, only the upper triangle's count.
+// Cuts a Gram matrix into square patches, which threads work out one at a time in their own memory.
+//
+// Of a symmetric matrix, only the patches on and above the diagonal are worked out.
+// simd/gram_kernels.hpp explains how a patch is stored.
 #pragma once
 
 #include <cmath>
 
-#include "parallel/matrix.hpp"
+#include "gram/panels.hpp"
 #include "parallel/tasks.hpp"
-#include "simd/dispatch.hpp"
 #include "simd/gram_kernels.hpp"
 
 namespace rhoflow {
@@ -14,37 +16,7 @@ template <class T> const GramKernels<T>& gram_kernels() {
     return in_precision<T>(instruction_set().gram);
 }
 
-// A panel of `count` samples, whose row k is entry(sample, k). Spare lanes are 0.
-template <class T, class Entry> Buffer<T> panel_of(Index count, Index depth, Entry entry) {
-    const Index block = kernels<T>().block_size;
-    Buffer<T> panel(round_up(count, block) * depth);
-    parallel_for(ceil_divide(count, block), double(4 * depth * block), [&](Range own) {
-        for (Index b = own.begin; b < own.end; ++b)
-            for (Index lane = 0, sample = b * block; lane < block; ++lane, ++sample)
-                for (Index k = 0; k < depth; ++k)
-                    panel[(b * depth + k) * block + lane] =
-                        sample < count ? T(entry(sample, k)) : 0;
-    });
-    return panel;
-}
-
-// The same for the rows of a matrix, and after them perhaps a 1.
-template <class T> Buffer<T> panel_of(Matrix<T> x, bool one = false) {
-    const Index block = kernels<T>().block_size, size = (x.columns + one) * block;
-    Buffer<T> panel(ceil_divide(x.rows, block) * size);
-    parallel_for(ceil_divide(x.rows, block), double(size), [&](Range own) {
-        for (Index b = own.begin; b < own.end; ++b) {
-            const Index used = std::min(block, x.rows - b * block);
-            if (used < block) std::fill_n(&panel[b * size], size, T(0));
-            kernels<T>().transpose(used, x.columns, x.data + b * block * x.columns, x.columns,
-                                   &panel[b * size], block);
-            if (one) std::fill_n(&panel[(b + 1) * size - block], used, T(1));
-        }
-    });
-    return panel;
-}
-
-// In blocks.
+// Where a patch lies in its matrix, counted in blocks.
 struct Patch {
     Range rows, columns;
 
@@ -53,31 +25,39 @@ struct Patch {
     Patch mirrored() const { return {columns, rows}; }
 };
 
+// The patches of a matrix that is (rows, columns).
 template <class T> class Patches {
   public:
+    // `side` is the length of a patch's side, before it is rounded to whole blocks.
     Patches(Index rows, Index columns, bool symmetric, Index side = 128)
         : rows(rows), columns(columns), symmetric(symmetric), block(kernels<T>().block_size),
           side(std::min(round_up(side, block), round_up(std::max(rows, columns), block))),
           down(ceil_divide(rows, this->side)), across(ceil_divide(columns, this->side)) {}
 
+    // The number of patches that are worked out.
     Index count() const { return symmetric ? down * (down + 1) / 2 : down * across; }
+    // The memory that one patch needs.
     Index entries() const { return side * side; }
 
+    // Returns the patch that is i down and j across.
     Patch at(Index i, Index j) const { return {span(i, rows), span(j, columns)}; }
 
-    // Row by row, and in a triangle from the last row up.
+    // Returns a patch by its number, which is below `count()`. They are numbered row by row, and in
+    // a symmetric matrix from the last row up.
     Patch operator[](Index number) const {
         if (!symmetric) return at(number / across, number % across);
         const auto up = Index((std::sqrt(8 * double(number) + 1) - 1) / 2);
         return at(down - 1 - up, down - 1 - up + number - up * (up + 1) / 2);
     }
 
+    // Returns the entries of the matrix that a patch covers.
     template <class Entry> Window<Entry> window(Patch patch, Entry* matrix) const {
         const Index row = patch.rows.begin * block, column = patch.columns.begin * block;
         return {matrix + row * columns + column, std::min(rows, patch.rows.end * block) - row,
                 std::min(columns, patch.columns.end * block) - column, columns};
     }
 
+    // Merges a patch's values with the matrix, which may be in float32 even if the values are not.
     template <class Entry>
     void merge(Merge how, Patch patch, T* values, Entry* matrix, T gain = 1, T shift = 0) const {
         const Index depth = patch.row_blocks() * block;
@@ -88,16 +68,20 @@ template <class T> class Patches {
         }
     }
 
-    // How to assign entries for good, in a matrix that starts on a cache line.
+    // Returns how to assign entries that will not be touched again. The matrix must start on a
+    // cache line.
     Merge last_write() const {
-        return rows * columns * sizeof(T) > (32 << 20) ? Merge::stream : Merge::assign;
+        return rows * columns * Index(sizeof(T)) > machine::streamed_matrix ? Merge::stream
+                                                                            : Merge::assign;
     }
 
-    // Copies a patch that is in the matrix, and in `values`, to the other side of the diagonal.
+    // Copies a patch to the other side of the diagonal. It must already be in the matrix, and also
+    // in `values`. Scratch: one patch.
     template <class Entry>
     void mirror(Patch patch, const T* values, T* scratch, Entry* matrix) const {
         if (patch.rows.begin != patch.columns.begin) {
-            gram_kernels<T>().turn_over(values, patch.row_blocks(), patch.column_blocks(), scratch);
+            gram_kernels<T>().transpose_patch(values, patch.row_blocks(), patch.column_blocks(),
+                                              scratch);
             return merge(last_write(), patch.mirrored(), scratch, matrix);
         }
         const Window<Entry> square = window(patch, matrix);
@@ -111,7 +95,8 @@ template <class T> class Patches {
 
     const Index rows, columns;
     const bool symmetric;
-    const Index block, side, down, across;
+    const Index block, side;  // the entries along a block, and along a patch
+    const Index down, across; // the number of patches each way
 
   private:
     Range span(Index number, Index size) const {
@@ -120,18 +105,21 @@ template <class T> class Patches {
     }
 };
 
-// Has the system map a fresh matrix's pages, each by one thread: two that meet on a page both clear
-// it.
+// Makes the system map a fresh matrix's pages now, each from one thread. Two threads that first
+// touch a page at the same time would both clear it.
 template <class T> void map_pages(T* matrix, Index size) {
-    constexpr Index run = (2 << 20) / sizeof(T), page = 4096 / sizeof(T);
+    constexpr Index run = machine::huge_page / sizeof(T), page = machine::page / sizeof(T);
+    constexpr double clearing_work = 1e6;
     if (size < 2 * run) return;
-    Tasks<T>(0).run(ceil_divide(size, run), 1e6, [&](Index task, T*) {
+    Tasks<T>(0).run(ceil_divide(size, run), clearing_work, [&](Index task, T*) {
         for (Index at = task * run; at < std::min(size, (task + 1) * run); at += page)
             matrix[at] = 0;
     });
 }
 
-// Calls body(patch, the dot products of the two panels' samples in it).
+// Calls body(patch, values) for each patch, where the values are the dot products of the samples of
+// two panels, over the first `depth` of their `panel_rows` rows. The tasks' scratch must hold a
+// patch.
 template <class T, class Body>
 void multiply_panels(const Patches<T>& patches, const T* rows, const T* columns, Index panel_rows,
                      Index depth, Tasks<T>& tasks, Body body) {
@@ -147,14 +135,22 @@ void multiply_panels(const Patches<T>& patches, const T* rows, const T* columns,
               });
 }
 
-// For a matrix that is a sum of many terms, of which fill(terms, matrix, nested) writes some. A
-// small one has too few patches to share out, so pieces of the sum each fill a matrix of their own.
+// Writes a matrix that is a sum of many terms. fill(a range of terms, matrix, nested) must write
+// the sum of those terms, and `nested` tells it that it runs within a task. A large matrix is
+// filled by one call. A small one has too few patches to share among threads, so the terms are cut
+// into pieces, each fills a matrix of its own, and those are added in order.
 template <class T, class Fill>
 void sum_into(const Patches<T>& patches, Index terms, T* out, Fill fill) {
     const Index size = patches.rows * patches.columns;
-    const Index pieces =
-        patches.count() > 16 ? 1 : pieces_for(std::min(terms / 512, (1 << 20) / size));
-    if (pieces < 2) return map_pages(out, size), fill({0, terms}, out, false);
+    constexpr Index enough_patches = 16, least_terms = 512; // the second is for one piece
+    constexpr Index most_entries = 1 << 20;                 // in all the pieces' matrices
+    const Index pieces = patches.count() > enough_patches
+                             ? 1
+                             : pieces_for(std::min(terms / least_terms, most_entries / size));
+    if (pieces < 2) {
+        map_pages(out, size);
+        return fill({0, terms}, out, false);
+    }
 
     Buffer<T> shares(pieces * size, T(0));
     Tasks<T>(0).run(pieces, double(size * terms / pieces), [&](Index piece, T*) {

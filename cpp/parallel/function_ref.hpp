@@ -1,3 +1,4 @@
+// `FunctionRef`, a reference to any callable with a given signature.
 #pragma once
 
 #include <memory>
@@ -5,7 +6,8 @@
 
 namespace rhoflow {
 
-// A callable passed down the stack, without std::function's allocation.
+// Unlike std::function it never allocates, and does not own the callable. So it is only for passing
+// a callable down the stack.
 template <class Signature> class FunctionRef;
 
 template <class Result, class... Arguments> class FunctionRef<Result(Arguments...)> {

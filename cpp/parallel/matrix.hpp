@@ -1,4 +1,4 @@
-// A view of a plain matrix, and a dot product that a compiler can vectorise as it is written.
+// A read-only view of a plain matrix, and a dot product.
 #pragma once
 
 #include "simd/kernels.hpp"
@@ -6,10 +6,12 @@
 namespace rhoflow {
 
 template <class T> struct Matrix {
-    const T* data; // by rows
+    const T* data; // row after row, with no gaps
     Index rows, columns;
 };
 
+// Returns the dot product of two vectors. The eight separate sums let a compiler vectorise the loop
+// without reordering any addition, so the result is the same on every instruction set.
 inline double dot(const double* left, const double* right, Index count) {
     double sums[8] = {};
     Index at = 0;

@@ -10,17 +10,16 @@ namespace rhoflow {
 
 namespace {
 
-constexpr Index huge_page = 2 << 20, least_kept = 128 << 10, most_kept = 128 << 20;
-
-// The system clears every page that it hands out, which can take longer than the work done on it.
-// So a thread keeps its large blocks for a call of the same shape, and drops them at any other.
+// A thread's large allocations that are no longer in use. They are kept for a later call of the
+// same shape, since fresh pages must be cleared by the system. A request for any other large size
+// frees them all.
 struct Spares {
-    std::vector<std::pair<Index, void*>> blocks;
+    std::vector<std::pair<Index, void*>> allocations; // the size and address of each
     Index bytes = 0;
 
     void drop() {
-        for (const auto& block : blocks) std::free(block.second);
-        blocks.clear(), bytes = 0;
+        for (const auto& [size, memory] : allocations) std::free(memory);
+        allocations.clear(), bytes = 0;
     }
     ~Spares() { drop(); }
 };
@@ -29,27 +28,30 @@ thread_local Spares spares;
 } // namespace
 
 void* allocate(Index bytes) {
-    if (bytes >= least_kept) {
-        const auto spare = std::ranges::find(spares.blocks, bytes, &std::pair<Index, void*>::first);
-        if (spare != spares.blocks.end()) {
-            void* block = spare->second;
-            spares.blocks.erase(spare), spares.bytes -= bytes;
-            return block;
+    if (bytes >= machine::least_spare_allocation) {
+        const auto spare =
+            std::ranges::find(spares.allocations, bytes, &std::pair<Index, void*>::first);
+        if (spare != spares.allocations.end()) {
+            void* memory = spare->second;
+            spares.allocations.erase(spare), spares.bytes -= bytes;
+            return memory;
         }
         spares.drop();
     }
-    const Index unit = bytes >= 2 * huge_page ? huge_page : alignment;
-    void* block = std::aligned_alloc(unit, round_up(bytes, unit));
-    if (!block) throw std::bad_alloc();
+    const Index unit = bytes >= 2 * machine::huge_page ? machine::huge_page : machine::line_pair;
+    void* memory = std::aligned_alloc(unit, round_up(bytes, unit));
+    if (!memory) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-    if (unit == huge_page) madvise(block, round_up(bytes, unit), MADV_HUGEPAGE);
+    if (unit == machine::huge_page) madvise(memory, round_up(bytes, unit), MADV_HUGEPAGE);
 #endif
-    return block;
+    return memory;
 }
 
-void release(void* block, Index bytes) {
-    if (bytes < least_kept || spares.bytes + bytes > most_kept) return std::free(block);
-    spares.blocks.emplace_back(bytes, block), spares.bytes += bytes;
+void release(void* memory, Index bytes) {
+    if (bytes < machine::least_spare_allocation ||
+        spares.bytes + bytes > machine::most_spare_memory)
+        return std::free(memory);
+    spares.allocations.emplace_back(bytes, memory), spares.bytes += bytes;
 }
 
 } // namespace rhoflow

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t most_cores = 8192;
 constexpr unsigned forked_without_exec = 0x40; // the kernel's PF_FORKNOEXEC
 
-// How many libraries were loaded before the one that holds this address.
+// Returns how many libraries were loaded before the one that holds this address.
 int load_order(ElfW(Addr) address) {
     struct Search {
         ElfW(Addr) address;

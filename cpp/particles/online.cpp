@@ -7,33 +7,49 @@ namespace rhoflow {
 
 namespace {
 
-// Between the threads' trails, so that none prefetches another's.
-constexpr Index workspace_gap = 8192;
+// With at most this many inputs, updating w at each step costs less than the corrections would.
+constexpr Index most_direct_inputs = 10;
+// The tile is then only a matter of reading the samples, and can be longer.
+constexpr Index direct_tile = 64;
 
-// K steps in a block cost K/2 corrections each, and save all but 1/K of the passes over w.
-Index steps_in_a_block(Shape shape) { return shape.dim >= 64 ? most_online_steps : 8; }
+// Taking K steps at once costs K / 2 corrections a step, and saves all but 1 / K of the passes over
+// w. So more inputs favour more steps.
+Index steps_at_once_for(Shape shape) {
+    constexpr Index dim_for_most_steps = 64;
+    return shape.dim >= dim_for_most_steps ? most_online_steps : most_online_steps / 2;
+}
+
+// Each group's lanes are summed at every step, so a group should have enough columns to pay for
+// that.
+Index least_group(Shape shape) {
+    constexpr Index columns_in_a_group = 512, longest = 16;
+    return std::clamp<Index>(columns_in_a_group / shape.parameters(), 1, longest);
+}
 
 } // namespace
 
 template <class T>
 OnlineSgd<T>::OnlineSgd(const Cloud<T>& cloud, const SampleStream& samples)
-    : cloud_(cloud), loss_(samples.data.loss), block_steps_(steps_in_a_block(cloud.shape)),
-      products_(cloud.shape.inputs() > most_direct_inputs), tile_(products_ ? block_steps_ : 64),
-      group_starts_(
-          group_starts(cloud.blocks, std::clamp<Index>(512 / cloud.shape.parameters(), 1, 16))),
+    : cloud_(cloud), loss_(samples.data.loss), steps_at_once_(steps_at_once_for(cloud.shape)),
+      defers_w_(cloud.shape.inputs() > most_direct_inputs),
+      tile_(defers_w_ ? steps_at_once_ : direct_tile),
+      group_starts_(group_starts(cloud.blocks, least_group(cloud.shape))),
       groups_(Index(group_starts_.size()) - 1),
-      workspace_step_((2 + cloud.shape.parameters() + products_ * (tile_ - cloud.shape.dim)) *
-                      cloud.block_size),
+      // The block rows are two for the activations, then a and b, and either the steps or w.
+      workspace_step_(
+          (2 + cloud.shape.parameters() - cloud.shape.dim + (defers_w_ ? tile_ : cloud.shape.dim)) *
+          cloud.block_size),
       step_work_(2 * forward_work(cloud.shape) * double(cloud.blocks)) {
-    // Threads start once for many steps, and meet at each. Between chiplets that takes 0.4 us,
-    // an eighth of what a thread is otherwise given.
-    for (int thread = threads_for(8 * step_work_, groups_); thread > 0; --thread) {
+    // Threads start once for many steps, so a step's work need pay only for their exchange.
+    const int threads = threads_for(machine::exchanges_for_a_thread * step_work_, groups_);
+    for (int thread = 0; thread < threads; ++thread) {
         TileReader<T> reader(samples, cloud.shape, tile_);
         Buffer<T> scratch(cloud.block_entries, T(0));
         workers_.push_back(
             {std::move(reader), std::move(scratch), Buffer<T>(groups_ * cloud.shape.outputs)});
     }
-    workspace_ = Buffer<T>(cloud.blocks * workspace_step_ + Index(workers_.size()) * workspace_gap);
+    workspace_ =
+        Buffer<T>(cloud.blocks * workspace_step_ + Index(workers_.size()) * machine::prefetch_gap);
 }
 
 template <class T>
@@ -43,7 +59,9 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
     const Model<T> model = cloud_.model(theta, activation.view(&out_of_reach));
     const auto online = kernels<T>().online;
     const auto steps = Index(sizes.size());
-    const Index slab = round_up(1 + Index(work_between_polls / (step_work_ + 500)), block_steps_);
+    constexpr double step_overhead = 500; // the work of a step that does not grow with the width
+    const Index slab =
+        round_up(1 + Index(work_between_polls / (step_work_ + step_overhead)), steps_at_once_);
 
     Index done = 0;
     while (done < steps) {
@@ -53,30 +71,33 @@ Index OnlineSgd<T>::run(T* theta, const ActivationTable<T>& activation, const Mo
         run_team(int(workers_.size()), step_work_ * double(wanted.end - done), [&](Team& team) {
             Worker& worker = workers_[team.member()];
             typename AllGather<T>::Port port(gather, team);
-            auto meeting = [&](T* shares) {
+            auto exchange = [&](T* shares) {
                 if (team.size() > 1) port.exchange(shares);
                 if (!cloud_.ranks) return;
+                // Ranks have different groups, so each first adds its own into the first group.
                 for (Index at = model.outputs; at < groups_ * model.outputs; ++at)
                     shares[at % model.outputs] += std::exchange(shares[at], 0);
                 cloud_.ranks->sum(team, shares, model.outputs);
             };
-            const auto meet = [](void* own, T* shares) {
-                (*static_cast<decltype(meeting)*>(own))(shares);
+            // The kernels take a plain function and its context, since their headers hold only
+            // data.
+            const auto call_exchange = [](void* own, T* shares) {
+                (*static_cast<decltype(exchange)*>(own))(shares);
             };
-            Online<T> job{.loss = loss_,
-                          .inverse_alpha = T(1 / cloud_.alpha),
-                          .first_step = 0,
-                          .sizes = nullptr,
-                          .group_starts = group_starts_.data(),
-                          .groups = groups_,
-                          .own_groups = team.share(groups_),
-                          .products = products_,
-                          .workspace = workspace_.data() + team.member() * workspace_gap,
-                          .workspace_step = workspace_step_,
-                          .partials = worker.partials.data(),
-                          .exchange = team.size() > 1 || cloud_.ranks ? +meet : nullptr,
-                          .port = &meeting,
-                          .limit = blow_up_limit<T>};
+            OnlineJob<T> job{.loss = loss_,
+                             .inverse_alpha = T(1 / cloud_.alpha),
+                             .first_step = 0,
+                             .sizes = nullptr,
+                             .group_starts = group_starts_.data(),
+                             .groups = groups_,
+                             .own_groups = team.share(groups_),
+                             .defers_w = defers_w_,
+                             .workspace = workspace_.data() + team.member() * machine::prefetch_gap,
+                             .workspace_step = workspace_step_,
+                             .partials = worker.partials.data(),
+                             .exchange = team.size() > 1 || cloud_.ranks ? +call_exchange : nullptr,
+                             .context = &exchange,
+                             .limit = blow_up_limit<T>};
             Index step = wanted.begin;
             while (step < wanted.end) {
                 const Index count = std::min(tile_, wanted.end - step);

@@ -1,4 +1,7 @@
-// Between arrays (count, rows) and [block][row][lane], where spare lanes copy the last particle.
+// Converts between an array with a row for each particle, and the packed layout
+// [block][column][lane].
+//
+// The spare lanes of the last block get copies of the last particle.
 #pragma once
 
 #include "parallel/team.hpp"
@@ -6,33 +9,44 @@
 
 namespace rhoflow {
 
-template <class T> void pack_block(const T* array, Index used, Index rows, Index block, T* packed) {
-    kernels<T>().transpose(used, rows, array, rows, packed, block);
-    for (T* row = packed; used < block && row < packed + rows * block; row += block)
-        std::fill(row + used, row + block, row[used - 1]);
-}
-
+// Packs one block from `array`, which is (used, columns).
 template <class T>
-void unpack_block(const T* packed, Index used, Index rows, Index block, T* array) {
-    if (rows == 1) return void(std::copy_n(packed, used, array));
-    kernels<T>().transpose(rows, used, packed, block, array, rows);
+void pack_block(const T* array, Index used, Index columns, Index block_size, T* packed) {
+    kernels<T>().transpose(used, columns, array, columns, packed, block_size);
+    if (used == block_size) return;
+    for (T* column = packed; column < packed + columns * block_size; column += block_size)
+        std::fill(column + used, column + block_size, column[used - 1]);
 }
 
-template <class T> void pack_particles(const T* array, Index count, Index rows, T* packed) {
-    const Index block = kernels<T>().block_size;
-    parallel_for(ceil_divide(count, block), double(rows * block), [&](Range own) {
-        for (Index first = own.begin * block; first < own.end * block; first += block)
-            pack_block(array + first * rows, std::min(block, count - first), rows, block,
-                       packed + first * rows);
+// Writes the first `used` lanes of one block to `array`, which is (used, columns).
+template <class T>
+void unpack_block(const T* packed, Index used, Index columns, Index block_size, T* array) {
+    if (columns == 1) {
+        std::copy_n(packed, used, array);
+    } else {
+        kernels<T>().transpose(columns, used, packed, block_size, array, columns);
+    }
+}
+
+// Packs an array that is (count, columns). `packed` needs room for whole blocks.
+template <class T> void pack_particles(const T* array, Index count, Index columns, T* packed) {
+    const Index block_size = kernels<T>().block_size;
+    parallel_for(ceil_divide(count, block_size), double(columns * block_size), [&](Range own) {
+        for (Index first = own.begin * block_size; first < own.end * block_size;
+             first += block_size)
+            pack_block(array + first * columns, std::min(block_size, count - first), columns,
+                       block_size, packed + first * columns);
     });
 }
 
-template <class T> void unpack_particles(const T* packed, Index count, Index rows, T* array) {
-    const Index block = kernels<T>().block_size;
-    parallel_for(ceil_divide(count, block), double(rows * block), [&](Range own) {
-        for (Index first = own.begin * block; first < own.end * block; first += block)
-            unpack_block(packed + first * rows, std::min(block, count - first), rows, block,
-                         array + first * rows);
+// The inverse of `pack_particles`.
+template <class T> void unpack_particles(const T* packed, Index count, Index columns, T* array) {
+    const Index block_size = kernels<T>().block_size;
+    parallel_for(ceil_divide(count, block_size), double(columns * block_size), [&](Range own) {
+        for (Index first = own.begin * block_size; first < own.end * block_size;
+             first += block_size)
+            unpack_block(packed + first * columns, std::min(block_size, count - first), columns,
+                         block_size, array + first * columns);
     });
 }
 

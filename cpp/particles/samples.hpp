@@ -1,4 +1,4 @@
-// Data, and the reader that turns it into tiles.
+// A view of a data set, and the reader that turns its samples into tiles for the kernels.
 #pragma once
 
 #include "particles/cloud.hpp"
@@ -9,71 +9,92 @@ namespace rhoflow {
 // A view of the caller's arrays, which are never copied whole.
 struct Data {
     Index samples, dim;
-    const float* x32; // (rows, dim), in one of the two precisions
+    // The inputs, (samples, dim), in one of the two precisions. The other pointer is null.
+    const float* x32;
     const double* x64;
-    const double* y; // (rows, outputs); for softmax, each row's class; null if there are no labels
+    // The targets, (samples, outputs), or for softmax each sample's class. Null if there are none.
+    const double* y;
     Loss loss;
 };
 
-// The data in some order.
+// The endless stream of a data set's samples in some order.
 struct SampleStream {
     Data data;
     Order order = Order::cyclic;
     std::uint64_t seed = 0;
 };
 
-// Each thread has its own.
+// Reads tiles of up to `capacity` samples for a network of some shape. It converts them to the
+// precision T, appends the 1 for a bias, and makes softmax labels one-hot. Each thread needs its
+// own.
 template <class T> class TileReader {
   public:
     TileReader(const SampleStream& samples, Shape shape, Index capacity)
         : data_(samples.data), order_(samples.order, data_.samples, samples.seed),
-          outputs_(shape.outputs), x_stride_(padded_row(shape.inputs())),
-          stride_(stride_for(capacity)), rows_(capacity), x_(capacity * x_stride_, T(0)),
+          outputs_(shape.outputs), x_stride_(padded_length(shape.inputs())),
+          stride_(stride_for(capacity)), chosen_(capacity), x_(capacity * x_stride_, T(0)),
           y_(outputs_ * stride_, T(0)) {
-        for (Index s = 0; shape.bias && s < capacity; ++s) x_[s * x_stride_ + shape.dim] = 1;
-        // Rows may be read where they lie, unless they would collide in the cache.
-        if (samples.order == Order::cyclic && !shape.bias && shape.dim * sizeof(T) % 256 != 0)
+        if (shape.bias)
+            for (Index s = 0; s < capacity; ++s) x_[s * x_stride_ + shape.dim] = 1;
+        // Inputs that already have this precision are read where they lie, unless they would
+        // collide in the cache.
+        if (samples.order == Order::cyclic && !shape.bias &&
+            shape.dim * sizeof(T) % machine::colliding_stride != 0)
             in_place_ = std::get<const T*>(std::pair(data_.x32, data_.x64));
     }
 
-    static Index stride_for(Index capacity) { return round_up(capacity, 64 / sizeof(T)); }
+    // Returns `Tile::stride` for a reader of this capacity.
+    static Index stride_for(Index capacity) { return round_up(capacity, per_line); }
 
+    // Returns the `count` samples from this position of the stream on. The tile is valid until the
+    // next call.
     Tile<T> read(std::uint64_t position, Index count) {
-        order_.fill(position, count, rows_.data());
-        const T* stored = in_place_ && rows_[count - 1] - rows_[0] == count - 1
-                              ? in_place_ + rows_[0] * data_.dim
-                              : nullptr;
-        if (!stored) data_.x32 ? read_inputs(data_.x32, count) : read_inputs(data_.x64, count);
-        for (Index output = 0; data_.y && output < outputs_; ++output) {
-            T* y = y_.data() + output * stride_;
-            if (data_.loss == Loss::softmax) {
-                for (Index s = 0; s < count; ++s) y[s] = data_.y[rows_[s]] == double(output);
-            } else {
-                for (Index s = 0; s < count; ++s) y[s] = T(data_.y[rows_[s] * outputs_ + output]);
-            }
+        order_.fill(position, count, chosen_.data());
+        if (data_.y) read_targets(count);
+        const Index first = chosen_[0];
+        if (in_place_ && chosen_[count - 1] - first == count - 1)
+            return {count, data_.dim, stride_, in_place_ + first * data_.dim, y_.data(), first};
+        if (data_.x32) {
+            read_inputs(data_.x32, count);
+        } else {
+            read_inputs(data_.x64, count);
         }
-        return {count,     stored ? data_.dim : x_stride_,
-                stride_,   stored ? stored : x_.data(),
-                y_.data(), rows_[0]};
+        return {count, x_stride_, stride_, x_.data(), y_.data(), first};
     }
 
   private:
-    // Whole cache lines, and an odd number of them: rows of a power of two would collide.
-    static Index padded_row(Index inputs) {
-        constexpr Index line = 64 / sizeof(T);
-        return (ceil_divide(inputs, line) | 1) * line;
+    static constexpr Index per_line = machine::cache_line / sizeof(T);
+
+    // A sample's inputs take an odd number of whole cache lines, since lengths that are a power of
+    // two would collide in the cache.
+    static Index padded_length(Index inputs) {
+        return (ceil_divide(inputs, per_line) | 1) * per_line;
+    }
+
+    void read_targets(Index count) {
+        for (Index output = 0; output < outputs_; ++output) {
+            T* y = y_.data() + output * stride_;
+            if (data_.loss == Loss::softmax) {
+                for (Index s = 0; s < count; ++s)
+                    y[s] = data_.y[chosen_[s]] == double(output) ? 1 : 0;
+            } else {
+                for (Index s = 0; s < count; ++s) y[s] = T(data_.y[chosen_[s] * outputs_ + output]);
+            }
+        }
     }
 
     template <class Stored> void read_inputs(const Stored* x, Index count) {
+        // A call to memcpy costs more than copying fewer inputs than this, so their copy is spelled
+        // out, in a way that the compiler does not turn into such a call.
+        constexpr Index least_for_memcpy = 48;
         const Index dim = data_.dim;
         for (Index s = 0; s < count; ++s) {
-            const Stored* __restrict from = x + rows_[s] * dim;
+            const Stored* __restrict from = x + chosen_[s] * dim;
             T* __restrict to = x_.data() + s * x_stride_;
-            if (dim >= 48) {
+            if (dim >= least_for_memcpy) {
                 std::copy_n(from, dim, to);
                 continue;
             }
-            // Spelled out, since a call to memcpy costs more than a short row does.
             Index k = 0;
             for (; k + 4 <= dim; k += 4)
                 for (int i = 0; i < 4; ++i) to[k + i] = T(from[k + i]);
@@ -85,9 +106,9 @@ template <class T> class TileReader {
     Data data_;
     SampleOrder order_;
     Index outputs_, x_stride_, stride_;
-    Buffer<Index> rows_;
+    Buffer<Index> chosen_; // the numbers of the tile's samples
     Buffer<T> x_, y_;
-    const T* in_place_ = nullptr;
+    const T* in_place_ = nullptr; // the data's own inputs, if the kernels can read them directly
 };
 
 } // namespace rhoflow

@@ -1,5 +1,7 @@
-// SGD's state, and steps from it. Steps go to a trial copy, which the caller may commit; so a
-// record between two blocks, an interrupt or a blow-up leaves the path as it was.
+// `Sgd`, the state of stochastic gradient descent and the steps from it.
+//
+// Steps are taken on a trial copy of the state, which the caller may then commit. So a record at a
+// time between two commits, an interrupt or a blow-up leaves the path as it was.
 #pragma once
 
 #include <optional>
@@ -13,42 +15,50 @@ namespace rhoflow {
 template <class T> class Sgd {
   public:
     struct State {
-        std::uint64_t step = 0;
-        Buffer<T> theta;
-        Buffer<T> carry;   // empty unless the steps use one; see simd/carry.hpp
-        Buffer<T> moments; // [block][moment][row][lane]
+        std::uint64_t step = 0; // how many have been taken
+        Buffer<T> theta;        // packed
+        Buffer<T> carry;        // packed, or empty if the steps use none; see simd/carry.hpp
+        Buffer<T> moments;      // the optimizer's, [block][moment][column][lane]
     };
 
+    // The cloud must outlive this. `noisy` says whether any step may have a temperature.
     Sgd(const Cloud<T>& start, std::uint64_t seed, Index batch, const MotionSettings& motion,
         Optimizer optimizer, bool noisy);
 
-    // Where the coming steps get their velocities. Step k reads from position k * batch.
+    // These say where the coming steps get their velocities, and one must be called before the
+    // first. Step k reads the samples from position k * batch on. Ridge units may take the faster
+    // way of `OnlineSgd`, and radial ones may not.
     void feed(const SampleStream& samples, bool ridge_units);
     void feed(std::unique_ptr<Forces<T>> forces);
 
-    // Commit only a multiple of this many steps.
-    Index block_steps() const { return online_ ? online_->block_steps() : 1; }
+    // Commit only after a multiple of this many steps, or the path's rounding would depend on when.
+    Index steps_at_once() const { return online_ ? online_->steps_at_once() : 1; }
 
-    // Takes a step of each size from the committed state. `temperatures` is empty or as long.
-    // Returns how many states on the way had sound predictions: all of them, or the trial is void.
+    // Takes a step of each size from the committed state, and leaves the result in `trial`.
+    // `temperatures` is empty, or has one for each step. Returns the number of steps if all went
+    // well. A smaller number is that of the step at which the network blew up, and the trial is
+    // then void.
     Index attempt(const ActivationTable<T>& activation, std::span<const double> sizes,
                   std::span<const double> temperatures);
+
+    // Makes the trial the committed state.
     void commit() { std::swap(committed, trial); }
 
     const Cloud<T>& cloud;
     const std::uint64_t seed;
-    const Index batch, moment_count;
+    const Index batch;
+    const Index moment_count; // how many numbers the optimizer keeps for each parameter
     State committed, trial;
 
   private:
-    Index sweep_steps(const ActivationTable<T>& activation, std::span<const double> sizes,
-                      std::span<const double> temperatures);
+    Index step_by_forces(const ActivationTable<T>& activation, std::span<const double> sizes,
+                         std::span<const double> temperatures);
     bool trial_is_finite() const;
 
     const OwnedMotion<T> motion_;
     const Optimizer optimizer_;
     const bool noisy_;
-    std::optional<OnlineSgd<T>> online_;
+    std::optional<OnlineSgd<T>> online_; // if this is set, it takes the steps
     std::unique_ptr<Forces<T>> forces_;
 };
 

@@ -4,55 +4,84 @@
 
 namespace rhoflow {
 
+namespace {
+
+// Where a pull-back leaves out the columns of w and b, it never writes them, so they start as
+// zeros.
+template <class T> Buffer<T> velocity_buffer(PullBack pull_back, Index entries) {
+    switch (pull_back) {
+    case PullBack::none: return Buffer<T>(0);
+    case PullBack::outer: return Buffer<T>(entries, T(0));
+    case PullBack::all: return Buffer<T>(entries);
+    }
+    __builtin_trap();
+}
+
+} // namespace
+
+// Makes the plan and the memory. That waits for the first run, which tells the kind of activation.
 template <class T> void Sweep<T>::prepare(bool two_slopes) {
     plan_ = plan_sweep(cloud_, job_, two_slopes);
     scores_.resize(plan_.chunks);
-    const Index per_output =
-        job_.jets() * cloud_.shape.outputs * TileReader<T>::stride_for(plan_.tile);
-    const Index plane = plan_.tile * cloud_.block_size, planes = job_.jets() * plane;
-    // A row of a block has 32 bits for its signs.
-    kept_step_ = plan_.bits ? ceil_divide(4 * plan_.tile, sizeof(T)) : plan_.keep * plane;
-    const Index kept_planes = plan_.bits ? 1 : job_.derivative == Derivative::hessian ? 4 : 2;
-    // Without the inner layer's rows, which are then never written, it has to start from zero.
-    const auto velocities = [&](Index entries) {
-        return job_.pull_back == PullBack::outer
-                   ? Buffer<T>(entries, T(0))
-                   : Buffer<T>(job_.pull_back == PullBack::all ? entries : 0);
-    };
+    const Index channels = job_.channels_per_output() * cloud_.shape.outputs;
+    const Index prediction_entries = channels * TileReader<T>::stride_for(plan_.tile);
+    // A plane has a number for each sample of a tile and each particle of a block.
+    const Index plane = plan_.tile * cloud_.block_size, planes = job_.channels_per_output() * plane;
+
+    constexpr Index sign_bytes = 4; // for one sample and one block
+    Index kept_arrays = job_.derivative == Derivative::hessian ? 4 : 2; // see `TileActivations`
+    switch (plan_.kept) {
+    case Kept::nothing: kept_step_ = 0; break;
+    case Kept::activations: kept_step_ = plane; break;
+    case Kept::signs:
+        kept_step_ = ceil_divide(sign_bytes * plan_.tile, sizeof(T)), kept_arrays = 1;
+        break;
+    }
+
     const bool one_tile = job_.samples == plan_.tile;
+    const Index blocks_at_once = std::max<Index>(plan_.sign_run, 1), lanes = cloud_.block_size / 2;
+    const Index pull_back_scratch =
+        plan_.uses_signs() ? (plan_.sign_run + sign_scratch_blocks) * plane : planes;
     std::vector<Worker> workers;
-    exchanges_.clear();
+    shared_.clear();
     for (int thread = 0; thread < plan_.threads; ++thread) {
         workers.push_back(
-            {TileReader<T>(samples_, cloud_.shape, plan_.tile), Buffer<T>(per_output),
-             Buffer<T>(per_output), Buffer<T>(per_output * cloud_.block_size / 2),
-             Buffer<T>(2 * planes),
-             Buffer<T>(plan_.sign_run ? (plan_.sign_run + 4) * plane : planes),
-             velocities(one_tile * std::max<Index>(plan_.sign_run, 1) * cloud_.block_entries)});
+            {.reader = TileReader<T>(samples_, cloud_.shape, plan_.tile),
+             .predictions = Buffer<T>(prediction_entries),
+             .residuals = Buffer<T>(prediction_entries),
+             .predict_scratch = Buffer<T>(prediction_entries * lanes),
+             .activations = Buffer<T>(2 * planes),
+             .pull_back_scratch = Buffer<T>(pull_back_scratch),
+             .velocity = velocity_buffer<T>(job_.pull_back,
+                                            one_tile ? blocks_at_once * cloud_.block_entries : 0)});
         if (thread == 0 || plan_.chunks > 1)
-            exchanges_.push_back({Buffer<T>(2 * plan_.groups() * per_output),
-                                  Buffer<T>(kept_planes * cloud_.blocks * kept_step_)});
+            shared_.push_back({.partials = Buffer<T>(2 * plan_.groups() * prediction_entries),
+                               .kept = Buffer<T>(kept_arrays * cloud_.blocks * kept_step_)});
     }
-    velocities_ = velocities(!one_tile * plan_.chunks * cloud_.theta.size());
-    workers_ = std::move(workers);
+    velocities_ =
+        velocity_buffer<T>(job_.pull_back, one_tile ? 0 : plan_.chunks * cloud_.theta.size());
+    workers_ = std::move(workers); // last, so that a failed allocation leaves the sweep unprepared
 }
 
-template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
+template <class T> Score Sweep<T>::run(const Request& request, Sink callers_sink) {
     if (workers_.empty()) prepare(request.activation.has_two_slopes() && !request.gates);
     T out_of_reach = 0;
     Model<T> model = cloud_.model(request.theta, request.activation.view(&out_of_reach));
     model.direction = request.direction;
     model.activation.gates = request.gates;
+    if (request.scaled_masses) model.scaled_masses = request.scaled_masses;
     const bool for_flow =
         request.gates || (request.exact_slopes && request.activation.has_slope_from_value());
-    value_stages_ = for_flow ? &kernels_.for_flow : &kernels_.stages;
-    if (request.scaled_masses) model.scaled_masses = request.scaled_masses;
+    value_stages_ = for_flow ? &kernels_.flow_stages : &kernels_.stages;
+
+    // The pull-backs of radial units and by signs leave sums that take one more step to be
+    // velocities.
     const bool radial = request.activation.is_radial() && job_.pull_back == PullBack::all;
-    const auto finished = [&](Index block, T* velocity) {
-        (radial ? kernels_.finish_radial : kernels_.signs.finish)(model, block, velocity);
-        given(block, velocity);
+    const auto finishing_sink = [&](Index block, T* velocity) {
+        (radial ? kernels_.finish_radial : kernels_.sign_stages.finish)(model, block, velocity);
+        callers_sink(block, velocity);
     };
-    const Sink sink = radial || plan_.sign_run ? Sink(finished) : given;
+    const Sink sink = radial || plan_.uses_signs() ? Sink(finishing_sink) : callers_sink;
     std::fill(scores_.begin(), scores_.end(), ChunkScore{});
 
     const Index tiles = ceil_divide(ceil_divide(job_.samples, plan_.chunks), plan_.tile);
@@ -63,7 +92,7 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
                      {tile, std::min(tiles, tile + plan_.slab_tiles)}, sink);
             check_slab(cloud_, request.activation, out_of_reach, tile + plan_.slab_tiles >= tiles);
         }
-    if (plan_.chunks > 1 && job_.pull_back != PullBack::none) finish_chunks(sink);
+    if (plan_.chunks > 1 && job_.pulls_back()) finish_chunks(sink);
 
     Score total{};
     for (const Score& score : scores_)
@@ -73,33 +102,35 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink given) {
     return {total.loss / count, total.correct / count, total.magnitude / count};
 }
 
+// Runs these tiles of each of these chunks, in one parallel region.
 template <class T>
 void Sweep<T>::run_slab(const Model<T>& model, const Request& request, Range chunks, Range tiles,
                         Sink sink) {
     const Index count = chunks.end - chunks.begin;
-    run_team(plan_.threads, plan_.tile_work * double(count * (tiles.end - tiles.begin)),
-             [&](Team& team) {
-                 Worker& worker = workers_[team.member()];
-                 if (plan_.chunks == 1)
-                     return run_tiles(model, request, 0, tiles, team, worker, exchanges_[0], sink);
-                 Team alone;
-                 const Range own = team.share(count);
-                 for (Index chunk = own.begin; chunk < own.end; ++chunk)
-                     run_tiles(model, request, chunks.begin + chunk, tiles, alone, worker,
-                               exchanges_[team.member()], sink);
-             });
+    const double work = plan_.tile_work * double(count * (tiles.end - tiles.begin));
+    run_team(plan_.threads, work, [&](Team& team) {
+        Worker& worker = workers_[team.member()];
+        if (plan_.chunks == 1)
+            return run_tiles(model, request, 0, tiles, team, worker, shared_[0], sink);
+        Team alone;
+        const Range own = team.share(count);
+        for (Index chunk = own.begin; chunk < own.end; ++chunk)
+            run_tiles(model, request, chunks.begin + chunk, tiles, alone, worker,
+                      shared_[team.member()], sink);
+    });
 }
 
+// Takes these tiles of one chunk through the four stages, for this member's groups of particles.
 template <class T>
 void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
-                         Team& team, Worker& worker, Exchange& exchange, Sink sink) {
+                         Team& team, Worker& worker, Shared& shared, Sink sink) {
     const Range samples = piece_of(job_.samples, plan_.chunks, chunk);
     const Range groups = team.share(plan_.groups());
     const Index* starts = plan_.group_starts.data();
-    const Index outputs = model.outputs, jets = job_.jets();
-    const auto predict = plan_.bits  ? kernels_.signs.predict
-                         : jets == 1 ? value_stages_->predict
-                                     : tangent_.stages.predict;
+    const Index outputs = model.outputs, channels = job_.channels_per_output() * outputs;
+    const auto predict = plan_.kept == Kept::signs ? kernels_.sign_stages.predict
+                         : job_.differentiates()   ? tangent_.stages.predict
+                                                   : value_stages_->predict;
     const Loss loss = samples_.data.loss;
 
     for (Index number = tiles.begin; number < tiles.end; ++number) {
@@ -109,79 +140,99 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
             worker.reader.read(request.position + first, std::min(plan_.tile, samples.end - first));
 
         T* f = worker.predictions.data();
-        if (job_.predicts) {
+        if (job_.predicts()) {
             // Two sets of partial sums alternate, so that one barrier for each tile is enough.
-            const Index per_group = jets * outputs * tile.stride;
-            T* partials = exchange.partials.data() + number % 2 * plan_.groups() * per_group;
+            const Index per_group = channels * tile.stride;
+            T* partials = shared.partials.data() + number % 2 * plan_.groups() * per_group;
             for (Index group = groups.begin; group < groups.end; ++group)
                 predict(model, tile, {starts[group], starts[group + 1]},
-                        activity(starts[group], worker, exchange), kept_step_, worker.sums.data(),
-                        partials + group * per_group);
+                        activations_of(starts[group], worker, shared), kept_step_,
+                        worker.predict_scratch.data(), partials + group * per_group);
             team.barrier();
-            kernels_.reduce(tile, jets * outputs, partials, plan_.groups(), f);
+            kernels_.reduce(tile, channels, partials, plan_.groups(), f);
             if (cloud_.ranks) cloud_.ranks->sum(team, f, per_group);
         }
 
-        T* u = job_.pull_back == PullBack::none ? nullptr : worker.residuals.data();
-        const bool leads = job_.predicts && team.member() == 0;
+        // Every member now has the same predictions, and the first one reports them.
+        const bool reports = job_.predicts() && team.member() == 0;
+        const Index changes = job_.differentiates() ? outputs * tile.stride : 0; // where they begin
+        if (reports && request.predictions)
+            for (Index c = 0; c < outputs; ++c)
+                for (Index s = 0; s < tile.count; ++s)
+                    request.predictions[(first + s) * outputs + c] =
+                        f[changes + c * tile.stride + s];
+        if (request.given_predictions)
+            for (Index c = 0; c < outputs; ++c)
+                for (Index s = 0; s < tile.count; ++s)
+                    f[c * tile.stride + s] = request.given_predictions[(first + s) * outputs + c];
+
+        T* u = job_.pulls_back() ? worker.residuals.data() : nullptr;
         const auto scale = T(1 / (cloud_.alpha * double(job_.samples)));
-        const Index changes = (jets - 1) * outputs * tile.stride; // where they begin, in f and u
-        for (Index c = 0; leads && request.predictions && c < outputs; ++c)
-            for (Index s = 0; s < tile.count; ++s)
-                request.predictions[(first + s) * outputs + c] = f[changes + c * tile.stride + s];
-        for (Index c = 0; request.given_predictions && c < outputs; ++c)
-            for (Index s = 0; s < tile.count; ++s)
-                f[c * tile.stride + s] = request.given_predictions[(first + s) * outputs + c];
-        kernels_.residual(loss, tile, outputs, f, scale, u, leads ? &scores_[chunk] : nullptr,
+        kernels_.residual(loss, tile, outputs, f, scale, u, reports ? &scores_[chunk] : nullptr,
                           request.with_loss);
         if (!u) continue;
-        if (changes) tangent_.residual_change(loss, tile, outputs, f, scale, u);
+        if (job_.differentiates()) tangent_.residual_change(loss, tile, outputs, f, scale, u);
+        // A Gauss-Newton product is the plain pull-back of the change in the residuals.
         if (job_.derivative == Derivative::gauss_newton) u += changes;
 
-        pull_back(model, tile, {starts[groups.begin], starts[groups.end]}, u,
-                  {chunk, number > 0, plan_.chunks == 1 && first + tile.count == job_.samples},
-                  worker, exchange, sink);
+        const TilePlace place{.chunk = chunk,
+                              .write = number == 0 ? Write::assign : Write::add,
+                              .finishes = plan_.chunks == 1 && first + tile.count == job_.samples};
+        pull_back(model, tile, {starts[groups.begin], starts[groups.end]}, u, place, worker, shared,
+                  sink);
     }
 }
 
+// Pulls one tile's residuals back to these blocks.
 template <class T>
 void Sweep<T>::pull_back(const Model<T>& model, const Tile<T>& tile, Range blocks, const T* u,
-                         Place place, Worker& worker, Exchange& exchange, Sink sink) {
+                         TilePlace place, Worker& worker, Shared& shared, Sink sink) {
     const Stages<T>& stages =
         job_.derivative == Derivative::hessian ? tangent_.stages : *value_stages_;
     const Index run = std::max<Index>(plan_.sign_run, 1), entries = cloud_.block_entries;
-    // Last block first: those are the ones still in the cache.
+    T* scratch = worker.pull_back_scratch.data();
+    // The last blocks go first, since they are still in the cache.
     for (Index end = blocks.end; end > blocks.begin; end -= run) {
         const Index first = std::max(end - run, blocks.begin);
-        const Activity<T> kept = activity(first, worker, exchange);
+        const TileActivations<T> kept = activations_of(first, worker, shared);
         T* velocity = job_.samples == plan_.tile
                           ? worker.velocity.data()
                           : &velocities_[(place.chunk * cloud_.blocks + first) * entries];
-        if (plan_.sign_run) {
-            kernels_.signs.pull_back(model, tile, {first, end},
-                                     {kept.values, kept_step_, plan_.bits}, u, place.adds,
-                                     worker.delta.data(), velocity);
+        if (plan_.uses_signs()) {
+            kernels_.sign_stages.pull_back(model, tile, {first, end},
+                                           {kept.values, kept_step_, plan_.kept == Kept::signs}, u,
+                                           place.write, scratch, velocity);
         } else {
-            if (!plan_.keep) stages.reactivate(model, tile, first, kept);
-            stages.pull_back(model, tile, first, kept, u, job_.pull_back == PullBack::all,
-                             place.adds, worker.delta.data(), velocity);
+            if (plan_.kept == Kept::nothing) stages.reactivate(model, tile, first, kept);
+            stages.pull_back(model, tile, first, kept, u, job_.pull_back, place.write, scratch,
+                             velocity);
         }
-        for (Index block = first; place.finishes && block < end; ++block)
+        if (!place.finishes) continue;
+        for (Index block = first; block < end; ++block)
             sink(block, velocity + (block - first) * entries);
     }
 }
 
+// Returns where a block's activations go: to the shared memory if they are kept for the pull-back,
+// and otherwise to the worker's own, which the next block overwrites.
 template <class T>
-Activity<T> Sweep<T>::activity(Index block, Worker& worker, Exchange& exchange) const {
+TileActivations<T> Sweep<T>::activations_of(Index block, Worker& worker, Shared& shared) const {
     const Index plane = plan_.tile * cloud_.block_size, apart = cloud_.blocks * kept_step_;
-    T *own = worker.activity.data(), *moves = own + (job_.jets() - 1) * 2 * plane;
-    if (!plan_.keep) return {own, own + plane, moves, moves + plane};
-    T* values = exchange.kept.data() + block * kept_step_;
-    if (job_.derivative != Derivative::hessian)
-        return {values, values + !plan_.bits * apart, moves, moves + plane};
-    return {values, values + apart, values + 2 * apart, values + 3 * apart, true};
+    T* own = worker.activations.data();
+    T* changes = job_.differentiates() ? own + 2 * plane : own;
+    T* kept = shared.kept.data() + block * kept_step_;
+    switch (plan_.kept) {
+    case Kept::nothing: return {own, own + plane, changes, changes + plane};
+    case Kept::signs: return {kept, kept, changes, changes + plane}; // no slopes are written
+    case Kept::activations:
+        if (job_.derivative == Derivative::hessian)
+            return {kept, kept + apart, kept + 2 * apart, kept + 3 * apart, true};
+        return {kept, kept + apart, changes, changes + plane};
+    }
+    __builtin_trap();
 }
 
+// Adds up the chunks' velocities in order, and hands them to the sink.
 template <class T> void Sweep<T>::finish_chunks(Sink sink) {
     const Index entries = cloud_.block_entries;
     parallel_for(cloud_.blocks, double(plan_.chunks * entries) / 2, [&](Range own) {

@@ -1,12 +1,26 @@
-// The activations. Each maps a vector z to its jet; the compiler drops what a caller leaves unused.
-// One with a member `slope_at` has a slope that follows from its value, and the tile keeps just
-// one. Its curvature then follows too, by `curvature_at`, or else is 0.
+// The built-in activations.
+//
+// An activation is a small struct, of which the kernels ask these things:
+//
+//     Jet<T> operator()(Vector<T> z) const
+//         Returns sigma, sigma' and sigma'' at the pre-activations z. It is inlined, so the
+//         compiler drops whichever of them a caller does not use. An activation may instead
+//         take a block's two vectors at once, as `Both<Vector<T>>`, and return `Both<Jet<T>>`.
+//
+//     static Vector<T> slope_at(Vector<T> value), which is optional
+//         Returns sigma'(z) from sigma(z). A tile then keeps only the values, and not the slopes.
+//
+//     static Vector<T> curvature_at(Vector<T> value), which is optional
+//         Returns sigma''(z) from sigma(z). If there is a `slope_at` without it, sigma'' is 0.
+//
+// A new activation also needs a line in the list in activation_data.hpp.
 #pragma once
 
 #include "simd/maths.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
+// A function's value, and its first and second derivatives.
 template <class T> struct Jet {
     Vector<T> value, slope, curvature;
 };
@@ -59,6 +73,7 @@ template <class T> struct Sigmoid {
     }
 };
 
+// log(1 + exp(z)), whose slope is the sigmoid.
 template <class T> struct Softplus {
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
         const Jet<T> gate = Sigmoid<T>{}(z);
@@ -66,20 +81,21 @@ template <class T> struct Softplus {
     }
 };
 
-// erf(z / sqrt(2))
+// erf(z / sqrt(2)), whose slope is sqrt(2 / pi) exp(-z^2 / 2).
 template <class T> struct Erf {
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
-        const auto slope = T(0.79788456080286535588) * decay(T(0.5) * z * z);
+        const auto slope = T(0.79788456080286535588) * exp_minus(T(0.5) * z * z);
         return {normal_erf(z), slope, -z * slope};
     }
 };
 
-// z g(z), from the jet of the gate g.
+// Returns the jet of z g(z), from the jet of g.
 template <class T> RHOFLOW_INLINE Jet<T> gated(Vector<T> z, Jet<T> gate) {
     return {z * gate.value, fma(z, gate.slope, gate.value),
             fma(z, gate.curvature, gate.slope + gate.slope)};
 }
 
+// z Phi(z), where Phi is the normal distribution function.
 template <class T> struct Gelu {
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const {
         const Vector<T> half(T(0.5));
@@ -88,6 +104,7 @@ template <class T> struct Gelu {
     }
 };
 
+// z sigmoid(z)
 template <class T> struct Silu {
     RHOFLOW_INLINE Jet<T> operator()(Vector<T> z) const { return gated(z, Sigmoid<T>{}(z)); }
 };

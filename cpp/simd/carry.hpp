@@ -1,7 +1,8 @@
 // Compensated updates of float32 weights.
 //
 // An update below half a unit in the last place would vanish, and a run of small steps would stall.
-// So each weight has a carry, which holds what rounding took from its updates and joins the next.
+// So each weight has a *carry*, which holds what rounding took from its updates and is added to the
+// next one.
 #pragma once
 
 #include "simd/vector.hpp"
@@ -15,7 +16,7 @@ template <class T> RHOFLOW_INLINE void add_with_carry(T* theta, T* carry, Vector
     store(carry, owed - (after - before));
 }
 
-// theta += factor * direction, for the vector at this offset.
+// Adds factor * direction to the vector of weights at the offset `at`, with a carry in float32.
 template <class T>
 RHOFLOW_INLINE void add_product(Weights<T> weights, Index at, Vector<T> factor,
                                 Vector<T> direction) {
@@ -26,6 +27,7 @@ RHOFLOW_INLINE void add_product(Weights<T> weights, Index at, Vector<T> factor,
     }
 }
 
+// Returns the part of a network's weights that belongs to one block.
 template <class T>
 RHOFLOW_INLINE Weights<T> block_weights(const Model<T>& model, Weights<T> all, Index block) {
     const Index first = block * model.parameters * block_size<T>;

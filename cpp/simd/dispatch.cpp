@@ -6,6 +6,7 @@
 
 namespace rhoflow {
 
+// tables/particles.cpp defines one of these for each instruction set that is built.
 namespace baseline {
 extern const InstructionSet table;
 }

@@ -1,4 +1,4 @@
-// Chooses the instruction set, once, at run time.
+// Chooses the instruction set once, at run time, and gives access to its kernels.
 #pragma once
 
 #include <type_traits>
@@ -8,12 +8,14 @@
 
 namespace rhoflow {
 
-// Those that this processor can run, the fastest last.
+// Returns the instruction sets that were built and that this processor can run, the fastest last.
 std::vector<const InstructionSet*> available_instruction_sets();
 
-// The fastest, or the one that RHOFLOW_SIMD names. Throws if that one is not available.
+// Returns the one that the environment variable RHOFLOW_SIMD names, or else the fastest. Throws if
+// the one named is not available.
 const InstructionSet& instruction_set();
 
+// Returns the table for float or for double.
 template <class T, template <class> class Table>
 const Table<T>& in_precision(const Precisions<Table>* tables) {
     if constexpr (std::is_same_v<T, float>) {

@@ -1,4 +1,7 @@
-// Patches of an infinitely wide network's kernels: dot products, then angles, then expectations.
+// Patches of an infinitely wide network's kernels.
+//
+// A patch begins as the samples' dot products. Those give the correlations of the pre-activations,
+// and those give the Gaussian expectations, in closed form or as a series.
 #pragma once
 
 #include "simd/dual_forms.hpp"
@@ -7,13 +10,15 @@
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// Beyond this, 1 - |c| would give the angle an error of over five times c's.
+// Beyond this |c|, taking 1 - |c| from c would give the angle an error of over five times that of
+// c.
 inline constexpr double aligned_cosine = 0.98;
 
-// 1 - |c| for one row and a vector of columns, as half the squared difference of unit vectors.
+// Returns 1 - |c| for one row and a vector of columns, to full precision. It is half the squared
+// distance between their unit vectors, once the column's has been multiplied by the sign of c.
 template <class T>
-__attribute__((noinline)) Vector<T> exact_gap(const Inputs<T>& rows, Index row,
-                                              const Inputs<T>& columns, Index column,
+__attribute__((noinline)) Vector<T> exact_gap(const DualInputs<T>& rows, Index row,
+                                              const DualInputs<T>& columns, Index column,
                                               Vector<T> sign) {
     constexpr Index B = block_size<T>;
     const T *x = rows.x + row / B * rows.dim * B + row % B,
@@ -28,15 +33,19 @@ __attribute__((noinline)) Vector<T> exact_gap(const Inputs<T>& rows, Index row,
     return T(0.5) * sum;
 }
 
-// Two rows by one block of columns go together, to hide latencies.
+// Two rows and one block of columns are worked on together, to hide latencies.
 inline constexpr int pairs_at_once = 2 * halves;
 
-// Mehler's series, sum_k h_k h'_k c^k; and quadrature for the pairs that its tail could matter to.
+// The means for any activation, by Mehler's series, the sum over k of h_k h'_k c^k. Pairs for which
+// the series' missing tail could matter are worked out by quadrature instead.
 struct SeriesMeans {
-    const Quadrature& rule;
-    const Inputs<double>&rows, &columns;
+    static constexpr double negligible_exponent = 34.5; // exp(-34.5) is 1e-15
+    static constexpr double tolerance = 1e-13;          // on the tail, relative to the mean squares
 
-    RHOFLOW_INLINE void operator()(Index row, Index column, const Pair<double>* pairs,
+    const Quadrature& rule;
+    const DualInputs<double>&rows, &columns;
+
+    RHOFLOW_INLINE void operator()(Index row, Index column, const NormalPair<double>* pairs,
                                    Means<double>* means) const {
         constexpr Index B = block_size<double>, L = lanes<double>;
         const Index terms = rule.degree + 1;
@@ -45,8 +54,8 @@ struct SeriesMeans {
         Doubles least(1.0);
         for (int i = 0; i < pairs_at_once; ++i)
             least = min(least, pairs[i].gap), means[i] = {zero<double>(), zero<double>()};
-        // |c|^k is under 1e-15 from k = 34.5 / -log|c| on, and -log|c| >= 2 gap / (2 - gap).
-        const double gap = reduce_min(least), wanted = 34.5 * (2 - gap) / (2 * gap);
+        // Terms are left out once |c|^k is negligible, by the bound -log|c| >= 2 gap / (2 - gap).
+        const double gap = reduce_min(least), wanted = negligible_exponent * (2 - gap) / (2 * gap);
         const Index used = wanted < double(terms) ? Index(wanted) + 1 : terms;
         for (Index at = 2 * (used - 1) * B; at >= 0; at -= 2 * B) {
             RHOFLOW_UNROLL
@@ -56,17 +65,22 @@ struct SeriesMeans {
                             fma(means[i].slopes, pairs[i].c, h[B] * load(g + B))};
             }
         }
-        for (int i = 0; used == terms && i < pairs_at_once; ++i) {
-            const Doubles error = rows.tail[row + i / halves] *
-                                  load(columns.tail + column + i % halves * L) *
-                                  decay(double(terms) * 2.0 * pairs[i].gap / (2.0 - pairs[i].gap));
-            if (any(error > 1e-13)) means[i] = mended(pairs[i], error > 1e-13, means[i]);
+        if (used < terms) return;
+        // By Cauchy and Schwarz, the error is at most the product of both tails and |c|^terms.
+        for (int i = 0; i < pairs_at_once; ++i) {
+            const Doubles error =
+                rows.tail[row + i / halves] * load(columns.tail + column + i % halves * L) *
+                exp_minus(double(terms) * 2.0 * pairs[i].gap / (2.0 - pairs[i].gap));
+            if (any(error > tolerance))
+                means[i] = by_quadrature(pairs[i], error > tolerance, means[i]);
         }
     }
 
-    __attribute__((noinline)) Means<double> mended(Pair<double> p, xsimd::batch_bool<double> wanted,
-                                                   Means<double> means) const {
-        alignas(64) double values[lanes<double>], slopes[lanes<double>];
+    // Returns `means`, with the wanted lanes replaced by the results of quadrature.
+    __attribute__((noinline)) Means<double> by_quadrature(NormalPair<double> p,
+                                                          xsimd::batch_bool<double> wanted,
+                                                          Means<double> means) const {
+        alignas(vector_alignment) double values[lanes<double>], slopes[lanes<double>];
         store(values, means.values), store(slopes, means.slopes);
         const Doubles sine = sqrt(p.sine_squared());
         for (Index lane = 0; lane < lanes<double>; ++lane) {
@@ -79,28 +93,28 @@ struct SeriesMeans {
     }
 };
 
-// Turns a block by a block of dot products into the kernel.
+// Turns a square of dot products, one block on a side, into the kernel's entries.
 template <class T, class Form>
-void finish_square(const DualKernel& kernel, const Form form, const Inputs<T>& rows,
-                   Index first_row, const Inputs<T>& columns, Index column, T* square) {
+void finish_square(const DualKernel& kernel, const Form form, const DualInputs<T>& rows,
+                   Index first_row, const DualInputs<T>& columns, Index column, T* square) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
     const V value(T(kernel.value)), dot(T(kernel.dot)), constant(T(kernel.constant));
     for (Index row = first_row; row < first_row + B; row += 2, square += 2 * B) {
-        Pair<T> pairs[pairs_at_once];
+        NormalPair<T> pairs[pairs_at_once];
         V least(T(1));
         RHOFLOW_UNROLL
         for (int i = 0; i < pairs_at_once; ++i) {
             const Index own = row + i / halves, other = column + i % halves * L;
             const V c = fma(load(square + i * L) * rows.gain[own], load(columns.gain + other),
                             rows.offset[own] * load(columns.offset + other));
-            pairs[i] = {V(rows.spread[own]), load(columns.spread + other), c, T(1) - abs(c)};
+            pairs[i] = {V(rows.std_dev[own]), load(columns.std_dev + other), c, T(1) - abs(c)};
             least = min(least, pairs[i].gap);
         }
         if (__builtin_expect(any(least < T(1 - aligned_cosine)), 0)) {
             RHOFLOW_UNROLL
             for (int i = 0; i < pairs_at_once; ++i) {
-                Pair<T>& p = pairs[i];
+                NormalPair<T>& p = pairs[i];
                 const auto aligned = p.gap < T(1 - aligned_cosine);
                 if (none(aligned)) continue;
                 const V sign = bitofsign(p.c);
@@ -125,8 +139,8 @@ void finish_square(const DualKernel& kernel, const Form form, const Inputs<T>& r
 }
 
 template <class T>
-void dual_patch(const DualKernel& kernel, const Inputs<T>& rows, Range row_blocks,
-                const Inputs<T>& columns, Range column_blocks, T* patch) {
+void dual_patch(const DualKernel& kernel, const DualInputs<T>& rows, Range row_blocks,
+                const DualInputs<T>& columns, Range column_blocks, T* patch) {
     constexpr Index B = block_size<T>;
     const Index dim = rows.dim;
     panel_product(rows.x + row_blocks.begin * dim * B, row_blocks.end - row_blocks.begin,
@@ -143,7 +157,7 @@ void dual_patch(const DualKernel& kernel, const Inputs<T>& rows, Range row_block
     case Dual::gelu: return fill(GeluMeans<T>{});
     case Dual::sin: return fill(SinMeans<T>{});
     case Dual::radial: return fill(RadialMeans<T>(kernel));
-    case Dual::series:
+    case Dual::series: // in double only
         if constexpr (!is_single<T>) fill(SeriesMeans{kernel.quadrature, rows, columns});
     }
 }

@@ -1,24 +1,25 @@
-// The tile kernel's stages for two things that only a flow needs. Both keep their slopes.
+// The tile kernel's stages for two things that only a gradient flow needs. Both keep their slopes.
 //
 // With `Gates`, a piecewise linear activation's pieces are not chosen by where z lies, so the
 // velocity is smooth in theta even across a kink.
 //
-// The slope of tanh or the sigmoid usually follows from its value, which loses its digits as the
-// unit saturates. Over a time of 1e10 that shows, so here it comes from the exponential itself.
+// The slope of tanh or the sigmoid usually follows from its value, and so loses its digits as the
+// unit saturates. Over a time of 1e10 that error shows, so here the slope comes from the
+// exponential itself.
 #pragma once
 
 #include "simd/tile.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// The lanes of one vector of a block whose bits are set.
+// Returns the mask of the lanes, in one half of a block, whose bits are set.
 RHOFLOW_INLINE xsimd::batch_bool<double> lanes_of(GateBits bits, int half) {
     constexpr unsigned all = (1u << lanes<double>)-1;
     return xsimd::batch_bool<double>::from_mask((bits >> (half * lanes<double>)) & all);
 }
 
-// The activation for one block on one tile. Its first knot is kept in registers, as ReLU has no
-// other.
+// A gated activation, for one block on one tile. Its first knot is kept in registers, since ReLU
+// has no other.
 struct Gated {
     using V = Vector<double>;
 
@@ -34,8 +35,10 @@ struct Gated {
     const GateBits* open;
 };
 
+// As the `activate` of select_activation.hpp. The offset `at` also says which sample's gates to
+// read.
 RHOFLOW_INLINE Both<Vector<double>> activate(const Gated& sigma, Both<Vector<double>> z,
-                                             Activity<double> kept, Index at) {
+                                             TileActivations<double> kept, Index at) {
     using V = Vector<double>;
     const GateBits* open = sigma.open + std::size_t(at) / block_size<double> * sigma.knot_count;
     Both<V> values{fma(sigma.slope, z[0], sigma.constant), fma(sigma.slope, z[1], sigma.constant)};
@@ -57,6 +60,7 @@ RHOFLOW_INLINE Both<Vector<double>> activate(const Gated& sigma, Both<Vector<dou
     return values;
 }
 
+// This and `SaturatedSigmoid` have no `slope_at`, so a tile keeps their exact slopes.
 struct SaturatedTanh {
     RHOFLOW_INLINE Jet<double> operator()(Vector<double> z) const {
         const Both<Vector<double>> found = tanh_with_slope(z);
@@ -64,7 +68,8 @@ struct SaturatedTanh {
     }
 };
 
-// For a block whose upper vector has only spare lanes, which have no mass and need no force.
+// Skips the upper vector of a block that has only spare lanes there. Those have no mass, and their
+// velocity is not needed.
 template <class Sigma> struct LowerHalf {
     RHOFLOW_INLINE Both<Jet<double>> operator()(Both<Vector<double>> z) const {
         return {Sigma{}(z[0]), {zero<double>(), zero<double>(), zero<double>()}};
@@ -75,20 +80,23 @@ struct SaturatedSigmoid {
     RHOFLOW_INLINE Jet<double> operator()(Vector<double> z) const { return Sigmoid<double>{}(z); }
 };
 
+// Calls body(sigma) with the gated activation if there are gates, and otherwise with tanh or the
+// sigmoid.
 template <class Body>
 RHOFLOW_INLINE void with_flow_activation(const Model<double>& model, const Tile<double>& tile,
                                          Index block, Body body) {
     if (model.activation.gates) return body(Gated(*model.activation.gates, tile, block));
     if (model.activation.function == Function::sigmoid) return body(SaturatedSigmoid{});
+    if (model.activation.function != Function::tanh) unsupported_case();
     if (hints_for<double>(model, block, nullptr).narrow) return body(LowerHalf<SaturatedTanh>{});
     body(SaturatedTanh{});
 }
 
 inline void predict_for_flow(const Model<double>& model, const Tile<double>& tile, Range blocks,
-                             Activity<double> first, Index activity_step, double* scratch,
+                             TileActivations<double> first, Index kept_step, double* scratch,
                              double* partial) {
-    sum_blocks(model.outputs, tile, blocks, first, activity_step, scratch, partial,
-               [&](Index block, const Activity<double> kept) {
+    sum_blocks(model.outputs, tile, blocks, first, kept_step, scratch, partial,
+               [&](Index block, const TileActivations<double> kept) {
                    with_flow_activation(model, tile, block, [&](const auto& sigma) {
                        activate_and_add(sigma, model, tile, block, kept, scratch);
                    });
@@ -96,7 +104,7 @@ inline void predict_for_flow(const Model<double>& model, const Tile<double>& til
 }
 
 inline void reactivate_for_flow(const Model<double>& model, const Tile<double>& tile, Index block,
-                                const Activity<double> kept) {
+                                const TileActivations<double> kept) {
     preactivate(model, tile, block, kept.values);
     with_flow_activation(model, tile, block, [&](const auto& sigma) {
         for (Index at = 0; at < tile.count * block_size<double>; at += block_size<double>)
@@ -104,14 +112,14 @@ inline void reactivate_for_flow(const Model<double>& model, const Tile<double>& 
     });
 }
 
-// The plain pull-back, told to read the slopes that were kept, as it does for any piecewise
-// function.
+// This is the plain pull-back. Told that the activation is piecewise, it reads the slopes that were
+// kept, and does not work them out from the values.
 inline void pull_back_for_flow(const Model<double>& model, const Tile<double>& tile, Index block,
-                               const Activity<double> kept, const double* u, bool inner,
-                               bool accumulate, double* delta, double* velocity) {
+                               const TileActivations<double> kept, const double* u,
+                               PullBack columns, Write write, double* delta, double* velocity) {
     Model<double> piecewise = model;
     piecewise.activation.function = Function::piecewise;
-    pull_back(piecewise, tile, block, kept, u, inner, accumulate, delta, velocity);
+    pull_back(piecewise, tile, block, kept, u, columns, write, delta, velocity);
 }
 
 template <class T> constexpr Stages<T> flow_stages() {

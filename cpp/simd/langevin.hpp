@@ -1,112 +1,47 @@
-// One step of dX = -grad V dt + sqrt(2 tau) dW, by each scheme, with its walls.
+// One step of dX = -grad V dt + sqrt(2 tau) dW, by each scheme.
+//
+// With the step size h, the gradient g and standard normals N, the schemes are
+//
+//     euler                 x - h g + sqrt(2 tau h) N
+//     leimkuhler_matthews   the same, with the mean of this step's N and the last step's
+//     tamed                 Euler's step with a shortened g; see taming.hpp
+//     mala                  Euler's step as a proposal, with Metropolis and Hastings's test
 #pragma once
 
-#include "simd/maths.hpp"
-#include "simd/random.hpp"
+#include "simd/exits.hpp"
 #include "simd/taming.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
+// Takes the step, or for MALA proposes it. A particle's normals form one sequence over the steps
+// and the axes, so its noise depends only on the seed, its number and the dimension.
 template <class T>
-RHOFLOW_INLINE void draw(const WalkSettings<T>& walk, const Walkers<T>& w, Index block,
-                         Stream stream, std::uint64_t number, Word quartet, T* normals) {
-    normal_quartets(walk.seed, stream, number, quartet, Word(w.first + block * block_size<T>),
-                    Word(w.last), normals);
-}
-
-// A block of -log(uniform), which half the squared length of two normals is.
-template <class T>
-void draw_exponentials(const WalkSettings<T>& walk, const Walkers<T>& w, Index block,
-                       const WalkStep& tick, T* out) {
-    constexpr Index B = block_size<T>;
-    alignas(64) T normals[4 * B];
-    draw(walk, w, block, Stream::choices, tick.number, 0, normals);
-    for (Index at = 0; at < B; at += lanes<T>)
-        store(out + at, T(0.5) * (load(normals + at) * load(normals + at) +
-                                  load(normals + B + at) * load(normals + B + at)));
-}
-
-// A particle leaves when its trial position is outside, or else with the chance that a Brownian
-// bridge touches a wall at the distances p and q, exp(-p q / (tau h)). Without that, exit times
-// would be too long by O(sqrt h). It then stays on the wall that it most likely left by.
-template <class T>
-void absorb(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& tick) {
+void move(const WalkSettings<T>& walk, const Walkers<T>& walkers, const WalkStep& step) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
+    const Walkers<T> w = walkers; // a copy that the stores below cannot alias
     const Index dim = walk.dim;
-    const auto for_each_wall = [&](Index first, auto body) RHOFLOW_INLINE_LAMBDA {
-        for (Index axis = 0, at = first; axis < dim; ++axis, at += B)
-            for (const T wall : {walk.walls[axis].exit_low, walk.walls[axis].exit_high}) {
-                if (__builtin_isinf(wall)) continue;
-                const T inverse =
-                    T(1 / (tick.temperatures[axis] * tick.size + std::numeric_limits<T>::min()));
-                body(at, wall, (load(w.x + at) - wall) * (load(w.trial + at) - wall) * inverse);
-            }
-    };
-    alignas(64) T exponentials[B];
-    Index drawn = -1;
-    for_each_walker<T>(w.blocks, dim, [&](Index own, Index first) {
-        auto alive = load(w.alive + own) != zero<T>();
-        V least(T(20)); // a chance under exp(-20) is none
-        for_each_wall(first, [&](Index, T, V exponent) {
-            least = select(exponent < least, exponent, least);
-        });
-        if (any(alive & (least < T(20)))) {
-            if (drawn != own / B) draw_exponentials(walk, w, drawn = own / B, tick, exponentials);
-            V stays(T(1)), when(T(0.5));
-            for_each_wall(first, [&](Index, T, V exponent) {
-                stays *= T(1) - decay(max(exponent, zero<T>()));
-            });
-            const auto leaves =
-                alive & (least < T(20)) & (decay(load(exponentials + own % B)) >= stays);
-            if (any(leaves)) {
-                auto open = leaves;
-                for_each_wall(first, [&](Index at, T wall, V exponent) {
-                    const auto here = open & (exponent == least);
-                    const V x = load(w.x + at), trial = load(w.trial + at);
-                    when = select(here, abs(x - wall) / (abs(x - wall) + abs(trial - wall)), when);
-                    store(w.trial + at, select(here, V(wall), trial));
-                    open = open & !here;
-                });
-                for (Index lane = 0; lane < lanes<T>; ++lane)
-                    if (leaves.get(lane))
-                        w.exit_times[own + lane] = tick.time + tick.size * when.get(lane),
-                                           w.alive[own + lane] = 0;
-            }
-        }
-        for (Index axis = 0, at = first; axis < dim; ++axis, at += B) {
-            const V trial = confined(walk.walls[axis], load(w.trial + at));
-            store(w.x + at, select(alive, trial, load(w.x + at)));
-        }
-    });
-}
-
-// Takes the step, or for MALA proposes it. A particle's normals are one sequence over steps and
-// axes, so its noise depends on the seed, its number and the dimension alone.
-template <class T>
-void move(const WalkSettings<T>& walk, const Walkers<T>& walkers, const WalkStep& tick) {
-    using V = Vector<T>;
-    constexpr Index B = block_size<T>;
-    const Walkers<T> w = walkers;
-    const Index dim = walk.dim;
-    const V size(T(tick.size));
-    if (walk.scheme == Scheme::tamed) tame(walk, w, T(tick.size));
+    const V size(T(step.size));
+    if (walk.scheme == Scheme::tamed) tame(walk, w, T(step.size));
 
     for (Index axis = 0; axis < dim; ++axis) {
-        const std::uint64_t place = tick.number * dim + axis;
-        if (walk.scheme == Scheme::leimkuhler_matthews && tick.number == 0)
+        const std::uint64_t place = step.number * dim + axis; // in the sequence of normals
+        // The first step has no last noise to take the mean with, so it draws one.
+        if (walk.scheme == Scheme::leimkuhler_matthews && step.number == 0)
             for (Index b = 0; b < w.blocks; ++b) {
-                alignas(64) T normals[4 * B];
-                draw(walk, w, b, Stream::walk, axis, 1, normals);
+                alignas(vector_alignment) T normals[4 * B];
+                draw_normals(walk, w, b, Stream::walk, axis, 1, normals);
                 for (Index lane = 0; lane < B; ++lane)
                     w.lag[(b * dim + axis) * B + lane] = normals[lane];
             }
-        for (Index b = 0; (place % 4 == 0 || (tick.fresh && axis == 0)) && b < w.blocks; ++b)
-            draw(walk, w, b, Stream::walk, place / 4, 0, w.noise + 4 * b * B);
+        if (place % 4 == 0 || (step.fresh && axis == 0))
+            for (Index b = 0; b < w.blocks; ++b)
+                draw_normals(walk, w, b, Stream::walk, place / 4, 0, w.noise + 4 * b * B);
 
-        const V amplitude(T(__builtin_sqrt(2 * tick.temperatures[axis] * tick.size)));
+        const V amplitude(T(__builtin_sqrt(2 * step.temperatures[axis] * step.size)));
         const Walls<T> walls = walk.walls[axis];
-        const bool open = __builtin_isinf(walls.low) && __builtin_isinf(walls.high);
+        const bool has_no_walls = __builtin_isinf(walls.low) && __builtin_isinf(walls.high);
+        // Calls body(own, this axis's offset, x - h g, N) for each vector of particles.
         const auto each = [&](auto body) RHOFLOW_INLINE_LAMBDA {
             for_each_walker<T>(w.blocks, dim, [&](Index own, Index first) RHOFLOW_INLINE_LAMBDA {
                 const Index at = first + axis * B;
@@ -114,11 +49,14 @@ void move(const WalkSettings<T>& walk, const Walkers<T>& walkers, const WalkStep
                 body(own, at, fnma(size, load(w.gradient + at), load(w.x + at)), noise);
             });
         };
-        if (walk.scheme == Scheme::mala) {
-            // The odds begin as half the squared noise, and as -inf beyond a reflecting wall.
+        switch (walk.scheme) {
+        case Scheme::mala:
+            // The logarithm of the acceptance ratio begins as |N|^2 / 2, from the density of the
+            // proposal. It is -infinity beyond a reflecting wall, so that such a proposal is
+            // rejected.
             each([&](Index own, Index at, V drifted, V noise) {
                 V trial = fma(amplitude, noise, drifted),
-                  odds = axis ? load(w.odds + own) : zero<T>();
+                  odds = axis > 0 ? load(w.odds + own) : zero<T>();
                 store(w.lag + at, trial - load(w.x + at));
                 if (!walls.periodic)
                     odds = select((trial < walls.low) | (trial > walls.high),
@@ -126,44 +64,52 @@ void move(const WalkSettings<T>& walk, const Walkers<T>& walkers, const WalkStep
                 fold(walls, trial);
                 store(w.trial + at, trial), store(w.odds + own, fma(T(0.5) * noise, noise, odds));
             });
-        } else if (walk.scheme == Scheme::leimkuhler_matthews) {
+            break;
+        case Scheme::leimkuhler_matthews:
             // The noise that carries over is mirrored with its particle, as a velocity would be.
             each([&](Index, Index at, V drifted, V noise) RHOFLOW_INLINE_LAMBDA {
                 V next = fma(T(0.5) * amplitude, noise + load(w.lag + at), drifted);
-                store(w.lag + at, open ? noise : select(fold(walls, next), -noise, noise));
+                store(w.lag + at, has_no_walls ? noise : select(fold(walls, next), -noise, noise));
                 store(w.x + at, next);
             });
-        } else {
+            break;
+        case Scheme::euler:
+        case Scheme::tamed: {
             T* const out = walk.absorbs ? w.trial : w.x;
-            each([&, folds = !open && !walk.absorbs](Index, Index at, V drifted, V noise)
+            each([&, folds = !has_no_walls && !walk.absorbs](Index, Index at, V drifted, V noise)
                      RHOFLOW_INLINE_LAMBDA {
                          V next = fma(amplitude, noise, drifted);
                          if (folds) fold(walls, next);
                          store(out + at, next);
                      });
+            break;
+        }
         }
     }
-    if (walk.absorbs) absorb(walk, w, tick);
+    if (walk.absorbs) absorb(walk, w, step);
 }
 
-// Metropolis and Hastings's test of the proposals, whose displacements are in `lag`. Returns how
-// many passed.
+// Makes Metropolis and Hastings's test of the proposals, and returns how many it accepted. With the
+// displacement d in `lag` and the gradient g' at the proposal, the logarithm of the ratio is
+//
+//     |N|^2 / 2 - (V' - V + |h g' - d|^2 / (4 h)) / tau.
 template <class T>
-Index accept(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& tick) {
+Index accept(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& step) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
-    const T beta = T(1 / tick.temperatures[0]), size = T(tick.size);
-    alignas(64) T exponentials[B];
-    V passed = zero<T>();
+    const T beta = T(1 / step.temperatures[0]), size = T(step.size);
+    alignas(vector_alignment) T exponentials[B];
+    V accepted = zero<T>();
     for_each_walker<T>(w.blocks, walk.dim, [&](Index own, Index first) {
-        if (own % B == 0) draw_exponentials(walk, w, own / B, tick, exponentials);
-        V back = zero<T>();
+        if (own % B == 0) draw_exponentials(walk, w, own / B, step, exponentials);
+        V reverse_noise_square = zero<T>();
         for (Index at = first; at < first + walk.dim * B; at += B) {
             const V noise = fms(V(size), load(w.trial_gradient + at), load(w.lag + at));
-            back = fma(noise, noise, back);
+            reverse_noise_square = fma(noise, noise, reverse_noise_square);
         }
-        const V odds = load(w.odds + own) - beta * (load(w.trial_value + own) -
-                                                    load(w.value + own) + back * (T(0.25) / size));
+        const V odds =
+            load(w.odds + own) - beta * (load(w.trial_value + own) - load(w.value + own) +
+                                         reverse_noise_square * (T(0.25) / size));
         const auto taken = odds > -load(exponentials + own % B);
         const auto take = [&](T* to, const T* from) {
             store(to, select(taken, load(from), load(to)));
@@ -171,9 +117,9 @@ Index accept(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& t
         for (Index at = first; at < first + walk.dim * B; at += B)
             take(w.x + at, w.trial + at), take(w.gradient + at, w.trial_gradient + at);
         take(w.value + own, w.trial_value + own);
-        passed += select(taken, load(w.alive + own), zero<T>());
+        accepted += select(taken, load(w.alive + own), zero<T>());
     });
-    return Index(reduce_add(passed));
+    return Index(reduce_add(accepted));
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

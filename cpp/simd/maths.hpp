@@ -1,20 +1,29 @@
-// Vector maths that is cheaper here than in xsimd, because networks need less of its range.
+// Elementary functions of vectors. They are cheaper than xsimd's, because networks need less range.
+//
+// Errors are given in eps, the precision's machine epsilon.
 #pragma once
 
 #include "simd/vector.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// exp(2x) = 2 half_power (even + odd) / (even - odd).
+// The parts of exp(2x) = 2 half_power (even + odd) / (even - odd). Keeping them apart lets tanh and
+// the logistic function be worked out with one division.
 template <class T> struct ExpRatio {
     Vector<T> half_power, even, odd;
 };
 
-// With x = k log(2)/2 + r, odd/even is Lambert's continued fraction for tanh(r), cut where its
-// relative error on |r| <= log(2)/4 is 2e-8 (float) or 5e-19 (double). Needs |2x| < exp_range.
+// exp(-x) is a normal number for x below this.
 template <class T> inline constexpr T exp_range = is_single<T> ? T(86) : T(707);
 
-template <bool ExactTail, class T> RHOFLOW_INLINE ExpRatio<T> exp_ratio(Vector<T> x) {
+// How a multiple of log(2)/2 is taken from x. In one part, the error grows as |x| eps. In two parts
+// it does not, for one more operation.
+enum class Reduction { one_part, two_parts };
+
+// With x = k log(2)/2 + r, half_power is 2^(k-1), and odd/even is Lambert's continued fraction for
+// tanh(r). The fraction is cut where its relative error on |r| <= log(2)/4 is 2e-8 (float) or 5e-19
+// (double). It needs |2x| < exp_range.
+template <Reduction reduction, class T> RHOFLOW_INLINE ExpRatio<T> exp_ratio(Vector<T> x) {
     using V = Vector<T>;
     using Bits = xsimd::as_unsigned_integer_t<T>;
     constexpr int mantissa = std::numeric_limits<T>::digits - 1;
@@ -22,10 +31,10 @@ template <bool ExactTail, class T> RHOFLOW_INLINE ExpRatio<T> exp_ratio(Vector<T
     // Adding this rounds to an integer, and leaves the exponent field of 2^(k-1) in the low bits.
     constexpr T shifter = T(1.5) * T(Bits(1) << mantissa) + T(bias - 1);
 
-    const V shifted = fma(x, V(T(2.8853900817779268147)), V(shifter));
+    const V shifted = fma(x, V(T(2.8853900817779268147)), V(shifter)); // 2 / log(2)
     const V k = shifted - V(shifter);
     V r;
-    if constexpr (ExactTail) { // log(2)/2 in two parts, so that k times the first is exact
+    if constexpr (reduction == Reduction::two_parts) { // k times the first part is exact
         r = fnma(k, V(T(0.3465576171875)), x);
         r = fnma(k, V(T(1.5973092472654708616e-5)), r);
     } else {
@@ -41,24 +50,25 @@ template <bool ExactTail, class T> RHOFLOW_INLINE ExpRatio<T> exp_ratio(Vector<T
     }
 }
 
-// Relative error under 4 eps everywhere, with one division.
+// Returns tanh(x), with a relative error under 4 eps everywhere.
 template <class T> RHOFLOW_INLINE Vector<T> hyperbolic_tangent(Vector<T> x) {
-    const auto [half_power, even, odd] = exp_ratio<false>(min(abs(x), Vector<T>(T(20))));
+    const auto [half_power, even, odd] =
+        exp_ratio<Reduction::one_part>(min(abs(x), Vector<T>(T(20))));
     const Vector<T> excess = half_power - Vector<T>(T(0.5)), sum = even + odd;
     return (fma(excess, sum, odd) / fma(excess, sum, even)) | bitofsign(x);
 }
 
-// The slope is (1 - tanh) (1 + tanh), with the first factor from the same fraction. It keeps its
-// relative accuracy, to about |x| eps, until it underflows.
+// Returns tanh(x) and its slope (1 - tanh) (1 + tanh). The first factor comes from the fraction
+// itself, so the slope keeps its relative accuracy, of about |x| eps, until it underflows.
 template <class T> RHOFLOW_INLINE Both<Vector<T>> tanh_with_slope(Vector<T> x) {
     const auto [half_power, even, odd] =
-        exp_ratio<false>(min(abs(x), Vector<T>(exp_range<T> / 2 - 8)));
+        exp_ratio<Reduction::one_part>(min(abs(x), Vector<T>(exp_range<T> / 2 - 8)));
     const Vector<T> excess = half_power - Vector<T>(T(0.5)), sum = even + odd;
     const Vector<T> inverse = T(1) / fma(excess, sum, even), size = fma(excess, sum, odd) * inverse;
     return {size | bitofsign(x), (even - odd) * inverse * (T(1) + size)};
 }
 
-// The coefficients ascend.
+// Evaluates a polynomial whose coefficients are given from the constant term up.
 template <class T, Index Count>
 RHOFLOW_INLINE Vector<T> polynomial(Vector<T> x, const T (&coefficients)[Count]) {
     Vector<T> sum(coefficients[Count - 1]);
@@ -67,8 +77,9 @@ RHOFLOW_INLINE Vector<T> polynomial(Vector<T> x, const T (&coefficients)[Count])
     return sum;
 }
 
-// erf(z / sqrt(2)) as z P(z^2) / Q(z^2), a near-minimax fit with relative error 1.7e-8 (float) or
-// 3.3e-17 (double) up to where it rounds to 1. With rounding, the relative error is under 4 eps.
+// Returns erf(z / sqrt(2)) as z P(z^2) / Q(z^2). That is a near-minimax fit, with a relative error
+// of 1.7e-8 (float) or 3.3e-17 (double) up to where erf rounds to 1. With rounding, the relative
+// error is under 4 eps.
 template <class T> RHOFLOW_INLINE Vector<T> normal_erf(Vector<T> z) {
     const Vector<T> q = z * z, one(T(1));
     Vector<T> top, bottom;
@@ -94,7 +105,7 @@ template <class T> RHOFLOW_INLINE Vector<T> normal_erf(Vector<T> z) {
     return select(abs(z) > saturated, one, min(abs(z) * top / bottom, one)) | bitofsign(z);
 }
 
-// acos(x) / sqrt(1 - x) on [0, 1], interpolated at Chebyshev points to under eps.
+// Returns acos(x) / sqrt(1 - x) on [0, 1], interpolated at Chebyshev points to an error under eps.
 template <class T> RHOFLOW_INLINE Vector<T> arc_cosine_over_root(Vector<T> x) {
     if constexpr (is_single<T>) {
         return polynomial<T>(x,
@@ -112,25 +123,28 @@ template <class T> RHOFLOW_INLINE Vector<T> arc_cosine_over_root(Vector<T> x) {
     }
 }
 
-// exp(-x) for x >= 0, as a fraction. Relative error under 4 eps; 0 where it would be subnormal.
 template <class T> struct Fraction {
     Vector<T> top, bottom;
 };
-template <class T> RHOFLOW_INLINE Fraction<T> decay_fraction(Vector<T> x) {
+// Returns exp(-x) for x >= 0, as a fraction. The relative error is under 4 eps, and the result is 0
+// where it would be subnormal.
+template <class T> RHOFLOW_INLINE Fraction<T> exp_minus_fraction(Vector<T> x) {
     using V = Vector<T>;
-    const auto [half_power, even, odd] = exp_ratio<true>(min(x, V(exp_range<T>)) * V(T(-0.5)));
+    const auto [half_power, even, odd] =
+        exp_ratio<Reduction::two_parts>(min(x, V(exp_range<T>)) * V(T(-0.5)));
     return {select(x >= V(exp_range<T>), zero<T>(), half_power * (even + odd)),
             (even - odd) * V(T(0.5))};
 }
 
-template <class T> RHOFLOW_INLINE Vector<T> decay(Vector<T> x) {
-    const auto [top, bottom] = decay_fraction(x);
+// Returns exp(-x) for x >= 0, to the same accuracy.
+template <class T> RHOFLOW_INLINE Vector<T> exp_minus(Vector<T> x) {
+    const auto [top, bottom] = exp_minus_fraction(x);
     return top / bottom;
 }
 
-// The logistic function at -|x|.
+// Returns the logistic function 1 / (1 + exp(-x)) at -|x|, where it keeps its relative accuracy.
 template <class T> RHOFLOW_INLINE Vector<T> logistic_tail(Vector<T> x) {
-    const auto [top, bottom] = decay_fraction(abs(x));
+    const auto [top, bottom] = exp_minus_fraction(abs(x));
     return top / (top + bottom);
 }
 
@@ -143,7 +157,7 @@ template <class T> RHOFLOW_INLINE Vector<T> logistic(Vector<T> x) {
 template <class T> RHOFLOW_INLINE Vector<T> log_one_plus_exp(Vector<T> x) {
     using V = Vector<T>;
     constexpr int terms = is_single<T> ? 7 : 16; // the next one is under eps/5
-    const auto [top, bottom] = decay_fraction(abs(x));
+    const auto [top, bottom] = exp_minus_fraction(abs(x));
     const V s = top / fma(bottom, V(T(2)), top), q = s * s;
     V series(T(2) / T(2 * terms - 1));
     RHOFLOW_UNROLL

@@ -1,32 +1,45 @@
-// The one matrix product: a small matrix of scalars times a block of particles.
+// The one matrix product of the core: a small matrix of scalars times a matrix that is a block
+// wide.
+//
+//     sums[row][lane] = sum over k < depth of scalars(row, k) * block[k][lane]
+//
+// A *pass* works out up to `pass_rows` rows, whose sums stay in registers. It then hands them to a
+// *finish*, which may store them or go on to use them. Most callers want `multiply`, near the end.
 #pragma once
 
 #include "simd/vector.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// Where entry (row, k) of the scalar matrix lies: [row * stride + k] or [k * stride + row].
-// `by_patterns` has a vector in each place of `by_columns`, and the block holds lane numbers: a
-// term is then that lane of the vector, not a product. Its rows must fit one pass.
-enum class Layout { by_rows, by_columns, by_patterns };
+// How the matrix of scalars is stored.
+enum class Layout {
+    by_rows,    // entry (row, k) lies at [row * stride + k]
+    by_columns, // entry (row, k) lies at [k * stride + row]
+    // As `by_columns`, but each entry is a vector, and the block holds lane numbers. A term is then
+    // that lane of the vector, and not a product; see signs.hpp. The rows must fit one pass.
+    by_patterns
+};
 
 // What a caller may know that makes a product cheaper.
 struct Hints {
-    // The block's upper vector only repeats the last lane of its lower one, and so will the
-    // result's.
+    // The block's upper vector has only spare lanes, which repeat the last lane of its lower one.
+    // So only the lower half is multiplied, and the result's upper half is filled in the same way.
     bool narrow = false;
     // Memory that will be wanted soon. It is fetched a little at a time, while the FMAs run.
     const void* ahead = nullptr;
     Index bytes_ahead = 0;
 };
 
-// Calls finish(each), where each(body) calls body(row, its sums) for the rows of this pass.
+// Works out `Rows` rows for the first `Halves` vectors of the block. It ends by calling
+// finish(each), where each(body) calls body(row, its sums) for every row of the pass. Each term
+// moves the address `ahead` on by `pace` bytes, and prefetches it.
 template <Layout layout, int Rows, int Halves, class T, class Finish>
 RHOFLOW_INLINE void multiply_pass(const T* scalars, Index stride, Index depth, const T* block,
                                   Index first_row, std::uintptr_t& ahead, Index pace,
                                   Finish finish) {
     using V = Vector<T>;
-    // Eight independent sums hide the latency of an FMA, so a pass of few rows splits its depth.
+    // It takes eight independent sums to hide the latency of an FMA. So a pass of few rows deals
+    // its terms out in turn to several sums for each row.
     constexpr int ways = Rows == 1 ? 4 : Rows < 4 ? 2 : 1;
     Both<V> sums[ways][Rows];
     RHOFLOW_UNROLL
@@ -71,18 +84,21 @@ RHOFLOW_INLINE void multiply_pass(const T* scalars, Index stride, Index depth, c
     });
 }
 
+// Calls body(value as a compile-time constant), for a value from 1 to `Most`.
 template <int Most, class Body> RHOFLOW_INLINE void with_constant(Index value, Body body) {
     if (value == Most) return body(std::integral_constant<int, Most>{});
     if constexpr (Most > 1) with_constant<Most - 1>(value, body);
 }
 
+// Cuts the rows into passes, and spreads the prefetching evenly over all their terms.
 template <Layout layout, int Halves, class T, class Finish>
 __attribute__((noinline)) void multiply_passes(Index rows, const T* scalars, Index stride,
                                                Index depth, const T* block, const Hints& hints,
                                                const Finish& finish) {
     auto ahead = reinterpret_cast<std::uintptr_t>(hints.ahead ? hints.ahead : block);
     const Index terms = (rows + pass_rows - 1) / pass_rows * depth;
-    const Index pace = hints.ahead ? lesser(hints.bytes_ahead / terms + 1, 64) : 0;
+    const Index pace =
+        hints.ahead ? min_index(hints.bytes_ahead / terms + 1, machine::cache_line) : 0;
     for (Index first = 0; first < rows;) {
         // The last two passes share their rows evenly, so that neither is short.
         const Index left = rows - first;
@@ -98,7 +114,7 @@ __attribute__((noinline)) void multiply_passes(Index rows, const T* scalars, Ind
     }
 }
 
-// For each row, the sums over k of scalars(row, k) * block[k][lane] go to `finish` in registers.
+// Works out the product, and hands its sums to `finish` while they are still in registers.
 template <Layout layout, class T, class Finish>
 RHOFLOW_INLINE void multiply_and(Index rows, const T* scalars, Index stride, Index depth,
                                  const T* block, const Hints& hints, const Finish& finish) {
@@ -107,7 +123,8 @@ RHOFLOW_INLINE void multiply_and(Index rows, const T* scalars, Index stride, Ind
     multiply_passes<layout, halves>(rows, scalars, stride, depth, block, hints, finish);
 }
 
-// The usual finish: out[row] = keep * out[row] + sums. With keep = 0, `out` is not read.
+// The usual finish, which writes out[row] = keep * out[row] + sums. With keep = 0, `out` is not
+// read.
 template <class T> struct Merged {
     T* out;
     T keep;
@@ -127,21 +144,29 @@ template <class T> struct Merged {
     }
 };
 
+// Writes out = keep * out + scalars * block, where `out` is [row][lane].
 template <Layout layout, class T>
 RHOFLOW_INLINE void multiply(Index rows, const T* scalars, Index stride, Index depth,
                              const T* block, T keep, T* out, const Hints& hints = {}) {
     multiply_and<layout>(rows, scalars, stride, depth, block, hints, Merged<T>{out, keep});
 }
 
-// For a product with a block of particles, after which `next`, of the same size, will be wanted.
-template <class T>
-RHOFLOW_INLINE Hints hints_for(const Model<T>& model, Index block, const T* next) {
-    const Index row_bytes = model.parameters * Index(sizeof(T));
-    const bool cached = model.width * row_bytes < (1 << 20);
-    return {model.width - block * block_size<T> <= lanes<T>, cached ? nullptr : next,
-            block_size<T> * row_bytes};
+// Returns the `keep` with which a product assigns or adds.
+template <class T> RHOFLOW_INLINE T keep_for(Write write) {
+    return write == Write::add ? T(1) : T(0);
 }
 
+// Returns the hints for a product with one of a model's blocks. `next` is an array as large as a
+// block's parameters that will be wanted afterwards, or null.
+template <class T>
+RHOFLOW_INLINE Hints hints_for(const Model<T>& model, Index block, const T* next) {
+    const Index particle_bytes = model.parameters * Index(sizeof(T));
+    const bool cached = model.width * particle_bytes < machine::cached_particles;
+    return {model.width - block * block_size<T> <= lanes<T>, cached ? nullptr : next,
+            block_size<T> * particle_bytes};
+}
+
+// The plain product, for `Kernels::product`.
 template <class T> void product(Index rows, const T* scalars, Index depth, const T* block, T* out) {
     multiply<Layout::by_rows>(rows, scalars, depth, depth, block, T(0), out);
 }

@@ -1,4 +1,5 @@
-// Patches of a kernel matrix: made from panels, turned over, and merged into the matrix.
+// Patches of a Gram matrix: products of panels, transposes, merging into the matrix, and the
+// features of a finite network. gram_kernels.hpp explains the layouts and documents the arguments.
 #pragma once
 
 #include "simd/gram_kernels.hpp"
@@ -8,13 +9,13 @@
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// The dot products of two panels' samples, over the first `depth` of their `panel_rows` rows.
 template <class T>
 void panel_product(const T* rows, Index row_blocks, const T* columns, Index column_blocks,
                    Index panel_rows, Index depth, T* patch) {
     constexpr Index B = block_size<T>;
-    // A run of a column's rows stays in the first cache while the rows' blocks go by.
-    constexpr Index most = (32 << 10) / (B * sizeof(T));
+    // The depth is cut into runs, so that a block of columns stays in the first-level cache while
+    // all the blocks of rows are multiplied by it.
+    constexpr Index most = machine::first_level_cache / (B * sizeof(T));
     const Index runs = (depth + most - 1) / most;
     for (Index run = 0; run < runs; ++run) {
         const Index first = depth * run / runs, count = depth * (run + 1) / runs - first;
@@ -23,11 +24,12 @@ void panel_product(const T* rows, Index row_blocks, const T* columns, Index colu
             for (Index row = 0; row < row_blocks; ++row, square += B * B)
                 multiply<Layout::by_columns>(B, rows + (row * panel_rows + first) * B, B, count,
                                              columns + (column * panel_rows + first) * B,
-                                             T(run > 0), square);
+                                             run > 0 ? T(1) : T(0), square);
     }
 }
 
-template <class T> void turn_over(const T* patch, Index row_blocks, Index column_blocks, T* out) {
+template <class T>
+void transpose_patch(const T* patch, Index row_blocks, Index column_blocks, T* out) {
     constexpr Index B = block_size<T>;
     for (Index column = 0; column < column_blocks; ++column)
         for (Index row = 0; row < row_blocks; ++row)
@@ -35,11 +37,12 @@ template <class T> void turn_over(const T* patch, Index row_blocks, Index column
                       out + (row * column_blocks + column) * B * B, B);
 }
 
-// `add` adds gain * patch, and `scale` multiplies the matrix by gain * patch + shift.
 template <class T, class Entry>
 void merge(Merge how, T* patch, Index depth, const Window<Entry> window, T gain, T shift) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
+    // Calls body(a vector of the patch, the matrix's entries there). The last few entries of a row
+    // go through a copy, so that nothing beyond the window is touched.
     const auto each = [=](auto body) RHOFLOW_INLINE_LAMBDA {
         const auto columns = std::size_t(window.columns);
         for (Index row = 0; row < window.rows; ++row) {
@@ -50,17 +53,17 @@ void merge(Merge how, T* patch, Index depth, const Window<Entry> window, T gain,
             std::size_t at = 0;
             for (; at + L <= columns; at += L) body(part(at), entries + at);
             if (at == columns) continue;
-            alignas(64) Entry rest[L] = {};
+            alignas(vector_alignment) Entry rest[L] = {};
             for (std::size_t i = at; i < columns; ++i) rest[i - at] = entries[i];
             body(part(at), rest);
-            for (std::size_t i = at; how != Merge::read && i < columns; ++i)
-                entries[i] = rest[i - at];
+            if (how == Merge::read) continue;
+            for (std::size_t i = at; i < columns; ++i) entries[i] = rest[i - at];
         }
     };
     switch (how) {
-    case Merge::stream:
+    case Merge::stream: // possible only if every row is whole cache lines
         if constexpr (std::is_same_v<T, Entry>) {
-            if ((window.stride | window.columns) * sizeof(T) % 64 == 0)
+            if ((window.stride | window.columns) * sizeof(T) % machine::cache_line == 0)
                 return each([](T* part, T* to) { stream(to, load(part)); }), end_streaming();
         }
         [[fallthrough]];
@@ -78,7 +81,6 @@ void merge(Merge how, T* patch, Index depth, const Window<Entry> window, T gain,
     }
 }
 
-// Adds to the panel `sums` the product of `count` vectors, `stride` apart, with a patch.
 template <class T>
 void apply(const T* patch, Index depth, Index column_blocks, const T* vectors, Index count,
            Index stride, T* sums) {
@@ -88,19 +90,19 @@ void apply(const T* patch, Index depth, Index column_blocks, const T* vectors, I
                                   sums + block * count * block_size<T>);
 }
 
-// For one block of samples: plain[unit][lane] = sqrt(mass) sigma; and in `blocks` blocks, with a
-// lane for each sample and output, `weighted` = sqrt(mass) a times sigma or its slope. Either may
-// be null. Scratch: as large as `plain`.
 template <class T>
-void features(const Units<T>& units, bool slopes, const T* samples, T* scratch, T* plain,
+void features(const Units<T>& units, InnerFactor factor, const T* samples, T* scratch, T* plain,
               T* weighted, Index blocks) {
     using Lane = xsimd::as_unsigned_integer_t<T>;
     constexpr Index B = block_size<T>, L = lanes<T>;
     const Index outputs = units.outputs, stride = outputs + units.inputs, end = units.count * B;
+    const bool slopes = factor == InnerFactor::slope;
+    // The scratch gets z and then sqrt(mass) sigma'. If there is no `plain` and the values are
+    // wanted, they take the slopes' place there.
     multiply<Layout::by_rows>(units.count, units.theta + outputs, stride, units.inputs, samples,
                               T(0), scratch);
     plain = plain ? plain : scratch;
-    with_activation(units.activation, [=, roots = units.roots](const auto sigma) {
+    with_activation(units.activation, [=, roots = units.root_masses](const auto sigma) {
         for (Index row = 0; row < end; row += B) {
             const Both<Jet<T>> jets = jets_of(sigma, load_row(scratch + row));
             const Vector<T> root(roots[row / B]);
@@ -112,12 +114,14 @@ void features(const Units<T>& units, bool slopes, const T* samples, T* scratch, 
             }
         }
     });
-    for (Index block = 0; weighted && block < blocks; ++block, weighted += end) {
+    if (!weighted) return;
+    for (Index block = 0; block < blocks; ++block, weighted += end) {
         multiply<Layout::by_rows>(units.count, units.theta, stride, outputs,
                                   units.own_output + block * outputs * B, T(0), weighted);
-        // A vector of samples spreads over `outputs` vectors.
+        // Multiply each lane's a by its sample's factor. One vector of samples spreads over
+        // `outputs` vectors of the result.
         for (Index half = 0, vector = block * halves; half < halves; ++half, ++vector) {
-            alignas(64) Lane sources[L];
+            alignas(vector_alignment) Lane sources[L];
             for (Index lane = 0; lane < L; ++lane)
                 sources[lane] = Lane((vector * L + lane) / outputs % L);
             const auto order = xsimd::batch<Lane>::load_aligned(sources);

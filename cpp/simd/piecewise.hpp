@@ -1,13 +1,17 @@
-// Piecewise polynomials in SIMD: a branchless search for each lane's piece, then Horner's rule.
+// Piecewise polynomials: a binary search without branches for each lane's piece, then Horner's
+// rule.
+//
+// Any activation that is not built in is fitted by one of these. `Pieces` describes the table.
 #pragma once
 
 #include "simd/activations.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
+// For each lane, the index of an entry in a row of the table.
 template <class T> using Slots = Vector<xsimd::as_integer_t<T>>;
 
-// One permute looks up `window` entries, several times faster than a gather.
+// `permute` returns row[slot] for slots below `window`. It is several times faster than a gather.
 #if XSIMD_WITH_AVX512F
 template <class T> inline constexpr Index window = 2 * lanes<T>;
 RHOFLOW_INLINE Vector<float> permute(const float* row, Slots<float> slot) {
@@ -30,7 +34,7 @@ template <class T> inline constexpr Index window = 1;
 template <class T> RHOFLOW_INLINE Vector<T> permute(const T* row, Slots<T>) { return row[0]; }
 #endif
 
-// row[slot], for slots below Windows * window; with no windows, for any.
+// Returns row[slot], for slots below Windows * window. With Windows = 0 it gathers, for any slots.
 template <int Windows, class T> RHOFLOW_INLINE Vector<T> look_up(const T* row, Slots<T> slot) {
     if constexpr (Windows == 0) {
         return Vector<T>::gather(row, slot);
@@ -44,6 +48,7 @@ template <int Windows, class T> RHOFLOW_INLINE Vector<T> look_up(const T* row, S
     }
 }
 
+// An activation, in the sense of activations.hpp.
 template <class T> struct Piecewise {
     using V = Vector<T>;
     Pieces<T> pieces;
@@ -54,10 +59,12 @@ template <class T> struct Piecewise {
         first_probe /= 2;
     }
 
-    // Both halves of a block at once: they share the table's loads, and hide each other's latency.
+    // It takes both halves of a block at once, so that they share the table's loads and hide each
+    // other's latency.
     RHOFLOW_INLINE Both<Jet<T>> operator()(Both<V> z) const {
         const V size = max(abs(z[0]), abs(z[1])), reach(pieces.reach);
         if (__builtin_expect(!all(size <= reach), 0)) {
+            // Reports a pre-activation that lies beyond the pieces, and replaces it by NaN.
             const auto mark = [&](V half) RHOFLOW_INLINE_LAMBDA {
                 const auto outside = abs(half) > reach;
                 T out_of_reach = reduce_max(select(outside, abs(half), zero<T>()));
@@ -76,6 +83,7 @@ template <class T> struct Piecewise {
     template <int Windows> RHOFLOW_INLINE Both<Jet<T>> evaluate(Both<V> z) const {
         using Integer = xsimd::as_integer_t<T>;
         const auto each = [](auto body) RHOFLOW_INLINE_LAMBDA { body(0), body(1); };
+        // Find each lane's piece, in the row of left ends.
         const T* row = pieces.table;
         Both<Slots<T>> slot{Slots<T>(0), Slots<T>(0)};
         for (Index probe = first_probe; probe > 0; probe /= 2)
@@ -85,6 +93,8 @@ template <class T> struct Piecewise {
                 slot[i] = select(xsimd::batch_bool_cast<Integer>(beyond), next, slot[i]);
             });
 
+        // Horner's rule in t = (z - centre) * scale, with the first two derivatives beside the
+        // value.
         V scale[halves], t[halves], value[halves], slope[halves], half_curvature[halves];
         each([&](int i) RHOFLOW_INLINE_LAMBDA {
             scale[i] = look_up<Windows>(row + 2 * pieces.stride, slot[i]);

@@ -1,5 +1,9 @@
-// Counter-based random numbers: Threefry-4x32-20 (Salmon, Moraes, Dror and Shaw, 2011), one counter
-// in each lane. The key is (seed, stream), so a number depends on what it is for and nothing else.
+// Counter-based random numbers: Threefry-4x32-20 (Salmon, Moraes, Dror and Shaw, 2011), with one
+// counter in each lane.
+//
+// The generator has no state. Its key is (seed, stream), and its counter says which step and
+// particle a number is for. So a number does not depend on the thread or the order in which it is
+// drawn.
 #pragma once
 
 #include "simd/vector.hpp"
@@ -9,7 +13,7 @@ namespace rhoflow::RHOFLOW_ISA {
 using Word = std::uint32_t;
 using Words = Vector<Word>;
 
-// Turns the counters x into random words.
+// Replaces the four words of each lane's counter by four random words.
 RHOFLOW_INLINE void threefry(std::uint64_t seed, Stream stream, Words (&x)[4]) {
     constexpr int rotations[8][2] = {{10, 26}, {11, 21}, {13, 27}, {23, 5},
                                      {6, 20},  {17, 11}, {25, 10}, {18, 20}};
@@ -31,14 +35,14 @@ RHOFLOW_INLINE void threefry(std::uint64_t seed, Stream stream, Words (&x)[4]) {
     }
 }
 
-// Counter (i, 0, draw) gives words 2i and 2i + 1.
+// Writes `words_per_draw` words of 64 bits. The counter (i, 0, draw) gives words 2i and 2i + 1.
 inline void random_words(std::uint64_t seed, Stream stream, std::uint64_t draw,
                          std::uint64_t* words) {
     for (Index first = 0; first < words_per_draw / 2; first += lanes<Word>) {
         Words x[4] = {lane_numbers<Word>() + Word(first), Words(Word(0)), Words(Word(draw)),
                       Words(Word(draw >> 32))};
         threefry(seed, stream, x);
-        alignas(64) Word parts[4][lanes<Word>];
+        alignas(vector_alignment) Word parts[4][lanes<Word>];
         for (int i = 0; i < 4; ++i) store(parts[i], x[i]);
         for (Index lane = 0; lane < lanes<Word>; ++lane)
             for (int i = 0; i < 2; ++i)
@@ -47,15 +51,18 @@ inline void random_words(std::uint64_t seed, Stream stream, std::uint64_t draw,
     }
 }
 
-// Four standard normals, normals[i][lane], for each of a block's worth of owners from `first` on,
-// from the counter (min(owner, last), quartet, step). Box-Muller, with 40 bits for the radius, so
-// the tails reach 7.5 sigma, and 24 for the angle.
+// Writes four standard normals for each lane of a block, as normals[4][lane]. A lane's owner, which
+// is usually a particle, is first + lane, and its counter is (min(owner, last), quartet, step). So
+// spare lanes repeat the last owner. The method is Box and Muller's, with 24 bits for the angle and
+// 40 for the radius, which lets the tails reach 7.5 standard deviations.
 template <class T>
 void normal_quartets(std::uint64_t seed, Stream stream, std::uint64_t step, Word quartet,
                      Word first, Word last, T* normals) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
-    alignas(64) std::int32_t fields[2][3][B]; // for each pair: radius (high, low), angle
+    alignas(vector_alignment)
+        std::int32_t fields[2][3][B]; // for each pair of normals: the radius's high and low bits,
+                                      // and the angle's
     for (Index lane = 0; lane < B; lane += lanes<Word>) {
         Words x[4] = {min(lane_numbers<Word>() + Word(first + lane), Words(last)), Words(quartet),
                       Words(Word(step)), Words(Word(step >> 32))};

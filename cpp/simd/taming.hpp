@@ -2,14 +2,15 @@
 //
 // A particle measures the curvature between its last two points, kappa = |g - g'| / |x - x'|, and
 // drifts by min(h, 1 / kappa) g. The product h kappa has no unit, so the path is the same in any
-// units. `lag` holds x' and then g', [block][2 dim][lane].
+// units. `Walkers::lag` holds the earlier point x' and then its gradient g', [block][2 dim][lane].
 #pragma once
 
 #include "simd/walkers.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// The length of the vector with these components, whose squares might overflow or vanish.
+// Returns the length of the vector with the entries component(axis). They are divided by the
+// largest first, since their squares might overflow or vanish.
 template <class T, class Component>
 RHOFLOW_INLINE Vector<T> length_of(Index dim, Component component) {
     if (dim == 1) return abs(component(0));
@@ -23,7 +24,7 @@ RHOFLOW_INLINE Vector<T> length_of(Index dim, Component component) {
     return top * sqrt(sum);
 }
 
-// One vector of particles, with their last two points. Axes are a block apart.
+// The last two points of one vector of particles, and their gradients. Axes lie a block row apart.
 template <class T> struct Secant {
     static constexpr Index B = block_size<T>;
     Index dim;
@@ -33,7 +34,7 @@ template <class T> struct Secant {
         : dim(dim), x(w.x + first), gradient(w.gradient + first),
           last_x(w.lag + first + own / B * dim * B), last_gradient(last_x + dim * B) {}
 
-    // |x - x'|, to the nearest image on a periodic axis.
+    // Returns |x - x'|, to the nearest image on a periodic axis.
     RHOFLOW_INLINE Vector<T> distance(const Walls<T>* walls) const {
         return length_of<T>(dim, [&](Index axis) RHOFLOW_INLINE_LAMBDA {
             const Vector<T> gap = load(x + axis * B) - load(last_x + axis * B);
@@ -43,14 +44,14 @@ template <class T> struct Secant {
         });
     }
 
-    // |g - g'|
+    // Returns |g - g'|.
     RHOFLOW_INLINE Vector<T> gradient_change() const {
         return length_of<T>(dim, [&](Index axis) RHOFLOW_INLINE_LAMBDA {
             return load(gradient + axis * B) - load(last_gradient + axis * B);
         });
     }
 
-    // In the chosen lanes, x' and g' become this point and its gradient.
+    // In the chosen lanes, sets x' and g' to this point and its gradient.
     RHOFLOW_INLINE void remember(xsimd::batch_bool<T> chosen, const T* point,
                                  const T* slope) const {
         for (Index at = 0; at < dim * B; at += B) {
@@ -60,7 +61,8 @@ template <class T> struct Secant {
     }
 };
 
-// min(1, 1 / (h kappa)), or 1 for a particle that has not moved.
+// Returns min(1, 1 / (h kappa)) from |x - x'| and h |g - g'|, or 1 for a particle that has not
+// moved.
 template <class T>
 RHOFLOW_INLINE Vector<T> taming_factor(Vector<T> distance, Vector<T> drift_change) {
     const auto steep = (drift_change > distance) & (distance > zero<T>());
@@ -68,44 +70,43 @@ RHOFLOW_INLINE Vector<T> taming_factor(Vector<T> distance, Vector<T> drift_chang
 }
 
 // The secant says little about a drift that is over twice as long as both the last move and the
-// noise. Such a particle looks ahead for its second point: by Euler's drift, halved until the
-// gradient changes by no more than half. This is one round of that search. `odds` holds the share
-// of the drift that is on trial, or 0. Returns whether there are trial points, whose gradients the
-// next round needs.
+// noise. Such a particle looks ahead for its second point. It tries Euler's drift, and halves that
+// until the gradient changes by no more than half its length. This is one round of that search.
+// `odds` holds the share of the drift that is on trial, or 0 for a particle that is not searching.
 template <class T>
-bool look_ahead(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& tick,
+bool look_ahead(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep& step,
                 bool first_round) {
     using V = Vector<T>;
     constexpr Index B = block_size<T>;
-    const T size = T(tick.size);
+    const T size = T(step.size);
     double variance = 0;
     for (Index axis = 0; axis < walk.dim; ++axis)
-        variance += 2 * tick.temperatures[axis] * tick.size;
+        variance += 2 * step.temperatures[axis] * step.size;
     const V noise(T(__builtin_sqrt(variance)));
     bool searching = false;
     for_each_walker<T>(w.blocks, walk.dim, [&](Index own, Index first) {
         const Secant<T> secant(w, walk.dim, own, first);
         const V slope =
             length_of<T>(walk.dim, [&](Index axis) { return load(secant.gradient + axis * B); });
-        auto open = (load(w.alive + own) != zero<T>()) & isfinite(slope);
+        auto on_trial = (load(w.alive + own) != zero<T>()) & isfinite(slope);
         V share(T(1));
         if (first_round) {
             const V distance = secant.distance(walk.walls);
             const V drift =
                 size * slope * taming_factor<T>(distance, size * secant.gradient_change());
-            open = open & (drift > T(2) * max(distance, noise));
+            on_trial = on_trial & (drift > T(2) * max(distance, noise));
         } else {
             share = T(0.5) * load(w.odds + own);
-            open = share > zero<T>();
-            secant.remember(open, w.trial + first, w.trial_gradient + first);
-            open = open & !(secant.gradient_change() <= T(0.5) * slope);
+            on_trial = share > zero<T>();
+            secant.remember(on_trial, w.trial + first, w.trial_gradient + first);
+            on_trial = on_trial & !(secant.gradient_change() <= T(0.5) * slope);
         }
         xsimd::batch_bool<T> moves(false);
         for (Index axis = 0, at = first; axis < walk.dim; ++axis, at += B) {
             const V x = load(w.x + at);
-            V trial = select(open, fnma(share * size, load(w.gradient + at), x), x);
-            moves = moves | (open & (trial != x));
-            if (any(open)) trial = confined(walk.walls[axis], trial);
+            V trial = select(on_trial, fnma(share * size, load(w.gradient + at), x), x);
+            moves = moves | (on_trial & (trial != x));
+            if (any(on_trial)) trial = confined(walk.walls[axis], trial);
             store(w.trial + at, trial);
         }
         store(w.odds + own, select(moves, share, zero<T>()));
@@ -114,7 +115,7 @@ bool look_ahead(const WalkSettings<T>& walk, const Walkers<T>& w, const WalkStep
     return searching;
 }
 
-// The gradient becomes g min(1, 1 / (h kappa)).
+// Replaces the gradient by g min(1, 1 / (h kappa)), and remembers this point for the next step.
 template <class T> void tame(const WalkSettings<T>& walk, const Walkers<T>& w, T size) {
     for_each_walker<T>(w.blocks, walk.dim, [&](Index own, Index first) {
         const Secant<T> secant(w, walk.dim, own, first);

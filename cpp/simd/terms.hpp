@@ -1,4 +1,4 @@
-// The built-in potentials and their gradients, and pair forces from any of them.
+// The values and gradients of the terms of a potential. `Form` gives each kind's formula.
 #pragma once
 
 #include "simd/langevin_kernels.hpp"
@@ -8,11 +8,13 @@ namespace rhoflow::RHOFLOW_ISA {
 
 template <class T> RHOFLOW_INLINE void add_to(T* at, Vector<T> more) { store(at, load(at) + more); }
 
-// One vector of points, whose axes lie a block apart.
+// One vector of points, with the gradients and values that terms add to. Axes lie a block row
+// apart, and `value` is null if no values are wanted.
 template <class T> struct Points {
     const T* x;
     T *gradient, *value;
 
+    // Returns x - centre on one axis.
     RHOFLOW_INLINE Vector<T> from(const T* centre, Index axis) const {
         return load(x + axis * block_size<T>) - centre[axis];
     }
@@ -25,11 +27,13 @@ template <class T> struct Points {
     RHOFLOW_INLINE void add_slope(Index axis, Vector<T> slope) const {
         add_to(gradient + axis * block_size<T>, slope);
     }
+    // Returns the other half of the block.
     RHOFLOW_INLINE Points upper() const {
         return {x + lanes<T>, gradient + lanes<T>, value ? value + lanes<T> : value};
     }
 };
 
+// Evaluates a polynomial that has `count` coefficients, on both halves of a block.
 template <class T>
 RHOFLOW_INLINE Both<Vector<T>> horner(const T* ascending, Index count, Both<Vector<T>> y) {
     Both<Vector<T>> sum{Vector<T>(ascending[count - 1]), Vector<T>(ascending[count - 1])};
@@ -63,12 +67,15 @@ template <class T> void add_cosine(const Term<T>& term, Index dim, Points<T> p) 
 template <class T> void add_monomials(const Term<T>& term, Index, Points<T> p) {
     const Index* factors = term.factors;
     for (Index j = 0; j < term.count; ++j, factors += 1 + 2 * factors[0]) {
-        // The monomial, with the power of factor `lowered` less by one.
+        // Returns the monomial with the power of factor number `lowered` less by one; with -1, as
+        // it is.
         const auto product = [&](Index lowered) {
             Vector<T> result(term.numbers[j]);
-            for (Index k = 0; k < factors[0]; ++k)
-                for (Index power = factors[2 + 2 * k] - (k == lowered); power > 0; --power)
-                    result *= p.from(term.centre, factors[1 + 2 * k]);
+            for (Index k = 0; k < factors[0]; ++k) {
+                const Index axis = factors[1 + 2 * k], power = factors[2 + 2 * k];
+                for (Index left = k == lowered ? power - 1 : power; left > 0; --left)
+                    result *= p.from(term.centre, axis);
+            }
             return result;
         };
         for (Index k = 0; k < factors[0]; ++k)
@@ -77,20 +84,22 @@ template <class T> void add_monomials(const Term<T>& term, Index, Points<T> p) {
     }
 }
 
-// Scratch: a vector for each part.
+// `shares` is scratch, with a vector for each component. The largest exponent is subtracted from
+// all, so that none overflows.
 template <class T>
 void add_mixture(const Term<T>& term, Index dim, Points<T> p, Vector<T>* shares) {
     Vector<T> top(-std::numeric_limits<T>::max()), total = zero<T>();
     for (Index j = 0; j < term.count; ++j) {
-        const T* part = term.numbers + j * (dim + 2);
-        top = max(top, shares[j] = part[0] - part[1] / 2 * p.squared_distance(part + 2, dim));
+        const T* component = term.numbers + j * (dim + 2);
+        top = max(top, shares[j] = component[0] -
+                                   component[1] / 2 * p.squared_distance(component + 2, dim));
     }
-    for (Index j = 0; j < term.count; ++j) total += shares[j] = decay(top - shares[j]);
+    for (Index j = 0; j < term.count; ++j) total += shares[j] = exp_minus(top - shares[j]);
     const Vector<T> inverse = T(1) / total;
     for (Index j = 0; j < term.count; ++j) {
-        const T* part = term.numbers + j * (dim + 2);
+        const T* component = term.numbers + j * (dim + 2);
         for (Index axis = 0; axis < dim; ++axis)
-            p.add_slope(axis, part[1] * shares[j] * inverse * p.from(part + 2, axis));
+            p.add_slope(axis, component[1] * shares[j] * inverse * p.from(component + 2, axis));
     }
     if (p.value) add_to(p.value, -top - log(total));
 }
@@ -108,21 +117,22 @@ RHOFLOW_INLINE void add_radial(const Term<T>& term, Index dim, Both<Points<T>> p
     const Both<Jet<T>> jets = jets_of(profile, z);
     RHOFLOW_UNROLL
     for (int i = 0; i < halves; ++i) {
-        const Vector<T> pull =
+        const Vector<T> slope_over_distance =
             gaussian ? -term.gain[0] * term.activation.precision * jets[i].value
                      : select(z[i] == zero<T>(), zero<T>(), term.gain[0] * jets[i].slope / z[i]);
         for (Index axis = 0; axis < dim; ++axis)
-            p[i].add_slope(axis, pull * p[i].from(term.centre, axis));
+            p[i].add_slope(axis, slope_over_distance * p[i].from(term.centre, axis));
         if (p[i].value) add_to(p[i].value, term.gain[0] * jets[i].value);
     }
 }
 
+// Calls the user's functions on one point at a time. `point` is scratch for 2 dim + 1 numbers.
 template <class T>
 void add_compiled(const Term<T>& term, const Terms<T>& all, Points<T> p, double* point) {
     constexpr Index B = block_size<T>;
     const Index dim = all.dim;
     const Compiled& own = term.compiled;
-    const int size = int(dim) + own.timed;
+    const int size = int(own.timed ? dim + 1 : dim);
     const bool has_value = own.value || own.value_of_number;
     double* vector = point + dim + 1;
     const auto value = [&] {
@@ -133,11 +143,22 @@ void add_compiled(const Term<T>& term, const Terms<T>& all, Points<T> p, double*
             point[axis] = p.x[axis * B + lane], vector[axis] = 0;
         point[dim] = all.time;
         if (p.value && has_value) p.value[lane] += T(value());
-        if (own.vector) own.vector(size, point, vector, own.vector_data);
-        for (Index axis = 0; !own.vector && axis < dim; ++axis) {
-            const double at = point[axis], h = term.gain[axis] + 1e-12 * __builtin_fabs(at);
-            const double high = point[axis] = at + h, above = value(), low = point[axis] = at - h;
-            vector[axis] = (above - value()) / (high - low), point[axis] = at;
+        if (own.vector) {
+            own.vector(size, point, vector, own.vector_data);
+        } else {
+            // Central differences. Far from 0 the spacing grows, so that rounding cannot swallow
+            // it.
+            constexpr double least_relative_spacing = 1e-12;
+            for (Index axis = 0; axis < dim; ++axis) {
+                const double at = point[axis],
+                             h = term.gain[axis] + least_relative_spacing * __builtin_fabs(at);
+                const double high = at + h, low = at - h;
+                point[axis] = high;
+                const double above = value();
+                point[axis] = low;
+                vector[axis] = (above - value()) / (high - low);
+                point[axis] = at;
+            }
         }
         for (Index axis = 0; axis < dim; ++axis)
             p.gradient[axis * B + lane] += T(has_value ? vector[axis] : -vector[axis]);
@@ -176,79 +197,15 @@ void add_terms(const Terms<T>& all, const T* x, Index blocks, T* gradients, T* v
             each([&](auto p) { add_compiled(term, all, p, reinterpret_cast<double*>(scratch)); });
             break;
         case Form::radial:
-            if (term.activation.function == Function::radial)
+            if (term.activation.function == Function::radial) {
                 radial(Radial<T>{});
-            else
+            } else if (term.activation.function == Function::piecewise) {
                 radial(Piecewise<T>(term.activation.pieces));
-        }
-    }
-}
-
-// For one block: the mean over the sources of grad W(x - source), and of half of W. On a periodic
-// axis the nearest image counts. A particle exerts no force on itself, even where W is singular.
-template <class T>
-void add_pairs(const Terms<T>& all, const Sources<T>& sources, const T* x, T* gradient, T* value,
-               T* scratch) {
-    using V = Vector<T>;
-    constexpr Index B = block_size<T>, L = lanes<T>;
-    const Index dim = all.dim, size = dim * B;
-    T *gaps = scratch, *slopes = gaps + sources_at_once * size,
-      *heights = slopes + sources_at_once * size;
-    for (Index first = 0; first < sources.count; first += sources_at_once) {
-        Index used = 0;
-        for (Index j = first; j < lesser(first + sources_at_once, sources.count); ++j) {
-            if (sources.alive[j] == 0) continue;
-            const T* source = sources.x + std::size_t(j) / B * size + std::size_t(j) % B;
-            for (Index axis = 0, at = used * size; axis < dim; ++axis)
-                for (Index lane = 0; lane < B; lane += L, at += L) {
-                    V gap = load(x + axis * B + lane) - source[axis * B];
-                    if (const T period = sources.periods[axis])
-                        gap = fnma(nearbyint(gap * (1 / period)), V(period), gap);
-                    store(gaps + at, gap), store(slopes + at, zero<T>());
-                }
-            ++used;
-        }
-        for (Index at = 0; value && at < used * B; at += L) store(heights + at, zero<T>());
-        add_terms(all, gaps, used, slopes, value ? heights : value, heights + sources_at_once * B);
-
-        const auto add_mean = [&](T* to, const T* rows, Index step, T share) RHOFLOW_INLINE_LAMBDA {
-            V sum = zero<T>();
-            for (Index j = 0; j < used; ++j) sum += load(rows + j * step);
-            if (__builtin_expect(any(!isfinite(sum)), 0)) {
-                sum = zero<T>();
-                for (Index j = 0; j < used; ++j) {
-                    auto itself = !isfinite(load(rows + j * step));
-                    for (Index at = (rows - scratch) % B; at < size; at += B)
-                        itself = itself & (load(gaps + j * size + at) == zero<T>());
-                    sum += select(itself, zero<T>(), load(rows + j * step));
-                }
+            } else {
+                unsupported_case();
             }
-            add_to(to, sum * (share / T(sources.count)));
-        };
-        for (Index at = 0; at < size; at += L) add_mean(gradient + at, slopes + at, size, 1);
-        for (Index at = 0; value && at < B; at += L) add_mean(value + at, heights + at, B, T(0.5));
-    }
-}
-
-// To sums[axis][2], over the living: x and 1, or for a cosine the sine and the cosine.
-template <class T>
-void add_moments(const Term<T>& term, Index dim, const T* x, const T* alive, Index blocks,
-                 double* sums) {
-    constexpr Index B = block_size<T>;
-    for (Index axis = 0; axis < dim; ++axis) {
-        Vector<T> first = zero<T>(), second = zero<T>();
-        for (Index b = 0; b < blocks; ++b)
-            for (Index lane = 0; lane < B; lane += lanes<T>) {
-                const Vector<T> at = load(x + (b * dim + axis) * B + lane),
-                                weight = load(alive + b * B + lane);
-                if (term.form == Form::cosine) {
-                    const auto [sine, cosine] = sincos(term.numbers[0] * at);
-                    first = fma(weight, sine, first), second = fma(weight, cosine, second);
-                } else {
-                    first = fma(weight, at, first), second += weight;
-                }
-            }
-        sums[2 * axis] += reduce_add(first), sums[2 * axis + 1] += reduce_add(second);
+            break;
+        }
     }
 }
 

@@ -1,11 +1,12 @@
-// Between rows of an array and lanes of a block.
+// Transposes matrices, which moves numbers between the rows of an array and the lanes of a block.
 #pragma once
 
 #include "simd/vector.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// A square of vectors. Each round rotates the bits of (row, lane).
+// Transposes a square whose side is one vector. Each round rotates by one place the bits of an
+// entry's position (row, lane), so after log2(L) rounds the two have changed places.
 template <class T>
 RHOFLOW_INLINE void transpose_square(const T* from, Index from_stride, T* to, Index to_stride) {
     constexpr Index L = lanes<T>;
@@ -26,13 +27,14 @@ RHOFLOW_INLINE void transpose_square(const T* from, Index from_stride, T* to, In
     for (Index i = 0; i < L; ++i) rows[i].store_unaligned(to + i * to_stride);
 }
 
-// to[column][row] = from[row][column]. The last squares overlap the ones before them.
+// Writes to[column][row] = from[row][column]. Where a side is not a multiple of a vector, the last
+// squares overlap the ones before them.
 template <class T>
 __attribute__((noinline)) void transpose(Index rows, Index columns, const T* from,
                                          Index from_stride, T* to, Index to_stride) {
     constexpr Index L = lanes<T>;
     if (rows < L || columns < L) {
-        for (Index i = 0; i < lesser(rows, columns); ++i)
+        for (Index i = 0; i < min_index(rows, columns); ++i)
             if (rows < columns) {
                 for (Index j = 0; j < columns; ++j)
                     to[j * to_stride + i] = from[i * from_stride + j];
@@ -43,7 +45,7 @@ __attribute__((noinline)) void transpose(Index rows, Index columns, const T* fro
     }
     for (Index column = 0; column < columns; column += L)
         for (Index row = 0; row < rows; row += L) {
-            const Index i = lesser(row, rows - L), j = lesser(column, columns - L);
+            const Index i = min_index(row, rows - L), j = min_index(column, columns - L);
             transpose_square(from + i * from_stride + j, from_stride, to + j * to_stride + i,
                              to_stride);
         }

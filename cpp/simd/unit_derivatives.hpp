@@ -1,7 +1,8 @@
 // One particle's first and second derivatives on a run of samples, which lie along the lanes.
 //
-// A ridge unit has grad sigma = sigma' x and Hess sigma = sigma'' x x'. A radial one has the same
-// form with e = (x - w) / scale^2 for x and sigma for both factors, less sigma I / scale^2.
+// A ridge unit has grad sigma = sigma' x and Hess sigma = sigma'' x x'. A radial unit has the same
+// form, with e = (x - w) / scale^2 in place of x and sigma in place of both derivatives, except
+// that its Hessian has the further term -sigma I / scale^2. Below, e stands for x in a ridge unit.
 #pragma once
 
 #include "simd/flow_kernels.hpp"
@@ -9,7 +10,8 @@
 
 namespace rhoflow::RHOFLOW_ISA {
 
-// Writes the value, slope and curvature on each panel, and for a radial unit the vectors e.
+// Writes the value, slope and curvature to `jets`, [panel][3][lane]. For a radial unit it also
+// writes the vectors e, which are laid out as x is.
 inline void unit_jets(const SamplePanels& samples, const ParticleView& unit, double* jets,
                       double* e) {
     using V = Vector<double>;
@@ -57,6 +59,8 @@ inline void unit_derivatives(const SamplePanels& samples, const ParticleView& un
     const double *e = radial ? own_e : samples.x, *a = unit.theta;
 
     for (Index panel = 0; panel < count; ++panel)
+        // For this column of L, find L' grad sigma* in the coordinates, and map it to the
+        // variables.
         for (Index column = 0; column < outputs; ++column) {
             for (Index lane = 0; lane < B; lane += L) {
                 const V value = load(jets + 3 * panel * B + lane);
@@ -72,9 +76,10 @@ inline void unit_derivatives(const SamplePanels& samples, const ParticleView& un
                                 along_mean);
                 }
                 const V slope = along_a * load(jets + (3 * panel + 1) * B + lane);
-                for (Index k = 0; unit.inner && k < inputs; ++k)
-                    store(gradient + (outputs + k) * B + lane,
-                          slope * load(e + (panel * inputs + k) * B + lane));
+                if (unit.inner)
+                    for (Index k = 0; k < inputs; ++k)
+                        store(gradient + (outputs + k) * B + lane,
+                              slope * load(e + (panel * inputs + k) * B + lane));
                 if (samples.mean_unit)
                     store(gradient + (unit.coordinates - 1) * B + lane,
                           along_a * value - along_mean);
@@ -84,12 +89,13 @@ inline void unit_derivatives(const SamplePanels& samples, const ParticleView& un
                 out.gradients + (panel * outputs + column) * out.panel_stride);
         }
 
-    // The sum over the samples of term(panel, lane).
+    // Returns the sum over the samples of term(panel, lane).
     const auto sum = [&](auto term) RHOFLOW_INLINE_LAMBDA {
         V low = zero<double>(), high = zero<double>();
         for (Index panel = 0; panel < count; ++panel) low += term(panel, 0), high += term(panel, L);
         return reduce_add(low + high);
     };
+    // Returns a term that reads one row of panels that have `rows` rows each.
     const auto row_of = [](const double* panels, Index rows, Index row) RHOFLOW_INLINE_LAMBDA {
         return [=](Index panel, Index lane)
                    RHOFLOW_INLINE_LAMBDA { return load(panels + (panel * rows + row) * B + lane); };
@@ -98,15 +104,17 @@ inline void unit_derivatives(const SamplePanels& samples, const ParticleView& un
         return sum([&](Index panel, Index lane)
                        RHOFLOW_INLINE_LAMBDA { return (factors(panel, lane) * ...); });
     };
-    double pull_along_a = 0;
+    double force_along_a = 0;
     for (Index c = 0; c < outputs; ++c) {
         const auto u = row_of(samples.residuals, outputs, c);
-        const double pull = sum_of_products(u, row_of(jets, 3, 0));
-        out.outer_force[c] += pull, pull_along_a += a[c] * pull;
-        for (Index k = 0; unit.inner && k < inputs; ++k)
-            out.mixed[c * inputs + k] +=
-                sum_of_products(u, row_of(jets, 3, 1), row_of(e, inputs, k));
+        const double force = sum_of_products(u, row_of(jets, 3, 0));
+        out.outer_force[c] += force, force_along_a += a[c] * force;
+        if (unit.inner)
+            for (Index k = 0; k < inputs; ++k)
+                out.mixed[c * inputs + k] +=
+                    sum_of_products(u, row_of(jets, 3, 1), row_of(e, inputs, k));
     }
+    // A unit whose slopes are given is piecewise linear, and has no curvature.
     if (!unit.inner || unit.slopes) return;
     for (Index panel = 0; panel < count; ++panel)
         for (Index lane = 0; lane < B; lane += L) {
@@ -119,7 +127,7 @@ inline void unit_derivatives(const SamplePanels& samples, const ParticleView& un
         for (Index l = 0; l <= k; ++l)
             out.inner_hessian[k * inputs + l] +=
                 sum_of_products(row_of(weights, 1, 0), row_of(e, inputs, k), row_of(e, inputs, l));
-        if (radial) out.inner_hessian[k * inputs + k] -= pull_along_a * unit.activation.precision;
+        if (radial) out.inner_hessian[k * inputs + k] -= force_along_a * unit.activation.precision;
     }
 }
 

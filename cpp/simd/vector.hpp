@@ -1,4 +1,7 @@
-// The vector types and register budget of the instruction set being compiled.
+// The vector types of the instruction set being compiled, and small operations on them.
+//
+// In this folder V is the vector type, L is its number of lanes, and B = 2 L is the size of a
+// block.
 #pragma once
 
 #include <limits>
@@ -13,9 +16,10 @@
 #include <xsimd/xsimd.hpp>
 #pragma GCC diagnostic pop
 
+#include "parallel/machine.hpp"
 #include "simd/kernels.hpp"
 
-#ifdef __SANITIZE_ADDRESS__ // inlined, the checks take very long to compile
+#ifdef __SANITIZE_ADDRESS__ // with everything inlined, its checks take very long to compile
 #define RHOFLOW_INLINE_LAMBDA
 #else
 #define RHOFLOW_INLINE_LAMBDA __attribute__((always_inline))
@@ -28,27 +32,37 @@ namespace rhoflow::RHOFLOW_ISA {
 template <class T> using Vector = xsimd::batch<T>;
 template <class T> inline constexpr Index lanes = Vector<T>::size;
 
-// A block of particles is two vectors wide.
+// The size of the widest vector, to which arrays on the stack are aligned.
+inline constexpr std::size_t vector_alignment = 64;
+
+// A block of particles is two vectors wide, its lower and its upper half.
 inline constexpr int halves = 2;
 template <class T> inline constexpr Index block_size = halves * lanes<T>;
+//
+// One thing for each half of a block.
 template <class Half> struct Both {
     Half half[halves];
     RHOFLOW_INLINE Half& operator[](int which) { return half[which]; }
     RHOFLOW_INLINE const Half& operator[](int which) const { return half[which]; }
 };
 
-// Rows of a product held in registers at once, of which there are 32 or 16.
+// How many rows of a matrix product are held in registers at once. Each takes two, and the
+// instruction set has 32 registers or 16.
 inline constexpr int pass_rows = (XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64) ? 8 : 6;
+
+// The same for loops that need about twice as many registers for each row.
+inline constexpr int wide_pass_rows = pass_rows == 8 ? 4 : 2;
 
 template <class T> inline constexpr bool is_single = std::is_same_v<T, float>;
 
-// Both need addresses aligned to the vector.
+// `load` and `store` need addresses that are aligned to the vector.
 template <class T> RHOFLOW_INLINE Vector<T> load(const T* from) {
     return Vector<T>::load_aligned(from);
 }
 template <class T> RHOFLOW_INLINE void store(T* to, Vector<T> value) { value.store_aligned(to); }
 
-// Past the caches, which spares reading the line first. `end_streaming` must follow.
+// Stores past the caches, which spares reading the cache line first. `end_streaming` must follow
+// the last such store.
 template <class T> RHOFLOW_INLINE void stream(T* to, Vector<T> value) {
     const auto bits = xsimd::bitwise_cast<float>(value);
 #if XSIMD_WITH_AVX512F
@@ -65,15 +79,16 @@ RHOFLOW_INLINE void end_streaming() {
 #endif
 }
 
+// Loads a block row.
 template <class T> RHOFLOW_INLINE Both<Vector<T>> load_row(const T* from) {
     return {load(from), load(from + lanes<T>)};
 }
 
 template <class T> RHOFLOW_INLINE Vector<T> zero() { return Vector<T>(T(0)); }
 
-// 0, 1, 2, ...
+// Returns the vector (0, 1, 2, ...).
 template <class T> RHOFLOW_INLINE Vector<T> lane_numbers() {
-    alignas(64) T numbers[lanes<T>];
+    alignas(vector_alignment) T numbers[lanes<T>];
     for (Index lane = 0; lane < lanes<T>; ++lane) numbers[lane] = T(lane);
     return load(numbers);
 }
@@ -82,7 +97,7 @@ template <Index Offset> struct EveryOther {
     static constexpr std::size_t get(std::size_t lane, std::size_t) { return 2 * lane + Offset; }
 };
 
-// Every other lane of `low` and then of `high`, from lane `Offset` on.
+// Returns every other lane of `low` and then of `high`, from lane `Offset` on.
 template <Index Offset, class T>
 RHOFLOW_INLINE Vector<T> every_other(Vector<T> low, Vector<T> high) {
     using Lane = xsimd::as_unsigned_integer_t<T>;
@@ -93,7 +108,7 @@ template <Index Offset> struct Consecutive {
     static constexpr std::size_t get(std::size_t lane, std::size_t) { return lane + Offset; }
 };
 
-// The lanes of `low` from `Offset` on, and then those of `high`.
+// Returns the lanes of `low` from `Offset` on, followed by the first lanes of `high`.
 template <Index Offset, class T> RHOFLOW_INLINE Vector<T> straddle(Vector<T> low, Vector<T> high) {
     using Lane = xsimd::as_unsigned_integer_t<T>;
     return shuffle(low, high, xsimd::make_batch_constant<Lane, Consecutive<Offset>>());
@@ -103,7 +118,7 @@ struct LastLane {
     static constexpr std::size_t get(std::size_t, std::size_t size) { return size - 1; }
 };
 
-// In every lane.
+// Returns a vector that has the last lane of x in every lane.
 template <class T> RHOFLOW_INLINE Vector<T> last_lane(Vector<T> x) {
     return swizzle(x, xsimd::make_batch_constant<xsimd::as_unsigned_integer_t<T>, LastLane>());
 }
@@ -120,12 +135,18 @@ template <class T, Index Rows = lanes<T>> RHOFLOW_INLINE Vector<T> sum_each(cons
     }
 }
 
-RHOFLOW_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
+// This stands in for std::min, of which the linker might keep another instruction set's copy.
+RHOFLOW_INLINE Index min_index(Index a, Index b) { return a < b ? a : b; }
 
+// Ends a choice among a few of an enum's members, when a caller has passed one of the others.
+[[noreturn]] RHOFLOW_INLINE void unsupported_case() { __builtin_trap(); }
+
+// Returns where a block's parameters begin, which is at its columns of a.
 template <class T> RHOFLOW_INLINE const T* block_of(const Model<T>& model, Index block) {
     return model.theta + block * model.parameters * block_size<T>;
 }
 
+// Returns where a block's columns of w and b begin.
 template <class T> RHOFLOW_INLINE const T* inner_weights(const Model<T>& model, Index block) {
     return block_of(model, block) + model.outputs * block_size<T>;
 }

@@ -1,3 +1,4 @@
+// Builds the tables of gram_kernels.hpp for one instruction set.
 #include "simd/dual.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
@@ -5,7 +6,7 @@ namespace rhoflow::RHOFLOW_ISA {
 template <class T>
 constexpr GramKernels<T> gram_kernels{
     .panel_product = panel_product<T>,
-    .turn_over = turn_over<T>,
+    .transpose_patch = transpose_patch<T>,
     .merge = merge<T, T>,
     .merge_floats = merge<T, float>,
     .apply = apply<T>,

@@ -1,3 +1,4 @@
+// Builds the table of grid_kernels.hpp for one instruction set.
 #include "simd/c_transform.hpp"
 #include "simd/stencil.hpp"
 

@@ -1,5 +1,6 @@
+// Builds the tables of langevin_kernels.hpp for one instruction set.
 #include "simd/langevin.hpp"
-#include "simd/terms.hpp"
+#include "simd/interactions.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 

@@ -1,4 +1,6 @@
-// The files here are compiled for each instruction set, with RHOFLOW_ISA as its namespace.
+// Builds the `Kernels` of particle_kernels.hpp for one instruction set, and gathers all that set's
+// tables. Each file in this folder is compiled once for each set, with RHOFLOW_ISA as its
+// namespace.
 #include "simd/descent.hpp"
 #include "simd/flow_kernels.hpp"
 #include "simd/flow_stages.hpp"
@@ -18,10 +20,10 @@ namespace rhoflow::RHOFLOW_ISA {
 template <class T>
 constexpr Kernels<T> kernels{
     .block_size = block_size<T>,
-    .pass = pass_rows,
+    .pass_rows = pass_rows,
     .stages = {predict<T>, reactivate<T>, pull_back<T>},
-    .signs = sign_stages<T>(),
-    .for_flow = flow_stages<T>(),
+    .sign_stages = sign_stages<T>(),
+    .flow_stages = flow_stages<T>(),
     .reduce = reduce<T>,
     .residual = residual<T>,
     .finish_radial = finish_radial<T>,

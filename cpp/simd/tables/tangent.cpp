@@ -1,3 +1,4 @@
+// Builds the `TangentKernels` of particle_kernels.hpp for one instruction set.
 #include "simd/tangent.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {

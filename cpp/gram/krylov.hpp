@@ -1,4 +1,7 @@
-// Products with a few long rows, for Krylov methods. BLAS would do, but for its idle threads.
+// Products with a Krylov method's basis, which is a matrix of a few long rows.
+//
+// BLAS could do these, but its idle threads would spin and hold the cores that the core's threads
+// need.
 #pragma once
 
 #include "parallel/matrix.hpp"
@@ -6,7 +9,7 @@
 
 namespace rhoflow {
 
-// out[k] = rows[k] . vector
+// Writes out[k] = rows[k] . vector.
 inline void row_dots(Matrix<double> rows, const double* vector, double* out) {
     parallel_for(rows.rows, double(rows.columns), [&](Range own) {
         for (Index k = own.begin; k < own.end; ++k)
@@ -14,9 +17,9 @@ inline void row_dots(Matrix<double> rows, const double* vector, double* out) {
     });
 }
 
-// out = sum over k of weights[k] rows[k]
+// Writes out = the sum over k of weights[k] rows[k].
 inline void combine_rows(Matrix<double> rows, const double* weights, double* out) {
-    constexpr Index run = 1024;
+    constexpr Index run = 1024; // columns, whose sums stay in the cache from row to row
     parallel_for(ceil_divide(rows.columns, run), double(rows.rows * run), [&](Range own) {
         for (Index first = own.begin * run; first < own.end * run; first += run) {
             const Index count = std::min(run, rows.columns - first);
