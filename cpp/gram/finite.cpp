@@ -87,6 +87,7 @@ template <class T> class FiniteSum {
     struct Layers {
         bool inner, outer;
     };
+
     // For each run of particles, and each patch of each layer that is wanted, calls that layer's
     // body(patch, the sum over the run of the features' products, whether this is the first run).
     template <class Inner, class Outer>

@@ -47,7 +47,7 @@ template <class T> class AllGather {
 
       private:
         // Calls body(line, the part of `values` that it carries, that part's length) for each cache
-        // line that this member writes in the current round.
+        // line that the given member writes in the current round.
         template <class Body> void for_each_line(int member, T* values, Body body) {
             Line* line = &shared_.lines_[(member * slots + round_ % slots) * shared_.lines_each_];
             for (Index at = starts_[member]; at < starts_[member + 1]; at += per_line)

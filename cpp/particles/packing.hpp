@@ -28,25 +28,29 @@ void unpack_block(const T* packed, Index used, Index columns, Index block_size, 
     }
 }
 
+// Calls body(the offset of its entries, how many particles it has) for each block of an array, in
+// parallel. The offset is the same in both layouts.
+template <class Body>
+void for_each_block_of(Index count, Index columns, Index block_size, Body body) {
+    parallel_for(ceil_divide(count, block_size), double(columns * block_size), [&](Range own) {
+        for (Index block = own.begin; block < own.end; ++block)
+            body(block * block_size * columns, std::min(block_size, count - block * block_size));
+    });
+}
+
 // Packs an array that is (count, columns). `packed` needs room for whole blocks.
 template <class T> void pack_particles(const T* array, Index count, Index columns, T* packed) {
     const Index block_size = kernels<T>().block_size;
-    parallel_for(ceil_divide(count, block_size), double(columns * block_size), [&](Range own) {
-        for (Index first = own.begin * block_size; first < own.end * block_size;
-             first += block_size)
-            pack_block(array + first * columns, std::min(block_size, count - first), columns,
-                       block_size, packed + first * columns);
+    for_each_block_of(count, columns, block_size, [&](Index at, Index used) {
+        pack_block(array + at, used, columns, block_size, packed + at);
     });
 }
 
 // The inverse of `pack_particles`.
 template <class T> void unpack_particles(const T* packed, Index count, Index columns, T* array) {
     const Index block_size = kernels<T>().block_size;
-    parallel_for(ceil_divide(count, block_size), double(columns * block_size), [&](Range own) {
-        for (Index first = own.begin * block_size; first < own.end * block_size;
-             first += block_size)
-            unpack_block(packed + first * columns, std::min(block_size, count - first), columns,
-                         block_size, array + first * columns);
+    for_each_block_of(count, columns, block_size, [&](Index at, Index used) {
+        unpack_block(packed + at, used, columns, block_size, array + at);
     });
 }
 

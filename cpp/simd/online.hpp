@@ -127,10 +127,10 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
                 if (s == count) continue;
                 // Add the block's share of this step's prediction.
                 const Both<V> values = activate(sigma, z, kept, 0);
-                const T* weight = model.scaled_masses + block * B;
+                const T* scaled_masses = model.scaled_masses + block * B;
                 for (Index c = 0; c < outputs; ++c)
-                    f[c] += fma(values[0], load(a + c * B) * load(weight),
-                                values[1] * (load(a + c * B + L) * load(weight + L)));
+                    f[c] += fma(values[0], load(a + c * B) * load(scaled_masses),
+                                values[1] * (load(a + c * B + L) * load(scaled_masses + L)));
             }
             if (s < count)
                 for (Index c = 0; c < outputs; ++c)
@@ -157,7 +157,6 @@ template <class T>
 Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile,
              const OnlineJob<T>& job, Weights<T> weights, T* scratch) {
     constexpr Index B = block_size<T>;
-
     Corrections<T> corrections;
     if (job.defers_w)
         find_corrections(model, motion, tile, job.sizes, scratch + model.outputs * B, corrections);
@@ -202,6 +201,7 @@ Index online(const Model<T>& model, const Motion<T>& motion, const Tile<T>& tile
         if (motion.decay[part_w] != 0)
             for (Index at = 0; at < tile.count * B; at += lanes<T>)
                 store(past(block) + at, corrections.to_end[at / B] * load(past(block) + at));
+        // w has one update for each tile, so its dithers are numbered by tiles.
         const T dither = job.sizes[0] == 0 ? 0 : dither_of<T>(job.first_step / tile.count);
         multiply_and<Layout::by_columns>(model.dim, tile.x, tile.x_stride, tile.count, past(block),
                                          hints_for(model, block, w(block)),

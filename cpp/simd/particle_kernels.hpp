@@ -136,8 +136,8 @@ template <class T> struct Kernels {
 // The tile kernel, differentiated along `Model::direction`; see tangent.hpp. Predictions and
 // residuals here have twice as many rows: one for each output, and then one for each one's change.
 template <class T> struct TangentKernels {
-    // `pull_back` gives the change in all the velocity's columns. Both scratches are twice as
-    // large.
+    // `pull_back` gives the change in all the velocity's columns. These stages need twice
+    // the scratch of the plain ones.
     Stages<T> stages;
 
     // Writes the second half of u, du = -scale * (d2loss/df2) df, from both halves of f.

@@ -73,8 +73,8 @@ void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& t
     if constexpr (Curved<Sigma>) {
         preactivate(model, tile, block, kept.values);
         for (Index s = 0; s < count; ++s) first_output(s, load_row(kept.values + s * B));
-    } else { // a piecewise linear sigma costs less, in registers, than storing z and loading it
-             // would
+    } else {
+        // A piecewise linear sigma is applied in registers, which costs less than storing z would.
         preactivate_and(model, tile, block,
                         [&](auto each) RHOFLOW_INLINE_LAMBDA { each(first_output); });
     }

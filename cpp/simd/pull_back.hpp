@@ -2,8 +2,7 @@
 //
 //     v_a = sum_s u_s sigma(z_s),   v_w = sum_s delta_s x_s,   delta_s = (u_s . a) sigma'(z_s).
 //
-// The bias is the weight of an input that is always 1. The residuals carry the factor 1 / (alpha
-// n).
+// The bias is the weight of an input that is always 1. The residuals include 1 / (alpha n).
 #pragma once
 
 #include "simd/multiply.hpp"

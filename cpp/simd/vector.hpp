@@ -38,7 +38,7 @@ inline constexpr std::size_t vector_alignment = 64;
 // A block of particles is two vectors wide, its lower and its upper half.
 inline constexpr int halves = 2;
 template <class T> inline constexpr Index block_size = halves * lanes<T>;
-//
+
 // One thing for each half of a block.
 template <class Half> struct Both {
     Half half[halves];
