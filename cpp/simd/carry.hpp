@@ -1,7 +1,8 @@
 // Compensated updates of float32 weights.
 //
 // An update below half a unit in the last place would vanish, and a run of small steps would stall.
-// So each weight has a carry, which holds what rounding took from its updates and joins the next.
+// So each weight has a *carry*, which holds what rounding took from its updates and is added to the
+// next one.
 #pragma once
 
 #include "simd/vector.hpp"
@@ -15,23 +16,22 @@ template <class T> RHOFLOW_INLINE void add_with_carry(T* theta, T* carry, Vector
     store(carry, owed - (after - before));
 }
 
-// A block's weights, for updates. Offsets count entries of [row][lane].
-template <class T> struct Weights {
-    T *theta, *carry;
-
-    // theta += factor * direction
-    RHOFLOW_INLINE void add_product(Index at, Vector<T> factor, Vector<T> direction) const {
-        if constexpr (carries_rounding<T>) {
-            add_with_carry(theta + at, carry + at, factor * direction);
-        } else {
-            store(theta + at, fma(factor, direction, load(theta + at)));
-        }
+// Adds factor * direction to the vector of weights at the offset `at`, with a carry in float32.
+template <class T>
+RHOFLOW_INLINE void add_product(Weights<T> weights, Index at, Vector<T> factor,
+                                Vector<T> direction) {
+    if constexpr (carries_rounding<T>) {
+        add_with_carry(weights.theta + at, weights.carry + at, factor * direction);
+    } else {
+        store(weights.theta + at, fma(factor, direction, load(weights.theta + at)));
     }
-};
+}
 
-template <class T> RHOFLOW_INLINE Weights<T> weights_of(const Model<T>& model, Index block) {
-    const Index first = block * model.rows * block_size<T>;
-    return {model.theta + first, carries_rounding<T> ? model.carry + first : nullptr};
+// Returns the part of a network's weights that belongs to one block.
+template <class T>
+RHOFLOW_INLINE Weights<T> block_weights(const Model<T>& model, Weights<T> all, Index block) {
+    const Index first = block * model.parameters * block_size<T>;
+    return {all.theta + first, carries_rounding<T> && all.carry ? all.carry + first : nullptr};
 }
 
 } // namespace rhoflow::RHOFLOW_ISA
