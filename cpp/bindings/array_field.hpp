@@ -1,4 +1,4 @@
-// A field that is any Python function of a flat array.
+// A `Field` whose velocity is any Python function of a flat array.
 #pragma once
 
 #include "bindings/bindings.hpp"
@@ -6,7 +6,8 @@
 
 namespace rhoflow {
 
-// `host` is a `Field` of rhoflow/dynamics/flows/field.py, which documents each member.
+// `host` is an instance of the Python class `Field`, which documents each member that is read here.
+// The methods that call it take the GIL themselves.
 class ArrayField final : public Field<double>, private Linearisation<double> {
   public:
     explicit ArrayField(const py::object& host)
@@ -71,24 +72,26 @@ class ArrayField final : public Field<double>, private Linearisation<double> {
     static Array<double> array_of(const Buffer<double>& buffer) {
         return Array<double>(buffer.size(), buffer.data());
     }
-    // An empty buffer takes the array's size.
+    // Copies a Python array into a buffer of the same size. An empty buffer is first given that
+    // size.
     static void copy(const py::object& given, Buffer<double>& out) {
         const py::array_t<double, py::array::c_style | py::array::forcecast> array(given);
         if (out.size() == 0) out = Buffer<double>(array.size());
         require(array.size() == out.size(), "a field gave an array of the wrong size");
         std::copy_n(array.data(), array.size(), out.data());
     }
+    // Sets out = host.name(argument).
     void call(const char* name, const Buffer<double>& argument, Buffer<double>& out) {
         const py::gil_scoped_acquire held;
         copy(host_.attr(name)(array_of(argument)), out);
     }
 
     const py::object host_;
-    const Array<Index> parts_;
-    const Index size_;
+    const Array<Index> parts_; // the part of each entry of the state, up to its logarithms
+    const Index size_;         // of the state
     const bool is_constrained_;
     const double factor_work_, solve_work_;
-    py::object solver_;
+    py::object solver_; // the function that solves with the last factors
     Buffer<double> predictions_;
 };
 

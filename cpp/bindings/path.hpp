@@ -1,4 +1,4 @@
-// A path with its field, as Python drives, reads and saves it.
+// A path together with its field, in the form in which Python advances, reads and saves it.
 #pragma once
 
 #include <chrono>
@@ -8,7 +8,8 @@
 
 namespace rhoflow {
 
-// Calls visit(name, number) for each number of a path's progress.
+// Calls visit(key, member) for each member of a path's progress. The keys are those of saved
+// states, and must not change.
 template <class Visit> void for_each_number(Progress& progress, Visit visit) {
     visit("time", progress.time), visit("rejections", progress.rejections);
     visit("evaluations", progress.evaluations), visit("steps", progress.steps);
@@ -24,29 +25,44 @@ template <class Visit> void for_each_number(Progress& progress, Visit visit) {
     visit("credit", progress.policy.credit), visit("wait", progress.policy.wait);
 }
 
+// The interface behind `_core.Path`, for any field and either precision.
 class AnyPath {
   public:
     virtual ~AnyPath() = default;
 
-    // Steps until the time is covered, the path ends, or either allowance is spent. It needs no
-    // GIL.
+    // Steps until `time` is covered, the path ends, `seconds` have passed, or the path has made
+    // `most_evaluations` in all. The caller need not hold the GIL.
     virtual void advance(double time, double seconds, double most_evaluations) = 0;
+    // These three are those of `Path`.
     virtual bool covers(double time) const = 0;
     virtual Status status() const = 0;
     virtual const Progress& progress() const = 0;
-    // Whether its steps are too small to share out, and need nothing from Python or other ranks.
+    // Whether the steps are too small to share among threads, and need nothing from Python or from
+    // other ranks. Several such paths can run side by side.
     virtual bool suits_one_thread() const = 0;
-    // A null activation is for a field that has none.
-    virtual void use(const py::object& activation) = 0;
 
+    // Returns the state at a time within the last step, as a flat array. A later time gives the
+    // state at that step's end.
     virtual py::array at(double time) = 0;
+    // Returns the predictions of that state, as a flat array.
     virtual py::array predictions_at(double time) = 0;
+    // Returns all that the rest of the path depends on.
     virtual py::dict state() = 0;
+    // Gives the result of `state` to a new path that has the same field and settings.
     virtual void restore(const py::dict& state) = 0;
 };
 
-// What all fields' paths share. A subclass says how its state looks as a flat array.
-template <class T> class PathOver : public AnyPath {
+// A path whose field is a network, and so has an activation.
+class AnyNetworkPath : public AnyPath {
+  public:
+    // Gives the field its activation, in the path's precision. It must be called before the path
+    // advances, and again whenever a fitted activation is replaced by a wider fit.
+    virtual void use(const py::object& activation) = 0;
+};
+
+// Implements what all paths share of `Interface`, which is one of the two above. A subclass owns
+// the field, calls `begin`, and converts its states to and from flat arrays.
+template <class T, class Interface> class PathOver : public Interface {
   public:
     void advance(double time, double seconds, double most_evaluations) override {
         using Clock = std::chrono::steady_clock;
@@ -93,26 +109,30 @@ template <class T> class PathOver : public AnyPath {
     }
 
   protected:
+    // Creates the path. The field must live as long as this object does.
     void begin(Field<T>& field, const Buffer<T>& start, PathSettings settings) {
-        // Without linear systems, the host has made sure that another method is allowed.
-        settings.methods[rosenbrock] = settings.methods[rosenbrock] && field.linearisation();
+        // A field without linear systems cannot take implicit steps. Python has then made sure that
+        // another method is allowed.
+        if (!field.linearisation()) settings.methods[rosenbrock] = false;
         require(std::ranges::count(settings.methods, true) > 0, "no method is left");
         field_ = &field, path_.emplace(field, start, settings);
     }
 
     Buffer<T> interpolated(double time) {
         Buffer<T> y(path_->before.y.size());
-        without_gil([&] { path_->interpolate(time, y), tidy(y); });
+        without_gil([&] { path_->interpolate(time, y), constrain(y); });
         return y;
     }
 
     double step_work() const { return path_->step_work(); }
 
+    // The number of entries of a state as Python sees it.
     virtual Index flat_size() const = 0;
+    // Converts a vector in the field's layout to a flat array, and back.
     virtual Array<T> flat(const Buffer<T>& vector) const = 0;
     virtual void unflatten(const T* entries, Buffer<T>& vector) const = 0;
-    // Puts an interpolated state back where the flow lives.
-    virtual void tidy(Buffer<T>& y) = 0;
+    // Moves an interpolated state back onto the set to which the flow is confined.
+    virtual void constrain(Buffer<T>& y) = 0;
 
   private:
     template <class Visit> void for_each_array(Visit visit) {
@@ -123,5 +143,8 @@ template <class T> class PathOver : public AnyPath {
     Field<T>* field_ = nullptr;
     std::optional<Path<T>> path_;
 };
+
+// Called by `bind_flow`, once `AnyPath` is bound.
+void bind_network_paths(py::module_& module);
 
 } // namespace rhoflow

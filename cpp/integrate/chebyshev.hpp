@@ -18,6 +18,7 @@
 
 namespace rhoflow {
 
+// The coefficients of the recurrence above, generated one stage at a time.
 class ChebyshevStages {
   public:
     // d_j = latest d_(j-1) + older d_(j-2) + h (velocity F(Y_(j-1)) + first_velocity F(y))
@@ -25,28 +26,30 @@ class ChebyshevStages {
         double latest, older, velocity, first_velocity;
     };
 
-    // The longest stable step, in units of 1 / (spectral radius), and the inverse of that.
+    // The longest stable step with this many stages, in units of 1 / (spectral radius).
     static double reach(double stages) { return (stages * stages - 1) / squares_per_reach; }
+    // The fewest stages that have this reach.
     static double needed_for(double reach) {
         return std::max(2.0, std::ceil(std::sqrt(1 + squares_per_reach * reach)));
     }
 
-    explicit ChebyshevStages(Index stages) : now_(1 + damping / double(stages * stages)) {
-        Polynomial last = now_;
+    explicit ChebyshevStages(Index stages) : polynomial_(1 + damping / double(stages * stages)) {
+        Polynomial last = polynomial_;
         for (Index j = 1; j < stages; ++j) last.raise();
-        w1_ = last.slope[0] / last.bend[0];
-        b_before_ = b_ = 1 / (4 * now_.w * now_.w);
+        w1_ = last.slope[0] / last.curvature[0];
+        b_before_ = b_ = 1 / (4 * polynomial_.w * polynomial_.w);
     }
 
-    // d_1 / (h F(y))
+    // The weight of the first stage, d_1 / (h F(y)).
     double first() const { return b_ * w1_; }
 
-    // Stages 2, 3, ... in turn.
+    // Returns the weights of stage 2 on the first call, of stage 3 on the second, and so on.
     Weights next() {
-        const double a = 1 - b_ * now_.value[0];
-        now_.raise();
-        const double b = now_.bend[0] / (now_.slope[0] * now_.slope[0]), gain = 2 * w1_ * b / b_;
-        const Weights weights{2 * now_.w * b / b_, -b / b_before_, gain, -gain * a};
+        const double a = 1 - b_ * polynomial_.value[0];
+        polynomial_.raise();
+        const double b = polynomial_.curvature[0] / (polynomial_.slope[0] * polynomial_.slope[0]),
+                     gain = 2 * w1_ * b / b_;
+        const Weights weights{2 * polynomial_.w * b / b_, -b / b_before_, gain, -gain * a};
         b_before_ = std::exchange(b_, b);
         return weights;
     }
@@ -54,20 +57,22 @@ class ChebyshevStages {
   private:
     static constexpr double damping = 2.0 / 13, squares_per_reach = 1.54;
 
-    // T_j and T_(j-1) at w, with their first two derivatives, from j = 1 on.
+    // T_j and T_(j-1) at w, with their first two derivatives. It starts at j = 1, and `raise` adds
+    // 1 to j by the three-term recurrence.
     struct Polynomial {
-        explicit Polynomial(double w) : w(w), value{w, 1}, slope{1, 0}, bend{0, 0} {}
+        explicit Polynomial(double w) : w(w), value{w, 1}, slope{1, 0}, curvature{0, 0} {}
 
         void raise() {
-            bend[1] = std::exchange(bend[0], 2 * w * bend[0] - bend[1] + 4 * slope[0]);
+            curvature[1] =
+                std::exchange(curvature[0], 2 * w * curvature[0] - curvature[1] + 4 * slope[0]);
             slope[1] = std::exchange(slope[0], 2 * w * slope[0] - slope[1] + 2 * value[0]);
             value[1] = std::exchange(value[0], 2 * w * value[0] - value[1]);
         }
 
-        double w, value[2], slope[2], bend[2];
+        double w, value[2], slope[2], curvature[2];
     };
 
-    Polynomial now_;
+    Polynomial polynomial_;
     double w1_, b_, b_before_;
 };
 
@@ -75,16 +80,17 @@ template <class T> class Chebyshev final : public Method<T> {
   public:
     using typename Method<T>::Start;
 
-    // `jumps` says that the steps go over jumps in the field.
+    // `accuracy` is the global error aimed for. `jumps` says that the field is discontinuous, and
+    // that the steps go over its jumps without events.
     Chebyshev(Field<T>& field, double accuracy, bool jumps) : field_(field), jumps_(jumps) {
         // Rounding errors grow as the square of the number of stages.
         const double headroom = step_tolerance(accuracy) / field.precision;
-        most_stages_ = std::clamp(4 * std::sqrt(headroom), 16.0, 2000.0);
+        most_stages_ = std::clamp(4 * std::sqrt(headroom), lowest_stage_limit, highest_stage_limit);
     }
 
     int error_power() const override { return 3; }
-    // On a smooth field, the global error goes as the local one to the power 2/3. Over jumps both
-    // go as the step.
+    // On a smooth field, the global error is proportional to the local error to the power 2/3. Over
+    // jumps, both are proportional to the step's length.
     double step_tolerance(double accuracy) const override {
         if (jumps_) return tolerance_share_over_jumps * accuracy;
         return tolerance_share * accuracy * std::sqrt(accuracy);
@@ -139,8 +145,10 @@ template <class T> class Chebyshev final : public Method<T> {
     }
 
   private:
-    static constexpr double tolerance_share = 2,
-                            tolerance_share_over_jumps = 0.3; // `make accuracy`
+    // These two were set by the errors that `make accuracy` measures.
+    static constexpr double tolerance_share = 2, tolerance_share_over_jumps = 0.3;
+    // The range within which rounding sets the limit on the number of stages.
+    static constexpr double lowest_stage_limit = 16, highest_stage_limit = 2000;
 
     Field<T>& field_;
     const bool jumps_;

@@ -10,7 +10,7 @@ template <class T> class DormandPrince final : public Method<T> {
   public:
     using typename Method<T>::Start;
 
-    // It uses only this share of its interval of stability.
+    // Steps use only `stability_share` of the method's interval of stability.
     DormandPrince(Field<T>& field, double stability_share)
         : field_(field), reach_(stability_interval * stability_share) {}
 
@@ -20,7 +20,8 @@ template <class T> class DormandPrince final : public Method<T> {
     double work(double, double) const override { return 6 * field_.evaluation_work; }
 
     bool begin(const Start& start, PathStep<T>& step) override {
-        // Stages 2 to 6 wait in the step's own arrays. The second is not needed for the result.
+        // Stages 2 to 6 are stored in the step's own arrays. The chord then overwrites stage 2,
+        // which `finish` does not need.
         Buffer<T>* stages[] = {&step.chord, &step.bends[0], &step.bends[1], &step.bends[2],
                                &step.error};
         const T* k[6] = {start.velocity.data()};
@@ -59,7 +60,7 @@ template <class T> class DormandPrince final : public Method<T> {
     static constexpr double stability_interval = 3.3; // on the negative real axis
     static constexpr double tolerance_share = 0.5;    // set by `make accuracy`
 
-    // The last row holds the weights of the result.
+    // The Butcher tableau, for stages 2 to 6. Its last row holds the weights of the result.
     static constexpr double a[6][6] = {
         {1.0 / 5},
         {3.0 / 40, 9.0 / 40},
@@ -67,7 +68,7 @@ template <class T> class DormandPrince final : public Method<T> {
         {19372.0 / 6561, -25360.0 / 2187, 64448.0 / 6561, -212.0 / 729},
         {9017.0 / 3168, -355.0 / 33, 46732.0 / 5247, 49.0 / 176, -5103.0 / 18656},
         {35.0 / 384, 0, 500.0 / 1113, 125.0 / 192, -2187.0 / 6784, 11.0 / 84}};
-    // Of stages 3 to 7.
+    // The weights of stages 3 to 7 in the error estimate, and in the interpolant's quartic term.
     static constexpr double error_weights[5] = {-71.0 / 16695, 71.0 / 1920, -17253.0 / 339200,
                                                 22.0 / 525, -1.0 / 40};
     static constexpr double quartic_weights[5] = {
@@ -75,7 +76,7 @@ template <class T> class DormandPrince final : public Method<T> {
         -1453857185.0 / 822651844, 69997945.0 / 29380423};
 
     Field<T>& field_;
-    const double reach_;
+    const double reach_; // the longest step, in units of 1 / (spectral radius)
 };
 
 } // namespace rhoflow

@@ -6,14 +6,24 @@ namespace rhoflow {
 
 namespace {
 
-constexpr double state_weight = 0.3; // of the state's relative error, beside the predictions'
+// The weight of the state's relative error, where the predictions' has weight 1.
+constexpr double state_weight = 0.3;
 // A part that starts at 0 is measured against this share of a typical part.
 constexpr double share_for_zero_start = 1e-3;
-// Events depend on a part's direction however small it is, so with them a step's error may be no
-// more than this share of what the step leaves of a part. A decaying part could else change sign.
+// Events depend on a part's direction however small the part is. So with events, a step's error may
+// be at most this share of the part's size at the step's end. Otherwise a decaying part could
+// change sign.
 constexpr double coarsest_with_events = 0.03;
-constexpr double least_share_of_size = 0.01; // to which Field::largest_scale may cut a scale
-constexpr double rounding_margin = 4;        // times a sample of rounding is still rounding
+// `Field::largest_scale` may lower a part's scale to this share of its size, and no further.
+constexpr double least_share_of_size = 0.01;
+// An error of up to this many times a sample of the rounding error counts as rounding.
+constexpr double rounding_margin = 4;
+// Rounding has mattered if discounting it lowers the error to below this share.
+constexpr double noticeable_discount = 0.9;
+// The quick test for rest uses one sample, so it allows this factor more than the full test.
+constexpr double quick_test_margin = 100;
+// A finite difference multiplies an error by at most this, which a float can hold.
+constexpr double most_gain = 1e30;
 // With several samples, it is unlikely that any of thousands of parts draws only small ones.
 constexpr int samples_for_rest = 4;
 constexpr double dead_logarithm = -100; // a mass of e^-100 moves no prediction
@@ -67,13 +77,14 @@ void ErrorMeasure<T>::set_scales(const Buffer<T>& from, const Buffer<T>& to, dou
         const double size = std::sqrt(std::max(squares_[p], other_squares_[p]));
         const double last_size = squares_[p] > 0 ? std::sqrt(squares_[p]) : size;
         const double ceiling = last_size > 0 ? most_inflation * last_size : INFINITY;
-        const double telling = std::max(field_.largest_scale(p), least_share_of_size * size);
-        scales_[p] = std::min({std::max(size, floors_[p]), ceiling, telling});
+        const double limit = std::max(field_.largest_scale(p), least_share_of_size * size);
+        scales_[p] = std::min({std::max(size, floors_[p]), ceiling, limit});
     });
 }
 
 template <class T>
 double ErrorMeasure<T>::measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>* rounding) {
+    // The parts' relative error, after `margin` times the rounding error is taken from each.
     const auto state_error = [&](double margin) {
         const double parts = over_parts([&](Index p) {
             if (margin == 0) return squares_[p] / square(scales_[p]);
@@ -81,8 +92,8 @@ double ErrorMeasure<T>::measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>
             return square(std::max(real, 0.0) / scales_[p]);
         });
         const double logarithms = over_logarithms([&](Index i) {
-            const double real =
-                std::abs(error[i]) - (margin ? margin * std::abs((*rounding)[i]) : 0);
+            const double discount = margin == 0 ? 0 : margin * std::abs((*rounding)[i]);
+            const double real = std::abs(error[i]) - discount;
             return square(std::max(real, 0.0) / std::max<double>(std::abs(to[i]), 1));
         });
         return state_weight * std::sqrt((parts + logarithms) / count_);
@@ -97,11 +108,12 @@ double ErrorMeasure<T>::measure(const Buffer<T>& to, Buffer<T>& error, Buffer<T>
     const double in_predictions = effect(to, predictions, error);
     const double forgiven = rounding ? rounding_margin * effect(to, predictions, *rounding) : 0;
     const double total = std::hypot(really_in_state, std::max(in_predictions - forgiven, 0.0));
-    rounding_mattered_ = total < 0.9 * std::hypot(in_state, in_predictions);
+    rounding_mattered_ = total < noticeable_discount * std::hypot(in_state, in_predictions);
     return total;
 }
 
-// By a finite difference that is well above rounding.
+// Returns the relative change in the predictions that `error` makes at y. It uses a finite
+// difference, for which a small error is first scaled up to well above rounding.
 template <class T>
 double ErrorMeasure<T>::effect(const Buffer<T>& y, const Buffer<T>& predictions, Buffer<T>& error) {
     field_.part_squares(error, squares_);
@@ -110,7 +122,7 @@ double ErrorMeasure<T>::effect(const Buffer<T>& y, const Buffer<T>& predictions,
                    over_logarithms([&](Index i) { return square(error[i]); })) /
                   count_);
     if (relative == 0) return 0;
-    const double gain = std::clamp(4 * std::sqrt(field_.precision) / relative, 1.0, 1e30);
+    const double gain = std::clamp(4 * std::sqrt(field_.precision) / relative, 1.0, most_gain);
     for_each_entry(y, [gain = T(gain), e = error.data(), at = y.data()](Index i) {
         e[i] = at[i] + gain * e[i];
     });
@@ -131,12 +143,14 @@ double ErrorMeasure<T>::effect(const Buffer<T>& y, const Buffer<T>& predictions,
 template <class T>
 bool ErrorMeasure<T>::is_at_rest(const Buffer<T>& y, const Buffer<T>& velocity, double radius,
                                  FunctionRef<const Buffer<T>&(int)> noise) {
-    // Most flows are far from rest, which the vectors' whole lengths show at less cost.
+    // Most flows are far from rest, which the lengths of the whole vectors show at less cost.
     const double dying_speed = field_.precision * radius;
     const double floors = std::sqrt(over_parts([&](Index p) { return square(floors_[p]); }));
-    const double allowed = 100 * rounding_margin * parts_length(noise(0)) + dying_speed * floors;
+    const double allowed =
+        quick_test_margin * rounding_margin * parts_length(noise(0)) + dying_speed * floors;
     if (!(parts_length(velocity) <= allowed)) return false;
 
+    // The full test compares each part's speed with the largest of several samples of its noise.
     const Index first = field_.logarithms.begin;
     Buffer<double> in_parts(field_.part_count, 0), in_logarithms(field_.logarithms.end - first, 0);
     for (int sample = 1; sample <= samples_for_rest; ++sample) {

@@ -1,4 +1,6 @@
-// An integration method: how to take one step of a given length, and what that costs.
+// The interface of an integration method, which takes one step of a given length and says what that
+// costs. To add a method, subclass `Method`, list it in `MethodNumber` and make it in `Path`'s
+// constructor.
 #pragma once
 
 #include "integrate/field.hpp"
@@ -7,45 +9,53 @@ namespace rhoflow {
 
 template <class T> class Method {
   public:
-    // Where a step begins. `radius` bounds the spectral radius of the Jacobian there.
+    // Where a step begins.
     struct Start {
-        const Buffer<T>&y, &velocity;
-        double radius;
-        const Buffer<T>* lifted; // as the step before left it, or null
+        const Buffer<T>&y, &velocity; // the state, and the field there
+        double radius;                // a bound on the spectral radius of the Jacobian at y
+        const Buffer<T>* lifted;      // the lifted unknowns as the last step left them, or null
     };
 
     virtual ~Method() = default;
 
-    // The error estimate of a step of length h goes as this power of h.
+    // The power p for which the error estimate of a step of length h is proportional to h^p.
     virtual int error_power() const = 0;
-    // What that estimate may be in each step, for a global error of about `accuracy`.
+    // The largest error estimate to allow in each step, for a global error of about `accuracy`.
     virtual double step_tolerance(double accuracy) const = 0;
 
+    // The longest step that is stable when the Jacobian has this spectral radius. It may be
+    // infinite.
     virtual double longest_stable_step(double radius) const = 0;
-    // Whether a step damps the stiff modes fully, however long it is.
+    // Whether a step damps the stiff modes fully, however long it is. It then ends on the slow
+    // manifold, the set of states at which those modes have died away.
     virtual bool ends_on_slow_manifold() const { return false; }
-    // After such a step, evaluates the field at its end without the stiff modes' noise, if it can.
+    // After such a step, evaluates the field at its end without the noise that the stiff modes add,
+    // if the method can. The result is not returned: it is for the field's events to read.
     virtual void evaluate_on_slow_manifold(PathStep<T>&) {}
-    // The cost of a step, in vector operations.
+    // The work of a step of this length, when the Jacobian has this spectral radius.
     virtual double work(double length, double radius) const = 0;
 
-    // Fills in the chord of a step of step.length, and may use its other arrays as scratch. Returns
-    // false if no step of this length can be taken.
+    // A step is taken in two calls. The first writes step.chord for a step of step.length, and may
+    // use the step's other arrays as scratch. It returns false if no step of this length can be
+    // taken.
     virtual bool begin(const Start& start, PathStep<T>& step) = 0;
-    // Fills in the error and the bends, once the caller has the step's end and the velocity there.
+    // The second writes step.error and step.bends, after the caller has set step.end and
+    // step.end_velocity.
     virtual void finish(const Start& start, PathStep<T>& step) = 0;
 
-    // Replaces a constant change in the velocity by what it would do to the last step's end.
+    // Replaces `change`, a constant perturbation of the velocity, by the distance that it would
+    // have moved the end of the last step, which had this length.
     virtual void respond(double length, Buffer<T>& change) {
         for_each_entry(change, [h = T(length), v = change.data()](Index i) { v[i] *= h; });
     }
 };
 
-// out = base + sum over j < count of weights[j] * terms[j]. `base` may be null, and `out` a term.
+// Writes out = base + gain * (the sum over j < count of weights[j] * terms[j]). `base` may be null,
+// and `out` may be one of the terms.
 template <class T>
 void combine(const T* base, int count, const double* weights, double gain, const T* const* terms,
              Buffer<T>& out) {
-    constexpr Index run = 256; // entries, which stay in the nearest cache from term to term
+    constexpr Index run = 256; // this many partial sums stay in the L1 cache from term to term
     parallel_for(ceil_divide(out.size(), run), double(run * count) * sizeof(T) / 16,
                  [&](Range own) {
                      for (Index first = own.begin * run;
@@ -53,6 +63,7 @@ void combine(const T* base, int count, const double* weights, double gain, const
                          const Index size = std::min(run, out.size() - first);
                          T sums[run];
                          std::fill_n(sums, size, T(0));
+                         // Terms are added in pairs. An odd last one is paired with 0 times itself.
                          for (int j = 0; j < count; j += 2) {
                              const int next = std::min(j + 1, count - 1);
                              const T one = T(gain * weights[j]),

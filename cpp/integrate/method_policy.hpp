@@ -1,8 +1,9 @@
-// Chooses the method that gets furthest for its work.
+// The policy that chooses the integration method which covers the most time for its work.
 //
-// Only the method in use knows how long its steps can be. So now and then another is tried, on a
-// step just long enough to make it the cheaper one, and it takes over if that step is accepted.
-// A failed trial is paid for by the work done since the last, which keeps trials a small share.
+// The length of step that a method can take is known only for the method in use. So now and then
+// another is tried, on a step just long enough to make it the cheaper one, and it takes over if
+// that step is accepted. Each trial waits until several times its own work has been done since the
+// last, which keeps failed trials a small share of the cost.
 #pragma once
 
 #include <array>
@@ -14,28 +15,37 @@
 
 namespace rhoflow {
 
-// From the least stable to the most. Any but one may be null.
+// The methods, from the least stable to the most.
 enum MethodNumber { dormand_prince, chebyshev, rosenbrock, method_count };
+// A path's methods by number. One that is not allowed is null, and at least one is allowed.
 template <class T> using Methods = std::array<std::unique_ptr<Method<T>>, method_count>;
 
 struct MethodPolicy {
     struct Trial {
-        int method;
+        int method; // a `MethodNumber`
         double length;
     };
 
-    // A method must promise this share of the present cost, or switching would never end.
+    // A method must promise to cut the cost to this share, or the policy would switch back and
+    // forth.
     static constexpr double worthwhile_cost = 0.75;
-    // A trial waits for this multiple of its own work, which doubles each time that it fails.
+    // A trial waits for a multiple of its own work. The multiple doubles each time that it fails.
     static constexpr double least_wait = 2, most_wait = 32;
-    // Below this product of step and spectral radius, unlimited stability seldom has anything to
-    // offer, so its trial waits the longest.
+    // When the step times the spectral radius is below this, an implicit method seldom helps, so
+    // its trial waits for the largest multiple.
     static constexpr double least_stiffness = 0.5;
-    // So does a step of this much work, whose matrices take hundreds of megabytes.
+    // So does the trial of an implicit step of this much work, whose matrices take hundreds of
+    // megabytes.
     static constexpr double large_work = 1e8;
+    // The search for a trial's length stops once an iteration lengthens it by less than this
+    // factor.
+    static constexpr double least_search_growth = 1.01;
+    // `kept_share` is a running mean over about this many steps.
+    static constexpr double averaged_steps = 4;
 
-    // The method in use is about to try a step of this length. `overhead` is the work that each
-    // step needs besides its method's.
+    // Returns the trial to make, if one is due, in place of a step of this length by the current
+    // method. `radius` is the Jacobian's spectral radius, and `overhead` is the work that each step
+    // needs besides its method's.
     template <class T>
     std::optional<Trial> trial(const Methods<T>& methods, double length, double radius,
                                double overhead) const {
@@ -46,9 +56,10 @@ struct MethodPolicy {
             if (other == current || !methods[other]) continue;
             const Method<T>& method = *methods[other];
             const double longest = method.longest_stable_step(radius);
-            // Work is concave in the length, so this iteration rises to where the rates are equal.
+            // Work is concave in the length, so this iteration rises to the length at which the
+            // other method's work per unit of time equals `work_rate`.
             double needed = 0, work = 0;
-            for (double before = -1; needed > 1.01 * before && needed <= longest;) {
+            for (double before = -1; needed > least_search_growth * before && needed <= longest;) {
                 work = method.work(needed, radius) + overhead;
                 before = std::exchange(needed, work / work_rate);
             }
@@ -60,6 +71,7 @@ struct MethodPolicy {
         return std::nullopt;
     }
 
+    // Records the outcome of a trial. After a success, its method becomes the current one.
     void note_trial(int method, bool succeeded) {
         credit[method] = 0;
         if (!succeeded) {
@@ -70,14 +82,16 @@ struct MethodPolicy {
         current = method;
     }
 
-    // An accepted step, of which events left this share.
+    // Records an accepted step that took this work, and of whose length events kept this share.
     void note_step(double work, double share) {
         for (double& earned : credit) earned += work;
-        kept_share += (share - kept_share) / 4;
+        kept_share += (share - kept_share) / averaged_steps;
     }
 
-    int current = 0;
-    double kept_share = 1; // a running mean
+    int current = 0;       // the `MethodNumber` in use
+    double kept_share = 1; // the running mean of the share of a step that events keep
+    // For each method: the work done since it was last tried or used, and the multiple of a trial's
+    // work that this must reach before the next trial.
     std::array<double, method_count> credit{}, wait{least_wait, least_wait, least_wait};
 };
 

@@ -1,4 +1,4 @@
-// What a path learns about its field by evaluating it near the state: stiffness, and rounding.
+// Two measurements that evaluate a field near a state: of its stiffness, and of its rounding error.
 #pragma once
 
 #include <cmath>
@@ -7,21 +7,26 @@
 
 namespace rhoflow {
 
-// The Jacobian's spectral radius, by power iteration on differences of the field. It starts from
-// `direction` and `estimate`, as the last call left them, so one or two evaluations often do.
+// Returns the spectral radius of the Jacobian at y, where the field is `velocity`, by power
+// iteration on finite differences of the field. `typical_length` is the size of the state. The
+// iteration starts from `direction` and `estimate` as the last call left them, so one or two
+// evaluations often suffice. It updates `direction`.
 template <class T>
 double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T>& y,
                        const Buffer<T>& velocity, double typical_length, double estimate,
                        Buffer<T>& direction, Buffer<T>& scratch) {
     constexpr int most_iterations = 20;
-    constexpr double agreement = 0.05;
-    constexpr double fresh_share = 0.03; // keeps some of every mode in the direction
+    constexpr double agreement = 0.05;   // two estimates this close end the iteration
+    constexpr double fresh_share = 0.03; // this much noise keeps every mode in the direction
+    // A probe that leaves the field's domain is repeated at `retreat` times its distance. `caution`
+    // is the product of those factors.
     constexpr double retreat = 1e-3, least_caution = 1e-20;
     // The difference must be well above rounding, and well within the range where F is linear.
     const double longest = std::sqrt(field.precision) * typical_length;
     const double shortest = std::min(1000 * field.precision * typical_length, longest);
     const double distance = std::clamp(field.finest_length / 100, shortest, longest);
 
+    // Mix noise into the direction, in the entries that move.
     field.fill_hashed(0, scratch);
     for_each_entry(
         y, [v = scratch.data(), f = velocity.data()](Index i) { v[i] = f[i] != 0 ? v[i] : 0; });
@@ -42,8 +47,8 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
         field.evaluate(scratch, direction);
         for_each_entry(y, [v = direction.data(), f = velocity.data()](Index i) { v[i] -= f[i]; });
         length = measure.length(direction);
-        // Where the parts have unlike units, a direction that the field has not yet shaped can take
-        // the smaller ones out of its domain.
+        // When the parts have different units, a direction that the iteration has not yet shaped
+        // can take the smaller parts out of the field's domain.
         if (!std::isfinite(length) && caution > least_caution) {
             field.fill_hashed(0, direction);
             length = measure.length(direction), caution *= retreat;
@@ -56,7 +61,8 @@ double spectral_radius(Field<T>& field, ErrorMeasure<T>& measure, const Buffer<T
     return estimate;
 }
 
-// Writes how the velocity changes when each entry of y moves by a few units in its last place.
+// Writes to `noise` one sample of the velocity's rounding error: its change when each entry of y
+// moves at random by a few units in its last place. `draw` numbers the sample.
 template <class T>
 void draw_rounding_noise(Field<T>& field, const Buffer<T>& y, const Buffer<T>& velocity, Index draw,
                          Buffer<T>& noise, Buffer<T>& scratch) {

@@ -3,8 +3,8 @@
 //
 //     (I / (gamma h) - J) k_i = F(y + sum over j < i of a_ij k_j) + sum over j < i of c_ij k_j / h.
 //
-// Lifted unknowns have stages of their own, with the same a_ij and no terms in 1 / h.
-// The result is the last stage's argument plus k_8, and k_8 is the error estimate.
+// Lifted unknowns (see `Linearisation`) have stages q_i of their own, with the same a_ij and no
+// terms in 1 / h. The result is the last stage's argument plus k_8, and k_8 is the error estimate.
 #pragma once
 
 #include <cmath>
@@ -17,6 +17,7 @@ template <class T> class Rosenbrock final : public Method<T> {
   public:
     using typename Method<T>::Start;
 
+    // The field must have a linearisation.
     explicit Rosenbrock(Field<T>& field) : field_(field), systems_(*field.linearisation()) {}
 
     int error_power() const override { return 5; }
@@ -62,6 +63,7 @@ template <class T> class Rosenbrock final : public Method<T> {
             combine<T>(nullptr, stages, bend_weights[power], 1, k_terms_, step.bends[power]);
     }
 
+    // An implicit step damps the stiff modes of a perturbation, by (I / h - gamma J)^-1.
     void respond(double, Buffer<T>& change) override {
         std::fill_n(q_[0].data(), q_[0].size(), T(0));
         systems_.solve(change, q_[0]);
@@ -86,7 +88,8 @@ template <class T> class Rosenbrock final : public Method<T> {
 
     static constexpr int stages = 8;
     static constexpr double gamma = 0.21193756319429014;
-    // For stages 2 to 8. The last row of a holds the weights of the result.
+    // The coefficients a_ij and c_ij for stages 2 to 8. The last row of a holds the weights of the
+    // result.
     static constexpr double a[8][8] = {
         {3.0},
         {2.849394379747939, 0.45842242204463923},
@@ -111,6 +114,7 @@ template <class T> class Rosenbrock final : public Method<T> {
          -19.097331116725623, -28.087943162872662},
         {37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047,
          -40.06618937091002, -54.66780262877968, -9.48861652309627}};
+    // The weights of the stages in each of the interpolant's three bends.
     static constexpr double bend_weights[3][8] = {
         {25.948786856663858, -2.5579724845846235, 10.433815404888879, -2.3679251022685204,
          0.524948541321073, 1.1241088310450404, 0.4272876194431874, -0.17202221070155493},
@@ -121,9 +125,9 @@ template <class T> class Rosenbrock final : public Method<T> {
 
     Field<T>& field_;
     Linearisation<T>& systems_;
-    Buffer<T> k_[stages], q_[stages]; // the stages of y, and of the lifted unknowns
-    T *k_terms_[stages] = {}, *q_terms_[stages] = {};
-    Buffer<T> first_velocity_, first_lifted_;
+    Buffer<T> k_[stages], q_[stages];                 // the stages of y, and of the lifted unknowns
+    T *k_terms_[stages] = {}, *q_terms_[stages] = {}; // their addresses, as `combine` takes them
+    Buffer<T> first_velocity_, first_lifted_;         // V(y, p) and p at the step's start
 };
 
 } // namespace rhoflow

@@ -1,6 +1,10 @@
-// One step of a path, as a polynomial in the share s of its length that has passed:
+// One step of a path from the state y. It is a polynomial in s, the share of the step's length that
+// has passed:
 //
 //     y(s) = y + s (chord + (1 - s) (bend_0 + s (bend_1 + s bend_2))).
+//
+// The chord leads from the step's start to its end, and the bends give the departure from that
+// line.
 #pragma once
 
 #include "parallel/buffer.hpp"
@@ -12,7 +16,8 @@ template <class T> struct PathStep {
         : chord(size), bends{Buffer<T>(size), Buffer<T>(size), Buffer<T>(size)}, error(size),
           end(size), end_velocity(size) {}
 
-    // Writes y(s) for the step from y, with the share of `correction` that is due by then.
+    // Writes y(s) for the step from y. Past s = corrected_from it adds a share of `correction`,
+    // which grows linearly to the whole of it at s = kept_share.
     void interpolate(const Buffer<T>& y, double s, Buffer<T>& out) const {
         for_each_entry(y, [s = T(s), to = out.data(), from = y.data(), d = chord.data(),
                            b0 = bends[0].data(), b1 = bends[1].data(),
@@ -25,14 +30,14 @@ template <class T> struct PathStep {
                            change = correction.data()](Index i) { to[i] += due * change[i]; });
     }
 
-    double length = 0;
+    double length = 0; // in time
     Buffer<T> chord, bends[3];
-    Buffer<T> error; // an estimate of the step's own
-    Buffer<T> end, end_velocity;
-    Buffer<T> lifted_end; // of an implicit step; see Linearisation
+    Buffer<T> error;             // an estimate of the step's local error
+    Buffer<T> end, end_velocity; // the state at the step's end, and the field there
+    Buffer<T> lifted_end; // an implicit step's lifted unknowns at its end; see `Linearisation`
 
-    // Events may end the step at s = kept_share. Those between s = corrected_from and there move
-    // its end off the polynomial by `correction`.
+    // Events may end the step early, at s = kept_share. The events between s = corrected_from and
+    // that point move the step's end off the polynomial, by the vector `correction`.
     double kept_share = 1, corrected_from = 1;
     Buffer<T> correction;
 };

@@ -1,4 +1,6 @@
-// Accepts or rejects a step by its error, and proposes the length of the next.
+// The step-size controller, which accepts or rejects a step and proposes the length of the next.
+//
+// It judges a step by its excess: the step's error estimate divided by its tolerance.
 #pragma once
 
 #include <algorithm>
@@ -8,19 +10,24 @@ namespace rhoflow {
 
 struct StepController {
     struct Rules {
-        double most_excess; // a step is accepted up to this multiple of its tolerance
-        double most_growth;
-        bool follows_trend; // of errors that rise from step to step
+        double most_excess; // a step is accepted if its excess is at most this
+        double most_growth; // the largest ratio of one step's length to the last one's
+        bool follows_trend; // whether to shorten steps in advance when their errors are rising
     };
     static constexpr Rules for_smooth_fields{1, 6, true};
     // Errors from jumps are erratic, and rejecting each large one would bias the steps down.
     static constexpr Rules over_jumps{4, 1.5, false};
 
-    static constexpr double safety = 0.85; // on the length that would just meet the tolerance
-    static constexpr double most_shrinking = 0.2; // also for a step that could not be taken at all
-    static constexpr double least_telling_excess = 1e-2; // a smaller error says little of a trend
+    // The proposal is this share of the length that would just meet the tolerance.
+    static constexpr double safety = 0.85;
+    // The smallest ratio of one step's length to the last one's. It also applies after a step that
+    // could not be taken at all.
+    static constexpr double most_shrinking = 0.2;
+    // An excess below this says little about the trend, and so is remembered as this.
+    static constexpr double least_trend_excess = 1e-2;
 
-    // `excess` is the error over its tolerance, and goes as the length to this power.
+    // Returns whether a step of this length is accepted, and updates `proposal`. The excess is
+    // taken to be proportional to length^power. It is NaN for a step that could not be taken.
     bool accepts(const Rules& rules, double length, double excess, int power) {
         const bool accepted = excess <= rules.most_excess;
         double factor = std::isnan(excess) ? 0 : safety * std::pow(excess, -1.0 / power);
@@ -31,13 +38,13 @@ struct StepController {
         }
         proposal = length * std::clamp(factor, most_shrinking, rejected ? 1 : rules.most_growth);
         rejected = !accepted;
-        if (accepted) last_length = length, last_excess = std::max(excess, least_telling_excess);
+        if (accepted) last_length = length, last_excess = std::max(excess, least_trend_excess);
         return accepted;
     }
 
-    double proposal = 0;
+    double proposal = 0;                     // the length to try next, or 0 before the first step
     double last_length = 0, last_excess = 0; // of the last accepted step
-    bool rejected = false;                   // the last attempt was
+    bool rejected = false;                   // whether the last attempt was rejected
 };
 
 } // namespace rhoflow

@@ -9,20 +9,21 @@ void Balance::solve(const double* force, bool chatters) {
     double forces = length_of(force, dim_);
     for (const Touch& touch : touches) forces += std::abs(touch.jump);
     tolerance_ = rounding * forces;
-    follow_own_direction();
-    const bool is_stuck = chatters && length_of(velocity.data(), dim_) <= 100 * tolerance_;
+    choose_repelling_sides();
+    const bool is_stuck = chatters && length_of(velocity.data(), dim_) <= least_escape * tolerance_;
     if (is_stuck || (!held.empty() && touches.size() > held.size())) look_for_escapes(is_stuck);
 }
 
-// Each round lengthens the velocity, so the rounds end.
-void Balance::follow_own_direction() {
+// Puts the particle on the side of each repelling kink toward which it moves, and solves again
+// until no side changes. Each round lengthens the velocity, so the rounds come to an end.
+void Balance::choose_repelling_sides() {
     for (std::size_t round = 0; round <= touches.size() + 8; ++round) {
         minimise();
         bool changed = false;
         for (std::size_t h = 0; h < touches.size(); ++h) {
             if (attracts(touches[h])) continue;
             const double speed = dot(normal(h), velocity.data(), dim_);
-            if (std::abs(speed) > 2 * tolerance_ && (speed > 0) != touches[h].open)
+            if (std::abs(speed) > least_speed * tolerance_ && (speed > 0) != touches[h].open)
                 touches[h].open = speed > 0, changed = true;
         }
         if (!changed) return;
@@ -30,7 +31,8 @@ void Balance::follow_own_direction() {
     minimise();
 }
 
-// The active-set method of Stark and Parker, over the kinks that attract.
+// Minimises the speed over the attracting kinks' forces, by the active-set method of Stark and
+// Parker.
 void Balance::minimise() {
     held.clear(), basis_.clear(dim_);
     for (std::size_t h = 0; h < touches.size(); ++h) {
@@ -43,9 +45,9 @@ void Balance::minimise() {
         while (!move_held_forces()) {
         }
         if (round > 4 * touches.size()) return; // only rounding could make it cycle
-        // The kink toward whose other side the particle moves fastest joins the held ones.
+        // Of the attracting kinks that the particle moves back across, the fastest becomes held.
         Index entering = -1;
-        double fastest = 2 * tolerance_;
+        double fastest = least_speed * tolerance_;
         for (std::size_t h = 0; h < touches.size(); ++h) {
             if (touches[h].held || !attracts(touches[h])) continue;
             const double speed = dot(normal(h), velocity.data(), dim_) * (touches[h].open ? -1 : 1);
@@ -57,8 +59,8 @@ void Balance::minimise() {
     }
 }
 
-// Moves the held kinks' forces toward those that stop all motion across them. Returns false if one
-// meets a bound on the way, and so is let go.
+// Moves the held kinks' forces toward those that stop all motion across them. If one force meets
+// its bound on the way, that kink releases the particle, and the result is false.
 bool Balance::move_held_forces() {
     velocity.assign(force_, force_ + dim_);
     for (std::size_t h = 0; h < touches.size(); ++h)
@@ -90,19 +92,23 @@ bool Balance::move_held_forces() {
     return false;
 }
 
-// A repelling kink whose normal lies in the span of the held ones is touched for as long as they
-// are: an equal row's is, and at w = 0 every kink is. Euler's method chatters across it, and so
-// finds any way out that either of its sides offers. Trying all sides of all would take exponential
-// time, so this tries the sides that lie along and against the strongest few normals.
-void Balance::look_for_escapes(bool among_all) {
+// Looks for a choice of sides on which the particle moves faster.
+//
+// A repelling kink whose normal lies in the span of the held kinks' normals is touched for as long
+// as they are. A duplicate sample gives such a kink, and at w = 0 every kink is one. Euler's method
+// chatters across it, and so finds any way out that either of its sides offers. If the particle
+// `is_stuck`, that goes for every repelling kink. Trying all sides of all kinks would take
+// exponential time, so this tries only the sides that lie along and against the normals of the few
+// with the largest jumps.
+void Balance::look_for_escapes(bool is_stuck) {
     constexpr std::size_t most_directions = 8;
     std::vector<Index> pinned;
     std::vector<double> rest(dim_);
     for (std::size_t h = 0; h < touches.size(); ++h) {
-        if (!(touches[h].jump > 4 * tolerance_)) continue;
+        if (!(touches[h].jump > least_jump * tolerance_)) continue;
         std::copy_n(normal(h), dim_, rest.data());
         basis_.project_out(rest.data());
-        if (among_all || length_of(rest.data(), dim_) <= Basis::least_independence)
+        if (is_stuck || length_of(rest.data(), dim_) <= Basis::least_independence)
             pinned.push_back(h);
     }
     if (pinned.empty()) return;
@@ -114,9 +120,9 @@ void Balance::look_for_escapes(bool among_all) {
         for (const double side : {1.0, -1.0}) {
             for (const Index h : pinned)
                 touches[h].open = side * dot(normal(h), normal(pinned[tried]), dim_) > 0;
-            follow_own_direction();
+            choose_repelling_sides();
             const double speed = length_of(velocity.data(), dim_);
-            if (speed > fastest + 100 * tolerance_) fastest = speed, best = touches;
+            if (speed > fastest + least_escape * tolerance_) fastest = speed, best = touches;
         }
     touches = best;
     minimise();

@@ -6,47 +6,17 @@ namespace {
 
 // A particle touches a kink within this many slacks, since a crossing is noticed only beyond one.
 constexpr double touching_slacks = 3;
+// A change in velocity is believed if it is this many times the balance's rounding error.
+constexpr double least_escape = 1000;
 
 } // namespace
-
-Track::Track(const KinkedField& field, const Buffer<double>& y, const PathStep<double>& step,
-             double blur)
-    : a(field.cloud.shape.outputs), step(step), field_(field), y_(y), blur_(blur),
-      terms_(5 * field.inputs) {}
-
-void Track::load(Index chosen) {
-    if (std::exchange(particle, chosen) == chosen) return;
-    const Buffer<double>* terms[] = {&y_, &step.chord, step.bends, step.bends + 1, step.bends + 2};
-    for (int which = 0; which < 5; ++which)
-        field_.read(*terms[which], particle, field_.inner_rows, &terms_[which * field_.inputs]);
-    field_.read(step.end, particle, {0, Index(a.size())}, a.data());
-    start_size = length_of(term(0), field_.inputs), chord_size = length_of(term(1), field_.inputs);
-}
-
-void Track::position(double s, double* w) const {
-    for (Index k = 0; k < field_.inputs; ++k)
-        w[k] = Quartic::of_step(term(0)[k], term(1)[k], term(2)[k], term(3)[k], term(4)[k])(s);
-}
-
-void Track::velocity(double s, double* v) const {
-    for (Index k = 0; k < field_.inputs; ++k)
-        v[k] = Quartic::of_step(0, term(1)[k], term(2)[k], term(3)[k], term(4)[k]).slope(s) /
-               step.length;
-}
-
-Quartic Track::clearance(Index kink) const {
-    const double* x = field_.x(field_.sample_of(kink));
-    const double side = field_.is_open(particle, kink) ? 1 : -1;
-    const auto along = [&](int which) { return side * dot(x, term(which), field_.inputs); };
-    return Quartic::of_step(side * field_.gap(kink, term(0)), along(1), along(2), along(3),
-                            along(4));
-}
 
 Replay::Replay(KinkedField& field, bool has_dead_region)
     : w(field.inputs), field_(field), has_dead_region_(has_dead_region), inputs_(field.inputs),
       velocity_(inputs_), force_(inputs_), unit_(inputs_), move_(inputs_) {}
 
-// The step's own slope is a better velocity than the field's, which a stiff mode makes noisy.
+// Sets the particle's position, velocity and force at the share `from` of the step. The velocity is
+// the interpolant's slope, since a stiff mode makes the field's own value noisy.
 void Replay::begin(const Track& track, double from) {
     track_ = &track, slack_ = track.slack(from);
     track.position(from, w.data());
@@ -82,7 +52,8 @@ void Replay::find_nearby(double reach) {
     }
 }
 
-// Sets up the balance of forces, and takes the open gates that it is about out of the force.
+// Gives `balance_` the kinks that the particle touches, and takes the jumps of the open ones out of
+// `force_`.
 void Replay::gather_touches(Index trigger) {
     const Index particle = track_->particle;
     const std::vector<Index>& held = field_.regime().held[particle];
@@ -97,12 +68,12 @@ void Replay::gather_touches(Index trigger) {
         if (!is_held && kink != trigger && std::abs(field_.gap(kink, w.data())) > limit) continue;
         const double length = field_.normal(sample, w.data(), unit_.data());
         if (length == 0) continue;
-        const double jump = field_.pull(track_->a.data(), kink) * length;
+        const double jump = field_.force_jump(track_->a.data(), kink) * length;
         const bool was_open = field_.is_open(particle, kink);
         if (was_open) add_multiple(-jump, unit_.data(), inputs_, force_.data());
-        // The first guess is that the particle goes on as it came. If a kink that held it now
-        // repels it, both sides are solutions, and it takes the one where Euler's method spends
-        // more time.
+        // The first guess is that the particle goes on as it came. If a kink that held it has begun
+        // to repel it, both sides are solutions, and it takes the one on which Euler's method
+        // spends more time.
         const double speed = dot(unit_.data(), velocity_.data(), inputs_);
         bool open = std::abs(speed) > least_speed ? speed > 0 : was_open;
         if (is_held)
@@ -114,7 +85,8 @@ void Replay::gather_touches(Index trigger) {
 // With no dead region to fall into, Euler's method chatters around w = 0 until it finds a way out.
 bool Replay::chatters() const { return !has_dead_region_ && length_of(w.data(), inputs_) == 0; }
 
-void Replay::take_balance() {
+// Makes the solved balance the particle's regime, force and velocity.
+void Replay::adopt_balance() {
     const Index particle = track_->particle;
     // Euler's method would chatter around w = 0 until it fell into the dead region, and stay there.
     const bool dies = has_dead_region_ && Index(balance_.held.size()) == field_.freedoms &&
@@ -149,7 +121,7 @@ void Replay::run(const Track& track, double from, Index trigger) {
                dot(field_.x(field_.sample_of(kink)), move_.data(), inputs_);
     };
     double speed = find_move();
-    if (trigger >= 0) { // back from one slack beyond the kink to the kink itself
+    if (trigger >= 0) { // the crossing was noticed one slack late, so go back to the kink itself
         const double time = time_to(trigger);
         if (std::abs(time) <= std::min(from * track.step.length, remaining))
             add_multiple(time, move_.data(), inputs_, w.data()), remaining -= time;
@@ -159,16 +131,18 @@ void Replay::run(const Track& track, double from, Index trigger) {
         nearby_.push_back(trigger);
 
     const bool all_move = field_.freedoms == inputs_;
+    // The limit on the number of legs only guards against a cycle that rounding could cause.
     for (Index legs = 0; legs < 8 * field_.kink_count + 64; ++legs) {
         if (all_move && length_of(w.data(), inputs_) <= touching_slacks * slack_)
             std::ranges::fill(w, 0);
         gather_touches(trigger);
         balance_.solve(force_.data(), chatters());
-        take_balance();
+        adopt_balance();
         speed = find_move();
         if (speed == 0) return;
         if (remaining * speed > reach_) find_nearby(2 * remaining * speed);
 
+        // This leg ends at the first kink in its way, or when the time runs out.
         double time = remaining;
         trigger = -1;
         for (const Index kink : nearby_) {
@@ -196,17 +170,19 @@ double Replay::escape_speed(const Track& track) {
     balance_.solve(force_.data(), chatters());
     add_multiple(-1, balance_.velocity.data(), inputs_, velocity_.data());
     const double speed = length_of(velocity_.data(), inputs_);
-    return speed > 1000 * Balance::rounding * forces ? speed : 0;
+    return speed > least_escape * Balance::rounding * forces ? speed : 0;
 }
 
-// The region is a cone. It has more in it than 0 if the projection on it of minus the sum of the
-// normals has. That projection is the balance against kinks that never give way.
+// The dead region is the cone of weights with w . x <= 0 for every sample. It holds more than the
+// origin if minus the sum of the normals has a nonzero projection on it. That projection is the
+// velocity that balances this force against kinks that are too strong ever to give way.
 bool has_dead_region(const KinkedField& field) {
     const Hinges& hinges = field.hinges;
     if (hinges.slope != 0 || hinges.knots != std::vector{0.0} || field.freedoms != field.inputs)
         return false;
     if (field.cloud.shape.bias) return true;
-    constexpr double strength = 1e3; // of the kinks, over the largest that the sum can be
+    constexpr double strength = 1e3; // each kink's jump, over the largest that the sum can be
+    constexpr double least_projection = 1e-6; // well above the balance's rounding error
     Balance balance;
     balance.clear(field.inputs);
     std::vector<double> unit(field.inputs), force(field.inputs);
@@ -216,8 +192,8 @@ bool has_dead_region(const KinkedField& field) {
         balance.add({s, -strength * count, false, false}, unit.data());
         add_multiple(-1, unit.data(), field.inputs, force.data());
     }
-    balance.solve(force.data(), false);
-    return length_of(balance.velocity.data(), field.inputs) > 1e-6;
+    balance.solve(force.data(), /*chatters=*/false);
+    return length_of(balance.velocity.data(), field.inputs) > least_projection;
 }
 
 } // namespace rhoflow
