@@ -1,3 +1,4 @@
+// Binds Langevin ensembles, and the terms of the energy that they move in.
 #include "bindings/bindings.hpp"
 #include "diffusion/ensemble.hpp"
 
@@ -5,7 +6,7 @@ namespace rhoflow {
 
 namespace {
 
-// The addresses of (value, value of a number, vector, the value's data, the vector's data).
+// Makes a `Compiled` from the addresses of its five pointers, in their order.
 Compiled compiled(std::array<std::uintptr_t, 5> at, bool timed) {
     return {reinterpret_cast<decltype(Compiled::value)>(at[0]),
             reinterpret_cast<decltype(Compiled::value_of_number)>(at[1]),
@@ -15,15 +16,17 @@ Compiled compiled(std::array<std::uintptr_t, 5> at, bool timed) {
             timed};
 }
 
-// A capsule's name is its C signature, by SciPy's convention.
+// Returns a capsule's name, pointer and context. By SciPy's convention the name is the function's C
+// signature.
 std::tuple<std::string, std::uintptr_t, std::uintptr_t> open_capsule(const py::capsule& capsule) {
     return {capsule.name() ? capsule.name() : "", std::uintptr_t(capsule.get_pointer()),
             std::uintptr_t(PyCapsule_GetContext(capsule.ptr()))};
 }
 
+// Returns the potential's values (count) and gradients (count, dim) at the points x (count, dim).
 template <class T>
 std::pair<Array<T>, Array<T>> evaluate(Landscape<T>& landscape, const Array<T>& x, double time) {
-    constexpr Index run = 16;
+    constexpr Index run = 16; // the number of blocks in one task
     require(x.ndim() == 2 && x.shape(0) > 0 && x.shape(1) == landscape.dim, "malformed points");
     const Index count = x.shape(0), dim = landscape.dim, size = run * landscape.block;
     Array<T> values(count), gradients({count, dim});
@@ -33,7 +36,7 @@ std::pair<Array<T>, Array<T>> evaluate(Landscape<T>& landscape, const Array<T>& 
         const double work = double(size * dim) + run * landscape.work();
         Tasks<T>((2 * dim + 1) * size + landscape.scratch_size())
             .run(ceil_divide(count, size), work, [&](Index task, T* points) {
-                T *slopes = points + dim * size, *heights = slopes + dim * size;
+                T *slopes = points + dim * size, *heights = slopes + dim * size; // packed results
                 const Index first = task * size, used = std::min(size, count - first),
                             block = landscape.block;
                 for (Index lane = 0; lane < used; lane += block)
@@ -51,7 +54,9 @@ std::pair<Array<T>, Array<T>> evaluate(Landscape<T>& landscape, const Array<T>& 
     return {values, gradients};
 }
 
-// `host` maps (x, which are alive, the time, whether values are wanted) to gradients and values.
+// `walls` has one row for each axis, with the five members of `Walls` in their order. `host` is
+// Python's part of the energy, if there is one. It is called with (x, which particles are alive,
+// the time, whether values are wanted), and returns (gradients, values).
 template <class T>
 std::unique_ptr<Ensemble<T>> make_ensemble(const Array<T>& x, Scheme scheme, std::uint64_t seed,
                                            const Array<double>& walls, bool timed,
@@ -69,10 +74,11 @@ std::unique_ptr<Ensemble<T>> make_ensemble(const Array<T>& x, Scheme scheme, std
             const py::gil_scoped_acquire held;
             const py::tuple given =
                 function(unpacked(at, count, dim), Array<T>(count, alive), time, values != nullptr);
-            const auto add = [&](const Given& array, Index rows, T* to) {
-                require(array.size() == count * rows, "the host gave an array of the wrong size");
-                Buffer<T> packed(round_up(count, kernels<T>().block_size) * rows);
-                pack_particles(array.data(), count, rows, packed.data());
+            const auto add = [&](const Given& array, Index columns, T* to) {
+                require(array.size() == count * columns,
+                        "the host gave an array of the wrong size");
+                Buffer<T> packed(round_up(count, kernels<T>().block_size) * columns);
+                pack_particles(array.data(), count, columns, packed.data());
                 for_each_entry(packed, [=, from = packed.data()](Index i) { to[i] += from[i]; });
             };
             add(Given(given[0]), dim, gradients);
@@ -94,14 +100,16 @@ bool attempt(Ensemble<T>& ensemble, Landscape<T>& landscape, Index count, double
         [&] { return ensemble.attempt(landscape, {count, size, last_size, step_temperatures}); });
 }
 
-template <class T> py::dict arrays(const Ensemble<T>& ensemble, bool trial, bool whole) {
+// Returns the trial state or the committed one. The lag, which only a checkpoint needs, is
+// optional.
+template <class T> py::dict arrays(const Ensemble<T>& ensemble, bool trial, bool with_lag) {
     const auto& state = trial ? ensemble.trial : ensemble.committed;
     require(state.x.size() > 0, "there has been no attempt");
     py::dict result("x"_a = unpacked(state.x.data(), ensemble.count, ensemble.dim),
                     "accepted"_a = state.accepted, "step"_a = state.step);
-    if (whole && state.lag.size())
+    if (with_lag && state.lag.size() > 0)
         result["lag"] = unpacked(state.lag.data(), ensemble.count, ensemble.lag_rows);
-    if (state.exit_times.size())
+    if (state.exit_times.size() > 0)
         result["exit_times"] = Array<double>(ensemble.count, state.exit_times.data());
     return result;
 }
@@ -111,13 +119,15 @@ template <class T> void restore(Ensemble<T>& ensemble, const py::dict& saved) {
     state.step = saved["step"].cast<std::uint64_t>();
     state.accepted = saved["accepted"].cast<Index>();
     pack_saved(saved, "x", ensemble.count, ensemble.dim, state.x.data());
-    ensemble.clear_lag(); // a tamed run of release 0.2 has none
+    ensemble.clear_lag(); // the tamed scheme saved no lag in release 0.2
     if (saved.contains("lag"))
         pack_saved(saved, "lag", ensemble.count, ensemble.lag_rows, state.lag.data());
-    if (!state.exit_times.size()) return;
+    if (state.exit_times.size() == 0) return;
     const auto exits = saved_array<double>(saved, "exit_times", ensemble.count);
-    for (Index i = 0; i < ensemble.count; ++i)
-        state.alive[i] = std::isinf(state.exit_times[i] = exits.data()[i]);
+    for (Index i = 0; i < ensemble.count; ++i) {
+        state.exit_times[i] = exits.data()[i];
+        state.alive[i] = std::isinf(state.exit_times[i]) ? 1 : 0;
+    }
 }
 
 template <class T>

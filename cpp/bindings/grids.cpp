@@ -1,3 +1,4 @@
+// Binds the solvers for densities on a grid: the Fokker-Planck operator, and two kinds of JKO step.
 #include "bindings/bindings.hpp"
 #include "diffusion/generator.hpp"
 #include "diffusion/quantiles.hpp"
@@ -7,6 +8,7 @@ namespace rhoflow {
 
 namespace {
 
+// Pads a list of one entry for each real axis to the three axes of a `Grid`.
 template <class T> std::array<T, 3> three_axes(const std::vector<T>& given, T absent) {
     require(!given.empty() && given.size() <= 3, "a grid has one to three axes");
     std::array<T, 3> all{absent, absent, absent};
@@ -22,15 +24,18 @@ Grid make_grid(const std::vector<Index>& shape, const std::vector<double>& spaci
             three_axes(periodic, false)};
 }
 
+// Returns the array's entries, after checking that it has `copies` of them for each cell.
 const double* cells_of(const Grid& grid, const Array<double>& array, Index copies = 1) {
     require(array.size() == copies * grid.cells(), "an array does not match the grid");
     return array.data();
 }
 
+// Returns an uninitialised array in the grid's shape.
 Array<double> grid_array(const Grid& grid) {
     return Array<double>(std::vector(grid.shape.begin() + grid.first_axis(), grid.shape.end()));
 }
 
+// The members of `Generator::Part`, in their order.
 using PythonPart =
     std::tuple<double, Array<double>, std::optional<Array<double>>, std::vector<double>>;
 
@@ -53,7 +58,9 @@ std::pair<Array<double>, Array<double>> rates(const Generator& generator, Index 
 }
 
 Array<double> propagate(Generator& generator, const Array<double>& density, double duration) {
-    require(duration * generator.fastest() < 1e12, "the duration is too long for one series");
+    // A series holds about 14 sqrt(z) weights in memory, and takes nearly as many passes.
+    constexpr double largest_z = 1e12;
+    require(duration * generator.fastest() < largest_z, "the duration is too long for one series");
     Array<double> result = grid_array(generator.grid);
     const double* in = cells_of(generator.grid, density);
     double* out = result.mutable_data();
@@ -61,17 +68,20 @@ Array<double> propagate(Generator& generator, const Array<double>& density, doub
     return result;
 }
 
+// Returns (the masses after the step, the residual).
 std::pair<Array<double>, double> proximal(Sinkhorn& solver, const Array<double>& masses,
                                           const Array<double>& potential, double temperature,
                                           double tolerance, bool warm) {
     Array<double> result = grid_array(solver.grid);
     const double *in = cells_of(solver.grid, masses), *heights = cells_of(solver.grid, potential);
     double* out = result.mutable_data();
+    const auto start = warm ? Sinkhorn::Start::warm : Sinkhorn::Start::cold;
     const double residual = without_gil(
-        [&] { return solver.proximal(in, heights, temperature, tolerance, warm, out); });
+        [&] { return solver.proximal(in, heights, temperature, tolerance, start, out); });
     return {result, residual};
 }
 
+// Returns (the divergence, the potential, the residual).
 std::tuple<double, Array<double>, double> transport(Sinkhorn& solver, const Array<double>& from,
                                                     const Array<double>& to, double tolerance) {
     Array<double> potential = grid_array(solver.grid);
@@ -86,6 +96,7 @@ Array<double> array_of(const std::vector<double>& values) {
     return Array<double>(Index(values.size()), values.data());
 }
 
+// Returns the masses in the grid's cells after a trial step, or None if the step failed.
 std::optional<Array<double>> attempt(QuantileFlow& flow, const Array<double>& potential,
                                      double temperature) {
     require(double(potential.size()) == flow.committed.edges.back(),

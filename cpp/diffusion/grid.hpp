@@ -1,4 +1,4 @@
-// A box of equal cells, in C order.
+// A grid: a box that is cut into equal cells, which are numbered in C order.
 #pragma once
 
 #include <array>
@@ -9,21 +9,22 @@
 
 namespace rhoflow {
 
+// The SIMD kernels for densities on grids, in the instruction set in use.
 inline const GridKernels& grid_kernels() { return *instruction_set().grid; }
 
-// There are always three axes. Those that a grid lacks come first, with one cell.
+// The arrays always have three axes. Those that a grid lacks come first, and have one cell each.
 struct Grid {
-    Index dim;
-    std::array<Index, 3> shape;
-    std::array<double, 3> spacing;
+    Index dim;                     // the number of real axes, from 1 to 3
+    std::array<Index, 3> shape;    // the number of cells along each axis
+    std::array<double, 3> spacing; // the width of a cell along each axis
     std::array<bool, 3> periodic;
 
-    Index first_axis() const { return 3 - dim; }
+    Index first_axis() const { return 3 - dim; } // the first of the real axes
     Index cells() const { return shape[0] * shape[1] * shape[2]; }
-    Index rows() const { return shape[0] * shape[1]; }
-    // Between neighbours on an axis.
+    Index rows() const { return shape[0] * shape[1]; } // a row runs along the last axis
+    // The difference between the numbers of two cells that are neighbours along an axis.
     Index apart(Index axis) const {
-        return axis == 2 ? 1 : axis == 1 ? shape[2] : shape[1] * shape[2];
+        return std::array<Index, 3>{shape[1] * shape[2], shape[2], 1}[axis];
     }
 };
 

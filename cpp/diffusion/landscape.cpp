@@ -1,17 +1,28 @@
 #include "diffusion/landscape.hpp"
 
 #include <cmath>
+#include <stdexcept>
 
 namespace rhoflow {
 
 namespace {
 
+// The work of a term for each axis of a block, in vector operations.
+template <class T> double work_of(const Term<T>& term) {
+    switch (term.form) {
+    case Form::compiled: return 1000;
+    case Form::separable: return 12;
+    case Form::cosine:
+    case Form::monomials:
+    case Form::mixture:
+    case Form::radial: return 40 * double(term.count + 1);
+    }
+    throw std::invalid_argument("unknown form of term");
+}
+
 template <class T> double work_of(const std::vector<Term<T>>& terms, Index dim) {
     double work = 0;
-    for (const Term<T>& term : terms)
-        work += double(dim) * (term.form == Form::compiled    ? 1000
-                               : term.form == Form::separable ? 12
-                                                              : 40 * double(term.count + 1));
+    for (const Term<T>& term : terms) work += double(dim) * work_of(term);
     return work;
 }
 
@@ -28,8 +39,9 @@ Landscape<T>::Landscape(Index dim, std::vector<OwnedTerm<T>> local,
     Index rows = dim + 1;
     for (const auto* terms : {&local_, &paired_})
         for (const Term<T>& term : *terms)
-            rows = std::max(rows, term.form == Form::mixture ? term.count : 0);
-    scratch_size_ = (rows + !paired_.empty() * sources_at_once * (2 * dim + 1)) * block;
+            if (term.form == Form::mixture) rows = std::max(rows, term.count);
+    if (!paired_.empty()) rows += sources_at_once * (2 * dim + 1);
+    scratch_size_ = rows * block;
 }
 
 template <class T>
@@ -48,10 +60,11 @@ void Landscape<T>::evaluate(const T* x, Index blocks, double time, T* gradients,
                                     gradients, values, scratch);
 }
 
-// The mean of k (x - x')^2 / 2 is a parabola about the mean position, and that of cos k (x - x') is
-// a cosine about the mean phase, times the order parameter.
+// Finds each pooled term's mean field. The mean over x' of k (x - x')^2 / 2 is a parabola about the
+// mean position. The mean of cos k (x - x') is a cosine about the mean phase, times the order
+// parameter.
 template <class T> void Landscape<T>::gather(const T* x, const T* alive, Index count) {
-    constexpr Index run = 64;
+    constexpr Index run = 64; // the number of blocks that share one set of partial sums
     sources_ = {x, alive, count, periods_.data()};
     const Index blocks = ceil_divide(count, block), runs = ceil_divide(blocks, run);
     for (std::size_t number = 0; number < pooled_.size(); ++number) {
@@ -69,11 +82,14 @@ template <class T> void Landscape<T>::gather(const T* x, const T* alive, Index c
             double first = 0, second = 0;
             for (Index at = 2 * axis; at < runs * 2 * dim; at += 2 * dim)
                 first += sums[at], second += sums[at + 1];
-            const bool cosine = field.form == Form::cosine;
-            field.centre[axis] = T(cosine ? std::atan2(first, second) / field.numbers[0]
-                                          : first / std::max(second, 1.0));
-            field.gain[axis] = T(owned_pooled_[number].gain[axis] *
-                                 (cosine ? std::hypot(first, second) : second) / double(count));
+            const double gain = owned_pooled_[number].gain[axis];
+            if (field.form == Form::cosine) { // the sums are those of sin k x and of cos k x
+                field.centre[axis] = T(std::atan2(first, second) / field.numbers[0]);
+                field.gain[axis] = T(gain * std::hypot(first, second) / double(count));
+            } else { // a parabola, whose sums are those of x and of 1
+                field.centre[axis] = T(first / std::max(second, 1.0));
+                field.gain[axis] = T(gain * second / double(count));
+            }
         }
     }
 }
@@ -82,14 +98,20 @@ template <class T>
 void Landscape<T>::interact(const T* x, Index blocks, double time, T* gradients, T* values,
                             T* scratch) {
     const LangevinKernels<T>& simd = langevin_kernels<T>();
-    // A cosine's field counts each pair twice. A parabola's leaves out the variance, which is half.
-    for (const bool cosines : {true, false}) {
-        for (const Term<T>& term : pooled_)
-            if ((term.form == Form::cosine) == cosines)
-                simd.add_terms({&term, 1, dim, time}, x, blocks, gradients, values, scratch);
-        for (Index at = 0; cosines && values && at < blocks * block; ++at) values[at] /= 2;
-    }
-    for (Index b = 0; !paired_.empty() && b < blocks; ++b)
+    const auto add_field = [&](const Term<T>& term) {
+        simd.add_terms({&term, 1, dim, time}, x, blocks, gradients, values, scratch);
+    };
+    // The mean of a cosine's field counts each pair twice, and so is halved. A parabola's field
+    // leaves out the variance, which is exactly half of that double count.
+    for (const Term<T>& term : pooled_)
+        if (term.form == Form::cosine) add_field(term);
+    if (values)
+        for (Index at = 0; at < blocks * block; ++at) values[at] /= 2;
+    for (const Term<T>& term : pooled_)
+        if (term.form != Form::cosine) add_field(term);
+
+    if (paired_.empty()) return;
+    for (Index b = 0; b < blocks; ++b)
         simd.add_pairs({paired_.data(), Index(paired_.size()), dim, time}, sources_,
                        x + b * dim * block, gradients + b * dim * block,
                        values ? values + b * block : values, scratch);

@@ -6,15 +6,27 @@ namespace rhoflow {
 
 namespace {
 
-constexpr Index most_lanes = 8;
+constexpr Index most_lanes = 8;          // the number of doubles in the widest SIMD vector
+constexpr double epsilon_in_cells = 0.6; // eps over the square of a cell's width; see sinkhorn.hpp
+constexpr double least_mass = 1e-300;    // an empty cell counts as this, which has a logarithm
+constexpr Index most_iterations = 200'000;
+// A cold start divides eps by `eps_ratio` from stage to stage, and solves each stage only roughly.
+constexpr double eps_ratio = 4, stage_tolerance = 1e-2;
+constexpr Index stage_iterations = 30;
+// The rounds of `scale_symmetrically` for a first guess, and for a result.
+constexpr int rough_rounds = 3, exact_rounds = 30;
+// A proximal step's residual must also be below `moved_share` of the mass that it moves, or else
+// below `least_residual`. Otherwise a step that moves little mass would be all error.
+constexpr double moved_share = 1e-3, least_residual = 1e-9;
 
 double epsilon_for(const Grid& grid) {
     const double widest =
         *std::max_element(grid.spacing.begin() + grid.first_axis(), grid.spacing.end());
-    return 0.6 * widest * widest;
+    return epsilon_in_cells * widest * widest;
 }
 
-// Overshooting is exponential in the mass, so it is held to what still lowers the objective.
+// Returns a change in a log-scaling, over-relaxed by the share `extra`. An overshoot acts
+// exponentially on the mass, so a large one is held to what still lowers the objective.
 double relaxed(double change, double extra) {
     return change + extra * change / (1 + std::abs(change) / 2);
 }
@@ -36,7 +48,8 @@ template <class Entry> double Sinkhorn::total(Entry entry) const {
 
 void Sinkhorn::set_logs(const double* masses, Buffer<double>& out) const {
     parallel_for(grid.cells(), 20, [&](Range own) {
-        for (Index i = own.begin; i < own.end; ++i) out[i] = std::log(std::max(masses[i], 1e-300));
+        for (Index i = own.begin; i < own.end; ++i)
+            out[i] = std::log(std::max(masses[i], least_mass));
     });
 }
 
@@ -47,7 +60,8 @@ void Sinkhorn::exponentiate(const Buffer<double>& in, Buffer<double>& out) const
     });
 }
 
-// log K exp(in), axis by axis. A periodic axis has a copy of itself on each side.
+// Writes log(K exp(in)), one axis at a time. A periodic axis is given a copy of itself on each
+// side.
 void Sinkhorn::soft_c_transform(const Buffer<double>& in, double eps, Buffer<double>& out) {
     const Index lanes = kernels<double>().block_size / 2;
     const double* from = in.data();
@@ -67,8 +81,8 @@ void Sinkhorn::soft_c_transform(const Buffer<double>& in, double eps, Buffer<dou
                     for (Index lane = 0; lane < lanes; ++lane)
                         line[i * lanes + lane] = from[starts[lane] + i * apart];
                 const Index copied = grid.periodic[axis] ? length : 0;
-                std::copy_n(line, copied * lanes, scratch),
-                    std::copy_n(line, copied * lanes, line + length * lanes);
+                std::copy_n(line, copied * lanes, scratch);
+                std::copy_n(line, copied * lanes, line + length * lanes);
                 grid_kernels().soft_c_transform(line, {-copied, length + copied}, length, variance,
                                                 result);
                 for (Index i = 0; i < length; ++i)
@@ -78,22 +92,26 @@ void Sinkhorn::soft_c_transform(const Buffer<double>& in, double eps, Buffer<dou
     }
 }
 
-// Toward d K d = masses. Each round halves the error or better. The last one's is left in blurred_.
-void Sinkhorn::balance(const Buffer<double>& log_masses, double eps, Buffer<double>& scaling,
-                       int rounds) {
+// Moves `scaling`, which is log d, toward the solution of d (K d) = masses. Each round at least
+// halves the error. The last round's error is left in `blurred_`.
+void Sinkhorn::scale_symmetrically(const Buffer<double>& log_masses, double eps,
+                                   Buffer<double>& scaling, int rounds) {
     for (; rounds > 0; --rounds) {
         soft_c_transform(scaling, eps, blurred_);
         for_each_cell([d = scaling.data(), p = log_masses.data(), Kd = blurred_.data()](Index i) {
-            d[i] += (Kd[i] = p[i] - d[i] - Kd[i]) / 2;
+            Kd[i] = p[i] - d[i] - Kd[i];
+            d[i] += Kd[i] / 2;
         });
     }
 }
 
-// A free marginal has potential + temperature log p + eps log(a / d) constant, with p = a K b.
+// Runs Sinkhorn's iteration at one eps, for at most `most` iterations, and returns its residual.
+// The first marginal is p = a (K b). If p is free, its optimum makes potential + temperature log p
+// + eps log(a / d) constant.
 double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, Index most) {
     const double freedom = problem.given ? 0 : eps / (eps + problem.temperature);
-    // The slowest mode falls by 1 - gap in a plain iteration; this is the best over-relaxation for
-    // it.
+    // A plain iteration multiplies the slowest mode by 1 - gap. `extra` is the best over-relaxation
+    // for that mode.
     const double gap = std::min(1.0, freedom + eps / (4 * spread_ + eps)),
                  extra = 2 / (1 + std::sqrt(gap)) - 1;
     double *a = a_.data(), *b = b_.data(), *d = d_.data(), *p = marginal_.data(),
@@ -104,8 +122,9 @@ double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, I
             [=, q = source_.data()](Index i) { b[i] += relaxed(q[i] - blurred[i] - b[i], extra); });
     };
     for (Index iteration = 0;; ++iteration, ++iterations) {
-        update_b(iteration ? extra : 0);
+        update_b(iteration > 0 ? extra : 0);
         soft_c_transform(b_, eps, blurred_);
+        // `blurred` becomes the change in log a that would satisfy the first marginal's condition.
         parallel_for(grid.cells(), 3, [&](Range own) {
             for (Index i = own.begin; i < own.end; ++i) {
                 p[i] = a[i] + blurred[i];
@@ -114,7 +133,7 @@ double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, I
                                                  (1 - freedom) * p[i];
             }
         });
-        // The constant is free, and is chosen to leave the mass as it is.
+        // For a free p the constant in that condition is chosen to leave the total mass as it is.
         exponentiate(marginal_, masses_);
         const double whole = total([=](Index i) { return mass[i]; });
         const double shift =
@@ -125,16 +144,17 @@ double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, I
             p[i] += blurred[i] - shift, a[i] += relaxed(blurred[i] - shift, extra);
         });
         if (!problem.given) {
-            balance(marginal_, eps, d_, 1);
+            scale_symmetrically(marginal_, eps, d_, 1);
             residual +=
                 freedom * total([=](Index i) { return mass[i] * std::abs(blurred[i]); }) / whole;
         }
-        // A step that moves little mass is still wanted to a thousandth of that.
         const auto moved = [=](Index i) { return std::abs(mass[i] - problem.end[i]); };
         if (iteration < most &&
-            (residual > tolerance || (!problem.given && residual > 1e-9 + 1e-3 * total(moved))))
+            (residual > tolerance ||
+             (!problem.given && residual > least_residual + moved_share * total(moved))))
             continue;
-        // That residual is blind where there is no mass yet, or the source's has been lost.
+        // That residual is weighted by p. It misses cells that have no mass yet, and mass of q that
+        // has been lost, so both marginals are checked too.
         exponentiate(marginal_, masses_);
         residual = std::max(residual, std::abs(total([=](Index i) { return mass[i]; }) - 1));
         soft_c_transform(a_, eps, blurred_);
@@ -148,8 +168,9 @@ double Sinkhorn::iterate(const Problem& problem, double eps, double tolerance, I
     }
 }
 
-// A cold start comes down from a larger eps, at which mass travels further in an iteration.
-double Sinkhorn::solve(const Problem& problem, double tolerance, bool warm) {
+// Solves the problem, and returns its residual. A cold start comes down in stages from a larger
+// eps, at which mass moves further in each iteration.
+double Sinkhorn::solve(const Problem& problem, double tolerance, Start start) {
     exponentiate(source_, masses_);
     spread_ = 0;
     for (Index axis = grid.first_axis(); axis < 3; ++axis) {
@@ -162,31 +183,34 @@ double Sinkhorn::solve(const Problem& problem, double tolerance, bool warm) {
                            }));
     }
     spread_ += problem.temperature;
-    if (!warm) {
+    if (start == Start::cold) {
         const double reach = problem.given ? spread_ : problem.temperature;
         double eps = epsilon;
-        while (eps * 16 < reach) eps *= 4;
+        while (eps * eps_ratio * eps_ratio < reach) eps *= eps_ratio;
         for_each_cell([a = a_.data(), d = d_.data(), q = source_.data()](Index i) {
             a[i] = d[i] = q[i] / 2;
         });
-        balance(source_, eps, d_, 3);
+        scale_symmetrically(source_, eps, d_, rough_rounds);
         a_.assign(d_);
-        for (; eps > epsilon; eps /= 4) {
-            if (problem.given)
-                d_.assign(a_),
-                    for_each_cell([d = d_.data(), p = problem.given](Index i) { d[i] = p[i] / 2; });
-            iterate(problem, eps, 1e-2, 30);
-            for_each_cell(
-                [a = a_.data(), d = d_.data()](Index i) { a[i] = d[i] + 4 * (a[i] - d[i]); });
+        for (; eps > epsilon; eps /= eps_ratio) {
+            if (problem.given) {
+                d_.assign(a_);
+                for_each_cell([d = d_.data(), p = problem.given](Index i) { d[i] = p[i] / 2; });
+            }
+            iterate(problem, eps, stage_tolerance, stage_iterations);
+            // The next stage starts with the same transport potential, eps log(a / d).
+            for_each_cell([a = a_.data(), d = d_.data()](Index i) {
+                a[i] = d[i] + eps_ratio * (a[i] - d[i]);
+            });
         }
     }
-    return iterate(problem, epsilon, tolerance, 200'000);
+    return iterate(problem, epsilon, tolerance, most_iterations);
 }
 
 double Sinkhorn::proximal(const double* masses, const double* potential, double temperature,
-                          double tolerance, bool warm, double* out) {
+                          double tolerance, Start start, double* out) {
     set_logs(masses, source_);
-    const double residual = solve({nullptr, masses, potential, temperature}, tolerance, warm);
+    const double residual = solve({nullptr, masses, potential, temperature}, tolerance, start);
     soft_c_transform(b_, epsilon, blurred_);
     for_each_cell([p = marginal_.data(), a = a_.data(), Kb = blurred_.data()](Index i) {
         p[i] = a[i] + Kb[i];
@@ -200,11 +224,12 @@ double Sinkhorn::transport(const double* from, const double* to, double toleranc
                            double& divergence, double* potential) {
     Buffer<double> given(a_.size(), 0), other(a_.size());
     set_logs(from, given), set_logs(to, source_);
-    const double residual = solve({given.data(), to, nullptr, 0}, tolerance, false);
+    const double residual = solve({given.data(), to, nullptr, 0}, tolerance, Start::cold);
     for_each_cell([d = d_.data(), e = other.data(), p = given.data(), q = source_.data()](Index i) {
         d[i] = p[i] / 2, e[i] = q[i] / 2;
     });
-    balance(given, epsilon, d_, 30), balance(source_, epsilon, other, 30);
+    scale_symmetrically(given, epsilon, d_, exact_rounds),
+        scale_symmetrically(source_, epsilon, other, exact_rounds);
     divergence = epsilon * total([&](Index i) {
                      return from[i] * (a_[i] - d_[i]) + to[i] * (b_[i] - other[i]);
                  });
