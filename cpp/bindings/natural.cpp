@@ -1,8 +1,8 @@
+// Binds the kernels of natural gradient for networks.
 #include "bindings/bindings.hpp"
 #include "natural/adaptive.hpp"
 #include "natural/fisher.hpp"
 #include "natural/quasi_newton.hpp"
-#include "natural/sources.hpp"
 
 namespace rhoflow {
 
@@ -14,7 +14,7 @@ make_adaptive(const Array<double>& theta, const Array<double>& masses, Index out
               double curvature, std::uint64_t seed) {
     require(theta.ndim() == 2 && masses.size() == theta.shape(0) && outputs > 0 &&
                 theta.shape(1) > outputs + bias && theta.size() > 0 &&
-                (trainable[0] || trainable[1] || (trainable[2] && bias)),
+                (trainable[part_a] || trainable[part_w] || (trainable[part_b] && bias)),
             "malformed particles");
     const Shape shape{theta.shape(0), outputs, theta.shape(1) - outputs - bias, bias};
     return std::make_unique<AdaptiveNatural>(
@@ -24,24 +24,30 @@ make_adaptive(const Array<double>& theta, const Array<double>& masses, Index out
 
 Index attempt(AdaptiveNatural& natural, const ActivationTable<double>& activation,
               const PythonData& data, const Array<double>& sizes) {
-    const Data& rows = data.checked(natural.settings.shape);
+    const Data& samples = data.checked(natural.settings.shape);
     const auto steps = span_of(sizes);
-    return without_gil([&] { return natural.attempt(activation, rows, steps); });
+    return without_gil([&] { return natural.attempt(activation, samples, steps); });
+}
+
+Array<double> theta_of(const AdaptiveNatural& natural, const AdaptiveNatural::State& state) {
+    require(state.theta.size() > 0, "there has been no attempt");
+    return Array<double>({natural.settings.shape.width, natural.settings.shape.parameters()},
+                         state.theta.data());
 }
 
 Array<double> theta(const AdaptiveNatural& natural, bool trial) {
-    const Buffer<double>& entries = (trial ? natural.trial : natural.committed).theta;
-    require(entries.size() > 0, "there has been no attempt");
-    return Array<double>({natural.settings.shape.width, natural.settings.shape.parameters()},
-                         entries.data());
+    return theta_of(natural, trial ? natural.trial : natural.committed);
 }
 
+// Returns the committed state, without the padding of its rows.
 py::dict state(const AdaptiveNatural& natural) {
     const auto rows = [&](Index count, const Buffer<double>& entries) {
-        return py::array_t<double>({count, natural.size}, {natural.stride * 8, Index(8)},
+        constexpr Index bytes = sizeof(double);
+        return py::array_t<double>({count, natural.size}, {natural.stride * bytes, bytes},
                                    entries.data());
     };
-    return py::dict("step"_a = natural.committed.step, "theta"_a = theta(natural, false),
+    return py::dict("step"_a = natural.committed.step,
+                    "theta"_a = theta_of(natural, natural.committed),
                     "inverse"_a = rows(natural.size, natural.committed.inverse),
                     "pending"_a = rows(2, natural.committed.pending));
 }
@@ -59,13 +65,14 @@ void restore(AdaptiveNatural& natural, const py::dict& saved) {
     take("pending", 2, natural.size, state.pending);
 }
 
+// Returns the result of `fill_fisher`, with zeros where that writes nothing.
 Array<double> fisher_matrix(const Array<double>& left, const Array<double>& right,
                             const Array<Index>& pairs) {
     const Matrix<double> one = matrix_of(left), other = matrix_of(right);
     const Matrix<Index> columns = matrix_of(pairs);
     require(one.rows == other.rows && columns.columns == 2, "the shapes do not match");
     for (Index at = 0; at < pairs.size(); ++at)
-        require(columns.data[at] >= 0 && columns.data[at] < (at % 2 ? other : one).columns,
+        require(columns.data[at] >= 0 && columns.data[at] < (at % 2 == 1 ? other : one).columns,
                 "no such column");
     Array<double> matrix =
         py::module_::import("numpy").attr("zeros")(py::make_tuple(columns.rows, columns.rows));
@@ -74,6 +81,7 @@ Array<double> fisher_matrix(const Array<double>& left, const Array<double>& righ
     return matrix;
 }
 
+// Returns (theta, agreement); see `descend_by_quasi_newton`.
 py::tuple quasi_newton(const Cloud<double>& cloud, const ActivationTable<double>& activation,
                        const PythonData& data, const Array<double>& factor,
                        const std::vector<Index>& columns, Index most_steps, double enough) {
@@ -82,52 +90,20 @@ py::tuple quasi_newton(const Cloud<double>& cloud, const ActivationTable<double>
                 method.factor.rows == method.factor.columns && std::ranges::is_sorted(columns) &&
                 columns.front() >= 0 && columns.back() < cloud.shape.parameters(),
             "the shapes do not match");
-    const Data& rows = data.checked(cloud.shape);
+    const Data& samples = data.checked(cloud.shape);
     Array<double> theta = unpacked(cloud, cloud.theta.data());
     double* entries = theta.mutable_data();
     const double agreement = without_gil(
-        [&] { return descend_by_quasi_newton(method, cloud, activation, rows, entries); });
+        [&] { return descend_by_quasi_newton(method, cloud, activation, samples, entries); });
     return py::make_tuple(theta, agreement);
-}
-
-template <class T>
-Array<double> moments(const Array<T>& x, const Array<double>& mean, const Array<double>& scale,
-                      const Array<double>& unmixing, bool linear) {
-    const Matrix<T> samples = matrix_of(x);
-    const Matrix<double> weights = matrix_of(unmixing);
-    require(weights.columns == samples.columns && weights.rows <= weights.columns &&
-                mean.size() == samples.columns && scale.size() == mean.size(),
-            "the shapes do not match");
-    Array<double> result({weights.rows, weights.columns + 2});
-    const double *centre = mean.data(), *factor = scale.data();
-    double* out = result.mutable_data();
-    without_gil([&] { source_moments(samples, centre, factor, weights, linear, out); });
-    return result;
-}
-
-Array<double> learn(const Array<double>& x, Array<double>& unmixing, Array<double>& mean,
-                    Array<double>& moments, Index seen, double rate, bool centres, int kind) {
-    const Matrix<double> samples = matrix_of(x);
-    const Index size = samples.columns;
-    require(unmixing.size() == size * size && mean.size() == size && moments.size() == 3 * size,
-            "the shapes do not match");
-    OnlineIca state{size,
-                    unmixing.mutable_data(),
-                    mean.mutable_data(),
-                    moments.mutable_data(),
-                    seen,
-                    rate,
-                    centres,
-                    kind};
-    Array<double> sources({samples.rows, size});
-    double* out = sources.mutable_data();
-    without_gil([&] { learn_online(state, samples, out); });
-    return sources;
 }
 
 } // namespace
 
+void bind_ica(py::module_&); // in ica.cpp
+
 void bind_natural(py::module_& module) {
+    bind_ica(module);
     py::class_<AdaptiveNatural>(module, "AdaptiveNatural")
         .def(py::init(&make_adaptive), "theta"_a, "masses"_a, "outputs"_a, "bias"_a, "alpha"_a,
              "trainable"_a, "damping"_a, "forgetting"_a, "curvature"_a, "seed"_a)
@@ -136,15 +112,9 @@ void bind_natural(py::module_& module) {
         .def("theta", theta, "trial"_a)
         .def("state", state)
         .def("restore", restore, "state"_a);
-    module.def("source_moments", moments<float>, "x"_a.noconvert(), "mean"_a, "scale"_a,
-               "unmixing"_a, "linear"_a);
-    module.def("source_moments", moments<double>, "x"_a, "mean"_a, "scale"_a, "unmixing"_a,
-               "linear"_a);
     module.def("fisher_matrix", fisher_matrix, "left"_a, "right"_a, "pairs"_a);
     module.def("quasi_newton", quasi_newton, "cloud"_a, "activation"_a, "data"_a, "factor"_a,
                "columns"_a, "most_steps"_a, "enough"_a);
-    module.def("learn_sources", learn, "x"_a, "unmixing"_a.noconvert(), "mean"_a.noconvert(),
-               "moments"_a.noconvert(), "seen"_a, "rate"_a, "centres"_a, "kind"_a);
 }
 
 } // namespace rhoflow

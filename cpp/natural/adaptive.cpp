@@ -1,5 +1,7 @@
 #include "natural/adaptive.hpp"
 
+#include <stdexcept>
+
 #include "parallel/matrix.hpp"
 #include "simd/natural_kernels.hpp"
 
@@ -9,10 +11,13 @@ namespace {
 
 std::vector<Index> moving_columns(const AdaptiveNatural::Settings& settings) {
     std::vector<Index> columns;
-    for (Index row = 0; row < settings.shape.parameters(); ++row)
-        if (settings.trainable[settings.shape.part_of(row)]) columns.push_back(row);
+    for (Index column = 0; column < settings.shape.parameters(); ++column)
+        if (settings.trainable[settings.shape.part_of(column)]) columns.push_back(column);
     return columns;
 }
+
+// A's triangle is cut into one piece for this many rows, up to a limit.
+constexpr Index rows_per_piece = 96, most_triangle_pieces = 64;
 
 const Index lanes_of_a_sample = TileReader<double>::stride_for(1);
 
@@ -23,7 +28,7 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
     : settings(settings), columns(moving_columns(settings)),
       size(settings.shape.width * Index(columns.size())), stride(round_up(size, 8) | 8),
       roots_(settings.shape.width), z_(roots_), values_(roots_), slopes_(roots_),
-      pieces_(pieces_for(std::min<Index>(size / 96, 64))),
+      pieces_(pieces_for(std::min(size / rows_per_piece, most_triangle_pieces))),
       f_(settings.shape.outputs * lanes_of_a_sample, 0), u_(f_.size()),
       probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0),
       mirrored_(pieces_ * 2 * stride, 0), column_(stride, 0) {
@@ -35,58 +40,75 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
     for (Index i = 0; i < size; ++i) committed.inverse[i * stride + i] = 1 / curvature;
 }
 
-// In the coordinates sqrt(mass) theta: g = J' R xi, with R R' the loss's curvature and xi random
-// signs, so that its mean square is the Fisher matrix; and the velocity J' u / alpha.
+// Sets `probe_` to R xi, where R R' is the loss's curvature at this sample and xi has random signs.
+void AdaptiveNatural::draw_probe(const Tile<double>& sample, Loss loss, std::uint64_t step) {
+    const Index outputs = settings.shape.outputs;
+    std::uint64_t words[words_per_draw] = {};
+    if (outputs > 1) instruction_set().random_words(settings.seed, Stream::choices, step, words);
+    const auto probability = [&](Index c) { // softmax's, which is y - u
+        return std::max(sample.y[c * sample.stride] - u_[c * sample.stride], 0.0);
+    };
+    const auto variance = [&](Index c) -> double {
+        switch (loss) {
+        case Loss::softmax: return probability(c);
+        case Loss::logistic: return std::abs(u_[0]) * (1 - std::abs(u_[0]));
+        case Loss::square:
+        case Loss::correlation: return 1;
+        }
+        throw std::logic_error("unknown loss");
+    };
+    double total = 0;
+    for (Index c = 0; c < outputs; ++c) {
+        const std::uint64_t bit = (words[c % words_per_draw] >> (c / words_per_draw % 64)) & 1;
+        probe_[c] = (bit == 1 ? -1.0 : 1.0) * std::sqrt(variance(c));
+        total += probe_[c];
+    }
+    if (loss != Loss::softmax) return;
+    // Softmax's curvature is diag(p) - p p', for which R = diag(sqrt p) - p sqrt(p)'.
+    for (Index c = 0; c < outputs; ++c) probe_[c] -= probability(c) * total;
+}
+
+// Sets `vectors_` to g = J' R xi and the velocity v = J' u / alpha for one sample, both in the
+// coordinates sqrt(mass) theta. Returns false if the prediction has blown up.
 bool AdaptiveNatural::prepare(const Activation<double>& activation, const Tile<double>& sample,
                               Loss loss, std::uint64_t step) {
     const Shape shape = settings.shape;
-    const Index outputs = shape.outputs, rows = shape.parameters();
+    const Index outputs = shape.outputs, parameters = shape.parameters();
     const double* theta = trial.theta.data();
     for (Index i = 0; i < shape.width; ++i)
-        z_[i] = dot(theta + i * rows + outputs, sample.x, shape.inputs());
+        z_[i] = dot(theta + i * parameters + outputs, sample.x, shape.inputs());
     kernels<double>().evaluate(activation, 0, z_.data(), shape.width, values_.data());
     kernels<double>().evaluate(activation, 1, z_.data(), shape.width, slopes_.data());
     for (Index c = 0; c < outputs; ++c) {
         double sum = 0;
         for (Index i = 0; i < shape.width; ++i)
-            sum += roots_[i] * roots_[i] * theta[i * rows + c] * values_[i];
-        if (!(std::abs(f_[c * sample.stride] = settings.alpha * sum) < 1e100)) return false;
+            sum += roots_[i] * roots_[i] * theta[i * parameters + c] * values_[i];
+        f_[c * sample.stride] = settings.alpha * sum;
+        if (!(std::abs(f_[c * sample.stride]) < blow_up_limit<double>)) return false;
     }
     kernels<double>().residual(loss, sample, outputs, f_.data(), 1, u_.data(), nullptr, false);
-
-    std::uint64_t words[words_per_draw] = {};
-    if (outputs > 1) instruction_set().random_words(settings.seed, Stream::choices, step, words);
-    const auto chance = [&](Index c) {
-        return std::max(sample.y[c * sample.stride] - u_[c * sample.stride], 0.0);
-    };
-    double total = 0;
-    for (Index c = 0; c < outputs; ++c) {
-        const double sign = words[c % words_per_draw] >> (c / words_per_draw % 64) & 1 ? -1 : 1,
-                     miss = std::abs(u_[0]);
-        total += probe_[c] = sign * std::sqrt(loss == Loss::softmax    ? chance(c)
-                                              : loss == Loss::logistic ? miss * (1 - miss)
-                                                                       : 1);
-    }
-    for (Index c = 0; loss == Loss::softmax && c < outputs; ++c) probe_[c] -= chance(c) * total;
+    draw_probe(sample, loss, step);
 
     double *g = vectors_.data(), *v = g + stride;
     for (Index i = 0; i < shape.width; ++i) {
-        double probed = 0, pulled = 0;
-        for (Index c = 0; c < outputs; ++c)
-            probed += theta[i * rows + c] * probe_[c],
-                pulled += theta[i * rows + c] * u_[c * sample.stride];
+        double a_probe = 0, a_residual = 0; // the dot products of a with R xi and with u
+        for (Index c = 0; c < outputs; ++c) {
+            a_probe += theta[i * parameters + c] * probe_[c];
+            a_residual += theta[i * parameters + c] * u_[c * sample.stride];
+        }
         const double value = roots_[i] * values_[i], slope = roots_[i] * slopes_[i];
         for (const Index column : columns) {
             *g++ = column < outputs ? value * probe_[column]
-                                    : slope * probed * sample.x[column - outputs];
+                                    : slope * a_probe * sample.x[column - outputs];
             *v++ = column < outputs ? value * u_[column * sample.stride]
-                                    : slope * pulled * sample.x[column - outputs];
+                                    : slope * a_residual * sample.x[column - outputs];
         }
     }
     return true;
 }
 
-// Also notes its rows' part of the column that this step damps.
+// Makes one pass over a piece of A. It applies the pending update, multiplies by g and v, and
+// copies the piece's part of the column that this step damps.
 void AdaptiveNatural::update_piece(Index piece, std::uint64_t step) {
     const auto edge = [&](Index k) {
         const auto row = Index(double(size) * std::sqrt(double(k) / double(pieces_)));
@@ -111,7 +133,8 @@ void AdaptiveNatural::update_piece(Index piece, std::uint64_t step) {
         std::copy_n(&trial.inverse[axis * stride], axis, column_.data());
 }
 
-// The matrix in memory is A / (1 - e) by now.
+// Finds the two vectors of this step's update of A, and moves theta along the updated A times v. At
+// this point the matrix in memory is A / (1 - e).
 void AdaptiveNatural::move(double length, std::uint64_t step) {
     for (Index piece = 0; piece < pieces_; ++piece)
         for (Index j = 0, end = 2 * stride; j < end; ++j)
@@ -130,12 +153,13 @@ void AdaptiveNatural::move(double length, std::uint64_t step) {
     const double along_first = dot(first, v, size), along_second = dot(second, v, size);
     for (Index i = 0, j = 0; i < settings.shape.width; ++i) {
         const double scale = length / (settings.alpha * roots_[i]);
-        for (const Index column : columns)
+        for (const Index column : columns) {
             trial.theta[i * settings.shape.parameters() + column] +=
-                scale * (Av[j] - along_first * first[j] - along_second * second[j]),
-                ++j;
+                scale * (Av[j] - along_first * first[j] - along_second * second[j]);
+            ++j;
+        }
     }
-    // They go with the next step's factor on A.
+    // The next pass divides A by 1 - e, so the pending vectors are scaled to match.
     for (Index j = 0, end = 2 * stride; j < end; ++j) first[j] *= 1 / std::sqrt(1 - e);
 }
 
@@ -158,9 +182,10 @@ Index AdaptiveNatural::attempt(const ActivationTable<double>& activation, const 
                 sound = k;
             team.barrier();
             if (sound < count) return;
-            // Up and down in turn, so that each pass begins with what is still in the cache.
+            // The passes go up and down in turn, so that each begins with what is still in the
+            // cache.
             for (Index i = own.begin; i < own.end; ++i)
-                update_piece(k % 2 ? own.begin + own.end - 1 - i : i, step);
+                update_piece(k % 2 == 1 ? own.begin + own.end - 1 - i : i, step);
             team.barrier();
             if (team.member() == 0) move(sizes[k], step);
         }

@@ -1,14 +1,16 @@
-// J' J, for a Jacobian whose every column is the product of a column of `left` and one of `right`.
+// The dense Fisher matrix J' J of a network, built without storing its Jacobian J.
 #pragma once
 
 #include "gram/patches.hpp"
 
 namespace rhoflow {
 
-// `pairs` has those two for each column. Only the upper triangle of `out` is sure to be written.
+// Writes J' J to `out` (P, P), of which only the upper triangle is sure to be set. `pairs` is (P,
+// 2), and column p of J is the entrywise product of column pairs[p][0] of `left` and column
+// pairs[p][1] of `right`. Those two matrices have as many rows as J.
 inline void fill_fisher(Matrix<double> left, Matrix<double> right, Matrix<Index> pairs,
                         double* out) {
-    constexpr Index run = 256;
+    constexpr Index run = 256; // the number of J's rows that are formed at once
     const Patches<double> patches(pairs.rows, pairs.rows, true);
     const Index block = patches.block, blocks = ceil_divide(pairs.rows, block);
     sum_into(patches, left.rows, out, [&](Range rows, double* matrix, bool nested) {

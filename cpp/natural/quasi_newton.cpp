@@ -1,29 +1,29 @@
 #include "natural/quasi_newton.hpp"
 
+#include "dense/vectors.hpp"
+#include "natural/lbfgs.hpp"
+
 namespace rhoflow {
 
 namespace {
 
-using Vector = std::vector<double>;
+using Vector = Lbfgs::Vector;
 
-double dot(const Vector& left, const Vector& right) {
-    return rhoflow::dot(left.data(), right.data(), Index(left.size()));
-}
+// A step is not taken if its predicted gain is below this share of the loss, which is rounding.
+constexpr double least_gain = 1e-15;
+// A step that raises the loss is shortened once, to no less than this share.
+constexpr double shortest_share = 0.1;
+// A point beyond the stricter of the two blow-up limits counts as having an infinite loss.
+constexpr double largest_parameter = blow_up_limit<float>;
 
-void add(double gain, const double* __restrict from, Index count, double* __restrict to) {
-    for (Index at = 0; at < count; ++at) to[at] += gain * from[at];
-}
-
-void add(double gain, const Vector& from, Vector& to) {
-    add(gain, from.data(), Index(from.size()), to.data());
-}
-
-// The loss, and the velocity in the factor's coordinates, where the gradient is -alpha^2 times it.
+// Particles, with their loss and their velocity in the whitened coordinates. The loss's gradient
+// there is -alpha^2 times that velocity.
 struct Point {
     Vector theta, velocity;
     double loss;
 };
 
+// Evaluates the loss, and converts between theta and the whitened coordinates.
 class WhitenedLoss {
   public:
     WhitenedLoss(const QuasiNewton& method, const Cloud<double>& cloud,
@@ -40,17 +40,20 @@ class WhitenedLoss {
             [&](Index block, double* v) { cloud_.unpack_block(block, v, velocity_.data()); });
         Vector v(size_);
         for_each_moving([&](Index i, Index at, double root) { v[i] = root * velocity_[at]; });
-        for (Index i = 0; i < size_; ++i)
-            add(-(v[i] /= *diagonal(i)), diagonal(i) + 1, size_ - i - 1, v.data() + i + 1);
-        const bool sound = std::ranges::all_of(theta, [](double x) { return std::abs(x) < 1e15; });
+        for (Index i = 0; i < size_; ++i) { // multiply by L^-1
+            v[i] /= *diagonal(i);
+            add_multiple(-v[i], diagonal(i) + 1, size_ - i - 1, v.data() + i + 1);
+        }
+        const bool sound =
+            std::ranges::all_of(theta, [](double x) { return std::abs(x) < largest_parameter; });
         return {std::move(theta), std::move(v), sound ? score.loss : INFINITY};
     }
 
+    // Returns the point that a step in the whitened coordinates leads to.
     Point after(const Point& start, Vector step) {
-        for (Index i = size_ - 1; i >= 0; --i)
+        for (Index i = size_ - 1; i >= 0; --i) // multiply by L'^-1
             step[i] =
-                (step[i] - rhoflow::dot(diagonal(i) + 1, step.data() + i + 1, size_ - i - 1)) /
-                *diagonal(i);
+                (step[i] - dot(diagonal(i) + 1, step.data() + i + 1, size_ - i - 1)) / *diagonal(i);
         Vector theta = start.theta;
         for_each_moving([&](Index i, Index at, double root) { theta[at] += step[i] / root; });
         return at(std::move(theta));
@@ -59,7 +62,8 @@ class WhitenedLoss {
   private:
     const double* diagonal(Index row) const { return method_.factor.data + row * (size_ + 1); }
 
-    // Calls body(place in a vector, place in theta, the root of that particle's mass).
+    // Calls body(index in a whitened vector, index in theta, square root of the particle's mass)
+    // for each parameter that moves.
     template <class Body> void for_each_moving(Body body) const {
         for (Index particle = 0, i = 0; particle < cloud_.shape.width; ++particle) {
             const double root = std::sqrt(cloud_.scaled_masses[particle] / cloud_.alpha);
@@ -76,26 +80,6 @@ class WhitenedLoss {
     Buffer<double> packed_, velocity_;
 };
 
-// A step, the fall in the velocity along it, and their product.
-struct Secant {
-    Vector step, fall;
-    double curvature;
-};
-
-// The two-loop recursion.
-Vector next_step(const std::vector<Secant>& secants, Vector step) {
-    if (secants.empty()) return step;
-    Vector shares(secants.size());
-    for (std::size_t k = secants.size(); k-- > 0;)
-        add(-(shares[k] = dot(secants[k].step, step) / secants[k].curvature), secants[k].fall,
-            step);
-    const double scale = secants.back().curvature / dot(secants.back().fall, secants.back().fall);
-    for (double& entry : step) entry *= scale;
-    for (std::size_t k = 0; k < secants.size(); ++k)
-        add(shares[k] - dot(secants[k].fall, step) / secants[k].curvature, secants[k].step, step);
-    return step;
-}
-
 } // namespace
 
 double descend_by_quasi_newton(const QuasiNewton& method, const Cloud<double>& cloud,
@@ -103,22 +87,28 @@ double descend_by_quasi_newton(const QuasiNewton& method, const Cloud<double>& c
                                double* theta) {
     WhitenedLoss loss(method, cloud, activation, data);
     Point now = loss.at({theta, theta + cloud.shape.width * cloud.shape.parameters()});
-    std::vector<Secant> secants;
+    // The velocity stands in for minus the gradient, which folds alpha^2 into the inverse Hessian.
+    Lbfgs memory(method.most_steps);
+    const auto precondition = [&](Vector& vector) {
+        const double scale = memory.identity_scale();
+        for (double& entry : vector) entry *= scale;
+    };
     double agreement = 0;
     for (Index taken = 0; taken < method.most_steps && now.loss > method.enough; ++taken) {
-        Vector step = next_step(secants, now.velocity);
+        Vector step = memory.inverse_hessian_times(now.velocity, precondition);
         const double slope = cloud.alpha * cloud.alpha * dot(step, now.velocity);
-        if (!(slope > 1e-15 * now.loss)) break; // the gain would be lost in rounding
+        if (!(slope > least_gain * now.loss)) break;
         Point next = loss.after(now, step);
         if (taken == 0) agreement = (now.loss - next.loss) / (slope / 2);
-        if (!(next.loss < now.loss)) { // back to the least of a parabola
-            const double share = std::fmax(slope / 2 / (next.loss - now.loss + slope), 0.1);
+        if (!(next.loss < now.loss)) { // go back to the minimum of a parabola through what is known
+            const double share =
+                std::fmax(slope / 2 / (next.loss - now.loss + slope), shortest_share);
             for (double& entry : step) entry *= share;
             if (next = loss.after(now, step); !(next.loss < now.loss)) break;
         }
-        add(-1, next.velocity, now.velocity);
-        if (const double curvature = dot(step, now.velocity); curvature > 0)
-            secants.push_back({std::move(step), std::move(now.velocity), curvature});
+        Vector gradient_change = std::move(now.velocity);
+        add_multiple(-1, next.velocity, gradient_change);
+        memory.remember(std::move(step), std::move(gradient_change));
         now = std::move(next);
     }
     std::ranges::copy(now.theta, theta);

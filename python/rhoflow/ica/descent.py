@@ -1,22 +1,37 @@
-"""L-BFGS on relative steps W ← (I + E) W, after Ablin, Cardoso and Gramfort."""
+"""Maximises ICA's likelihood by L-BFGS on relative steps W ← (I + E) W.
 
-from collections import deque
+This is the method of Ablin, Cardoso and Gramfort. Its preconditioner is the curvature that the loss
+would have if the sources were independent.
+"""
+
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _core
 from .._checks import Floats
 from .kinds import Kinds
 from .likelihood import Point, Recording
 
-_MEMORY = 10
+_MEMORY = 10  # the number of past steps that L-BFGS remembers
+# The line search tries this many steps, and divides each by this factor to get the next.
+_MOST_TRIALS, _SHRINKING = 12, 3
+# Near the optimum the loss changes by less than its rounding error, which is this for each source.
+_LOSS_ROUNDING = 1e-13
 
 
 def descend(
     recording: Recording, W: Floats, peaked: NDArray[Any], kind: str, tol: float, max_steps: int
 ) -> tuple[Point, NDArray[Any], int]:
-    point, memory = Point.at(recording, W, 0.0), deque[tuple[Floats, Floats]](maxlen=_MEMORY)
+    """Descends from the unmixing matrix `W` until no entry of the gradient is above `tol`.
+
+    `peaked` says for each source whether it is taken to be super-Gaussian. If `kind` is "auto",
+    that is revised along the way. Returns the last point, the last `peaked` and the number of
+    steps. The descent also ends after `max_steps`, or when no step lowers the loss.
+    """
+    point, memory = Point.at(recording, W, 0.0), _core.Lbfgs((len(W), len(W)), _MEMORY)
     kinds = Kinds(recording, len(W), tol)
     for steps in range(max_steps + 1):
         flipped = kinds.flips(point, peaked) if kind == "auto" else np.zeros_like(peaked)
@@ -26,42 +41,30 @@ def descend(
         gradient = point.gradient(peaked)
         if np.abs(gradient).max() <= tol or steps == max_steps:
             break
-        found = _search(recording, point, peaked, _direction(point, peaked, gradient, memory))
-        if found is None and not memory:
+        direction = -memory.inverse_hessian_times(gradient, partial(point.newton, peaked))
+        found = _line_search(recording, point, peaked, direction)
+        if found is None and len(memory) == 0:
             break
         if found is None:
             memory.clear()
             continue
         point, move = found
-        change = point.gradient(peaked) - gradient
-        if (move * change).sum() > 0:
-            memory.append((move, change))
+        memory.remember(move, point.gradient(peaked) - gradient)
     return point, peaked, steps
 
 
-def _direction(
-    point: Point, peaked: NDArray[Any], gradient: Floats, memory: deque[tuple[Floats, Floats]]
-) -> Floats:
-    """L-BFGS's two loops, about the curvature of independent sources."""
-    shares = []
-    for move, change in reversed(memory):
-        shares.append((move * gradient).sum() / (move * change).sum())
-        gradient = gradient - shares[-1] * change
-    direction = point.newton(peaked, gradient)
-    for (move, change), share in zip(memory, reversed(shares), strict=True):
-        direction += (share - (change * direction).sum() / (move * change).sum()) * move
-    return -direction
-
-
-def _search(
+def _line_search(
     recording: Recording, point: Point, peaked: NDArray[Any], move: Floats
 ) -> tuple[Point, Floats] | None:
+    """Shortens the relative step `move` until it lowers the loss.
+
+    Returns the new point and the step taken, or None. No row of the first trial is longer than 1.
+    """
     move = move / max(1.0, np.sqrt(np.square(move).sum(axis=1).max()))
-    for _ in range(12):
+    for _ in range(_MOST_TRIALS):
         turn = np.eye(len(move)) + move
         trial = Point.at(recording, turn @ point.W, point.log_volume + np.linalg.slogdet(turn)[1])
-        # Near the optimum, the loss changes by less than its rounding.
-        if trial.loss(peaked) < point.loss(peaked) + 1e-13 * len(move):
+        if trial.loss(peaked) < point.loss(peaked) + _LOSS_ROUNDING * len(move):
             return trial, move
-        move = move / 3
+        move = move / _SHRINKING
     return None
