@@ -29,4 +29,4 @@ nav:
       [models.md, dynamics.md, flows.md, mean-field.md, reduced.md, kernels.md, curvature.md, natural-gradient.md]
   - Beyond networks: [diffusion.md, diffusion-methods.md, ica.md]
   - Working with it: [tables.md, saving.md, clusters.md, ecosystem.md, speed.md]
-  - Reference: [reference.md, code.md]
+  - Reference: [reference.md, glossary.md, code.md]

@@ -39,7 +39,7 @@ Array<T> evaluate(const ActivationTable<T>& table, const Array<T>& z, int deriva
 template <class T> void bind_table(py::module_& module) {
     py::class_<ActivationTable<T>>(module, with_bits<T>("Activation").c_str())
         .def(py::init<Function, double>(), "function"_a, "scale"_a = 1.0)
-        .def(py::init(&from_pieces<T>), "rows"_a, "reach"_a)
+        .def(py::init(&from_pieces<T>), "table"_a, "reach"_a)
         .def("evaluate", evaluate<T>, "z"_a, "derivative"_a);
 }
 

@@ -98,6 +98,7 @@ void bind_gram(py::module_&);
 void bind_ensembles(py::module_&);
 void bind_grids(py::module_&);
 void bind_natural(py::module_&);
+void bind_ica(py::module_&);
 void bind_runtime(py::module_&);
 void bind_activations(py::module_&);
 void bind_data(py::module_&);

@@ -135,14 +135,14 @@ template <class T> void bind_cloud(py::module_& module) {
         .def("velocity", velocity<T>, "activation"_a, "data"_a, "inner"_a)
         .def("prediction_change", prediction_change<T>, "activation"_a, "data"_a, "direction"_a)
         .def("velocity_change", velocity_change<T>, "activation"_a, "data"_a, "direction"_a,
-             "whole"_a);
+             "hessian"_a);
 }
 
 } // namespace
 
 void bind_clouds(py::module_& module) {
     py::class_<Ranks, std::shared_ptr<Ranks>>(module, "Ranks")
-        .def(py::init(&make_ranks), "first"_a, "width"_a, "sum"_a);
+        .def(py::init(&make_ranks), "first_particle"_a, "total_width"_a, "sum"_a);
     bind_cloud<float>(module);
     bind_cloud<double>(module);
 }

@@ -156,7 +156,7 @@ template <class T> void bind_precision(py::module_& module) {
         .def("attempt", attempt<T>, "landscape"_a, "count"_a, "size"_a, "last_size"_a,
              "temperatures"_a)
         .def("commit", &Ensemble<T>::commit)
-        .def("arrays", arrays<T>, "trial"_a, "whole"_a = false)
+        .def("arrays", arrays<T>, "trial"_a, "with_lag"_a = false)
         .def("restore", restore<T>, "state"_a)
         .def("summary", summary<T>, "landscape"_a, "time"_a);
 }

@@ -81,7 +81,7 @@ void bind_flow(py::module_& module) {
              "accuracy"_a, "events_share"_a, "depth"_a, "stability_share"_a, "methods"_a,
              "jumps"_a);
     py::class_<AnyPath>(module, "Path")
-        .def("use", use_activation, "activation"_a)
+        .def("set_activation", use_activation, "activation"_a)
         .def("covers", &AnyPath::covers, "time"_a)
         .def("at", &AnyPath::at, "time"_a)
         .def("predictions_at", &AnyPath::predictions_at, "time"_a)

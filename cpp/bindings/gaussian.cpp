@@ -81,8 +81,8 @@ void bind_gaussian(py::module_& module) {
                "signs"_a = false);
     module.def("product", matrix_product, "left"_a, "right"_a);
     module.def("hermite_functions", hermite_table, "t"_a, "degree"_a);
-    module.def("series_sums", series_sums, "targets"_a, "own"_a, "sources"_a, "theirs"_a,
-               "weights"_a, "negligible"_a);
+    module.def("series_sums", series_sums, "targets"_a, "target_coefficients"_a, "sources"_a,
+               "source_coefficients"_a, "weights"_a, "negligible"_a);
 }
 
 } // namespace rhoflow

@@ -114,7 +114,7 @@ template <class T> class InfiniteKernel {
 };
 
 template <class T> void bind_precision(py::module_& module) {
-    module.def(with_bits<T>("finite_kernel").c_str(), finite_kernel<T>, "theta"_a, "roots"_a,
+    module.def(with_bits<T>("finite_kernel").c_str(), finite_kernel<T>, "theta"_a, "root_masses"_a,
                "outputs"_a, "bias"_a, "activation"_a, "gains"_a, "slopes"_a, "x"_a, "z"_a);
     py::class_<InfiniteKernel<T>>(module, with_bits<T>("InfiniteKernel").c_str())
         .def(py::init<const DualKernel&, const PythonQuadrature*, double, double, const Array<T>&,

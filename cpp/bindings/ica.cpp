@@ -86,7 +86,7 @@ void bind_ica(py::module_& module) {
                "unmixing"_a, "linear"_a);
     module.def("source_moments", moments<double>, "x"_a, "mean"_a, "scale"_a, "unmixing"_a,
                "linear"_a);
-    module.def("learn_sources", learn, "x"_a, "unmixing"_a.noconvert(), "mean"_a.noconvert(),
+    module.def("learn_ica_online", learn, "x"_a, "unmixing"_a.noconvert(), "mean"_a.noconvert(),
                "moments"_a.noconvert(), "seen"_a, "rate"_a, "centres"_a, "kind"_a);
 }
 

@@ -11,6 +11,7 @@ PYBIND11_MODULE(_core, module) {
     rhoflow::bind_ensembles(module);
     rhoflow::bind_grids(module);
     rhoflow::bind_natural(module);
+    rhoflow::bind_ica(module);
     rhoflow::bind_sgd(module);
     rhoflow::bind_flow(module);
 }

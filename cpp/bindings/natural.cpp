@@ -100,10 +100,7 @@ py::tuple quasi_newton(const Cloud<double>& cloud, const ActivationTable<double>
 
 } // namespace
 
-void bind_ica(py::module_&); // in ica.cpp
-
 void bind_natural(py::module_& module) {
-    bind_ica(module);
     py::class_<AdaptiveNatural>(module, "AdaptiveNatural")
         .def(py::init(&make_adaptive), "theta"_a, "masses"_a, "outputs"_a, "bias"_a, "alpha"_a,
              "trainable"_a, "damping"_a, "forgetting"_a, "curvature"_a, "seed"_a)

@@ -4,16 +4,6 @@
 
 namespace rhoflow {
 
-namespace {
-
-// Returns `blow_up_limit` for the floating-point type of this many bytes.
-double blow_up_limit_of(std::size_t itemsize) {
-    require(itemsize == sizeof(float) || itemsize == sizeof(double), "itemsize must be 4 or 8");
-    return itemsize == sizeof(float) ? double(blow_up_limit<float>) : blow_up_limit<double>;
-}
-
-} // namespace
-
 void bind_runtime(py::module_& module) {
     module.attr("version") = RHOFLOW_VERSION;
     module.attr("compiler") = RHOFLOW_COMPILER;
@@ -26,8 +16,6 @@ void bind_runtime(py::module_& module) {
     module.def("thread_limit", thread_limit);
     module.def("set_available_cores", set_available_cores, "cores"_a);
     module.def("set_thread_limit", set_thread_limit, "threads"_a);
-
-    module.def("blow_up_limit", blow_up_limit_of, "itemsize"_a);
 
     interrupt_check = [] {
         const py::gil_scoped_acquire held;

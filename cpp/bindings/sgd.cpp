@@ -69,7 +69,7 @@ template <class T> void bind_stepper(py::module_& module) {
              "cloud"_a, "seed"_a, "batch"_a, "motion"_a, "optimizer"_a, "noisy"_a,
              py::keep_alive<1, 2>(), py::call_guard<py::gil_scoped_release>())
         .def("feed", feed<T>, "source"_a, "order"_a, "ridge_units"_a)
-        .def_property_readonly("block_steps", &Sgd<T>::steps_at_once)
+        .def_property_readonly("steps_at_once", &Sgd<T>::steps_at_once)
         .def("attempt", attempt<T>, "activation"_a, "sizes"_a, "temperatures"_a)
         .def("commit", &Sgd<T>::commit)
         .def("theta", theta<T>, "trial"_a)
@@ -81,7 +81,7 @@ template <class T> void bind_stepper(py::module_& module) {
 
 void bind_sgd(py::module_& module) {
     py::class_<Formulas>(module, "Formulas")
-        .def(py::init<py::function, Index>(), "velocity"_a, "rows"_a);
+        .def(py::init<py::function, Index>(), "velocity"_a, "samples"_a);
     using ByPart = std::array<double, parts_per_particle>;
     py::class_<MotionSettings>(module, "Motion")
         .def(py::init<ByPart, ByPart, bool>(), "rates"_a, "weight_decay"_a, "sphere"_a);
