@@ -1,4 +1,4 @@
-"""The features of a network whose inner weights stand still, and their singular values.
+"""The singular value decomposition of the features of a network in which only a moves.
 
 With Φ the (n, N) matrix of the units' values, the scaled features are B = Φ·√(rate·mass/n), and the
 kernel is H/n = BBᵀ. Forming it would square the condition number, and lose every mode whose
@@ -17,24 +17,29 @@ from .._base.checks import Floats
 from ..models.network import Network
 from .modes import EPS, gains, has_clear_rank, learned_share, norm
 
-_TILE_ENTRIES, _LEAST_TILE_ROWS = 2**19, 256  # 4 MB, but enough rows for LAPACK to run at speed
+# A tile of features takes 4 MB, but always has enough rows for LAPACK to run at speed.
+_TILE_ENTRIES, _LEAST_TILE_ROWS = 2**19, 256
 _QR_BLOCK = 32  # LAPACK's usual block size
-_SVD_COPIES = 8  # of the reduced matrix: itself, two factors, and LAPACK's work space
-_FAINT = 1e-3  # of the longest column of B; the SVD gives a shorter one's weight 3 digits fewer
-_ROUNDINGS = 4  # in a feature and its factorisation, in units of eps
+_SVD_COPIES = 8  # the SVD's memory, in matrices: the input, two factors and LAPACK's work space
+# A column of B is faint below this share of the longest. The SVD gives its weight 3 digits fewer.
+_FAINT = 1e-3
+_ROUNDINGS = 4  # the relative error of a feature and its factorisation, in units of eps
 
 
 @dataclass(frozen=True)
 class FeatureModes:
-    """B = U diag(s) Vᵀ, and some columns C/√n in the basis U, which itself is not kept.
+    """The decomposition B = U diag(s) Vᵀ, with the coordinates of some columns C/√n in U.
+
+    A mode is one singular value with its two vectors. U has a row for each sample, and is not kept.
 
     Attributes:
         values: The singular values s above the cut, in falling order.
-        vectors: V, (N, rank).
-        loads: UᵀC/√n, (rank, columns).
+        vectors: The right singular vectors V, (N, rank).
+        loads: The coordinates UᵀC/√n of the columns along the modes, (rank, columns).
         outside: The rest of C/√n, in an orthonormal basis of what U leaves out.
-        doubtful: The loads on the modes below the cut, unless those are clearly null.
-        cut: eps·max(n, N) times the largest singular value, as in `numpy.linalg.lstsq`.
+        doubtful: The loads on the modes below the cut. It is empty if those are clearly null.
+        cut: Singular values up to this count as 0. It is eps·max(n, N) times the largest one, as in
+            `numpy.linalg.lstsq`.
     """
 
     values: Floats
@@ -49,15 +54,15 @@ class FeatureModes:
         return len(self.values)
 
     def gains(self, t: float, ridge: float) -> Floats:
-        """Each mode's gain at time t, as a column."""
+        """Each mode's gain (1 − exp(−λt))/λ at time t, where λ = s² + ridge, as (rank, 1)."""
         return gains(self.values**2 + ridge, t)[:, None]
 
     def weights(self, amounts: Floats) -> Floats:
-        """z = BᵀU·amounts, (N, columns), which moves the predictions by √n·Bz."""
+        """The weights z = BᵀU·amounts, (N, columns), which move the predictions by √n·Bz."""
         return self.vectors @ (self.values[:, None] * amounts)
 
     def rounding(self, size: float) -> float:
-        """The error in Bz, for weights z of this norm, from a relative error of eps in B or z."""
+        """The error in Bz that a relative error of eps in B or z makes, where ‖z‖ is `size`."""
         return _ROUNDINGS * EPS * norm(self.values) * size
 
     def error(self, columns: slice, t: float, ridge: float) -> float:
@@ -77,6 +82,7 @@ class FeatureModes:
 
 
 def only_a_moves(rates: tuple[float, ...]) -> bool:
+    """Whether, of these rates for a, w and b, only that of a is positive."""
     return rates[0] > 0 and not any(rates[1:])
 
 
@@ -86,17 +92,18 @@ def factorisation_work(rows: int, columns: int) -> int:
 
 
 def factorisation_bytes(rows: int, columns: int) -> int:
-    """The memory that `factorise` takes, beside a tile."""
+    """The memory that `factorise` takes for a matrix B of this shape, not counting one tile."""
     return 8 * _SVD_COPIES * min(rows, columns) * columns
 
 
 def check_memory(rows: int, columns: int) -> None:
+    """Raise MemoryError if a matrix B of this shape is too large to factorise."""
     what = f"factorising {columns:,} features on {rows:,} rows"
     check.fits_in_memory(what, factorisation_bytes(rows, columns), "use fewer particles or rows")
 
 
 def feature_sums(net: Network, X: Floats, weights: Floats) -> Floats:
-    """Φ·weights, (n, k), for weights of shape (N, k), without holding Φ."""
+    """The product Φ·weights on the inputs X, (n, k), for (N, k) weights. Φ is never stored."""
     return net.replace(a=weights, alpha=1.0, mass=np.ones(net.width)).predict_unchecked(X)
 
 
@@ -117,26 +124,26 @@ def factorise(
             unscaled feature is added to C, after the given columns.
         columns: The columns C to express in the modes, (n, k).
     """
-    rows, active = len(X), scales > 0
+    samples, active = len(X), scales > 0
     count, total = int(active.sum()), net.width + columns.shape[1]
-    tall = rows > total
+    tall = samples > total
     # A tall [B, C] is reduced, a tile at a time, to the triangle R of its QR factorisation. R has
     # the same inner products between columns, and so the same singular values and loads.
-    reduced = np.zeros((min(rows, total), total), order="F")
-    for band in bands(rows, max(_LEAST_TILE_ROWS, _TILE_ENTRIES // total)):
+    reduced = np.zeros((min(samples, total), total), order="F")
+    for band in bands(samples, max(_LEAST_TILE_ROWS, _TILE_ENTRIES // total)):
         values = net.unit_values(X[band].astype(float, copy=False))
         tile = np.hstack([values[:, active] * scales[active], columns[band], values[:, ~active]])
-        tile /= math.sqrt(rows)
+        tile /= math.sqrt(samples)
         if not math.isfinite(np.vdot(tile[:, :count], tile[:, :count])):
             raise ValueError("the kernel overflows; scale the inputs")
         if tall:
             reduced = _with_rows(reduced, tile)
         else:
             reduced[band] = tile
-        yield band.start / rows
+        yield band.start / samples
 
     left, values, right = _svd(reduced[:, :count])
-    cut = EPS * max(rows, count) * float(values[0])
+    cut = EPS * max(samples, count) * float(values[0])
     rank, loads = int((values > cut).sum()), left.T @ reduced[:, count:]
     outside = reduced[:, count:] - left[:, :rank] @ loads[:rank]
     vectors = np.zeros((net.width, rank))
@@ -154,7 +161,7 @@ def _with_rows(triangle: Floats, rows: Floats) -> Floats:
 
 
 def _mend_faint(matrix: Floats, left: Floats, values: Floats, vectors: Floats) -> Floats:
-    """V, with the rows of faint columns, such as those of tiny masses, made good to their own size.
+    """Correct the rows of V that belong to faint columns of B, such as those of tiny masses.
 
     The SVD gives each entry of V to eps. The formula V = BᵀU/s gives it to eps times the column's
     length over s, which is better wherever the column is shorter than s.

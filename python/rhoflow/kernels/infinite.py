@@ -1,4 +1,8 @@
-"""The kernels of an infinitely wide network. They treat all outputs alike, and apart."""
+"""The tangent kernel and the NNGP kernel of an infinitely wide network.
+
+They are Gaussian expectations over w and b, which the core takes from a closed form or from a
+Hermite series. Different outputs are independent, and all have the same kernel.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,63 +15,81 @@ from .._base.native import NativeInfiniteKernel, sized
 from ..models.activations import Radial, Unit, ridge_activation
 from ..models.activations.named import LEAKS
 from ..models.infinite_network import InfiniteNetwork
-from .base import Kernel, Product
+from .interface import Kernel, Product
 from .quadrature import Budget, quadrature_for
 
-_FORMS = _core.Dual.__members__
+_FORMS = _core.Dual.__members__  # the core's formulas for those expectations, by name
+# The cost of one entry beyond its dot product, in multiply-adds.
+_SERIES_COST, _CLOSED_FORM_COST = 1000, 60
+# A series' coefficients may take this many bytes beside a matrix, or a tenth of the matrix's own.
+_MATRIX_BUDGET_BYTES = 2**25
+_PRODUCT_BUDGET = Budget(memory=2**28, uses=30)  # a product holds no matrix, and is used again
 
 
 class InfiniteKernel(Kernel):
-    coupled = 1
+    """The kernel of an `InfiniteNetwork`.
+
+    Attributes:
+        a_mean: The mean of a under the model's law.
+        stds: The standard deviations of w and b, by which the core scales the inputs.
+        uses_series: Whether the activation lacks a closed form, and needs a Hermite series.
+        form: The core's description of the formula.
+    """
+
+    coupled_outputs = 1
 
     def __init__(self, model: InfiniteNetwork, rates: tuple[float, ...] | None) -> None:
-        self.model, self.like, self.rates = model, model.template, rates
+        self.model, self.template, self.rates = model, model.template, rates
         sigma, (self.a_mean, a_square) = model.activation, _moments_of_a(model)
+        # The factors on E[σ(x) σ(z)], on x·z E[σ′(x) σ′(z)], and on E[σ′(x) σ′(z)].
         gains = (
             (a_square, 0.0, 0.0)
             if rates is None
             else (rates[0], a_square * rates[1], a_square * rates[2])
         )
-        self.spreads, self.series = (model.w_std, model.b_std or 0.0), False
+        self.stds, self.uses_series = (model.w_std, model.b_std or 0.0), False
         if isinstance(sigma, Radial):
-            self.spreads = (1.0, 0.0)
+            self.stds = (1.0, 0.0)
             radial = sigma.scale**-2, model.w_std**2, model.dim
             self.form = _core.DualKernel(_FORMS["radial"], (gains[0], 0, gains[1]), radial=radial)
         elif isinstance(sigma, str) and sigma in LEAKS:
             self.form = _core.DualKernel(_FORMS["arc_cosine"], gains, LEAKS[sigma])
         else:
-            self.series = not (isinstance(sigma, str) and sigma in _FORMS)
-            self.form = _core.DualKernel(_FORMS["series" if self.series else str(sigma)], gains)
+            self.uses_series = not (isinstance(sigma, str) and sigma in _FORMS)
+            name = "series" if self.uses_series else str(sigma)
+            self.form = _core.DualKernel(_FORMS[name], gains)
 
     def dtype(self, X: Floats) -> np.dtype[Any]:
         return X.dtype
 
     def matrix(self, X: Floats, Z: Floats) -> Floats:
-        answer = X.itemsize * len(X) * len(Z)
-        native = self._native(X, Z, Budget(max(2**25, answer / 10), uses=1))
+        matrix_bytes = X.itemsize * len(X) * len(Z)
+        native = self._native(X, Z, Budget(max(_MATRIX_BUDGET_BYTES, matrix_bytes / 10), uses=1))
         return native.float32_matrix() if X.itemsize == 4 else native.matrix()
 
     def product(self, X: Floats, Z: Floats) -> Product:
-        native = self._native(X, Z, Budget(2**28, uses=30))
+        native = self._native(X, Z, _PRODUCT_BUDGET)
         return lambda vectors: native.times(vectors).astype(X.dtype, copy=False)
 
-    def costs(self, rows: int, columns: int) -> tuple[float, float]:
-        whole = rows * columns * (self.model.dim + (1000 if self.series else 60))
-        return whole, whole
+    def costs(self, x_samples: int, z_samples: int) -> tuple[float, float]:
+        entry_cost = _SERIES_COST if self.uses_series else _CLOSED_FORM_COST
+        cost = x_samples * z_samples * (self.model.dim + entry_cost)
+        return cost, cost  # a product works out every entry again
 
     def _native(self, X: Floats, Z: Floats, budget: Budget) -> NativeInfiniteKernel:
-        x = X.astype(np.float64 if self.series else X.dtype, copy=False)
+        """The core's kernel, prepared for these inputs. A series is always summed in float64."""
+        x = X.astype(np.float64 if self.uses_series else X.dtype, copy=False)
         z = x if Z is X else Z.astype(x.dtype, copy=False)
-        rule = None
-        if self.series:
+        quadrature_rule = None
+        if self.uses_series:
             sigma = ridge_activation(self.model.activation)
-            rule = quadrature_for(sigma, x, z, *self.spreads, budget)
+            quadrature_rule = quadrature_for(sigma, x, z, *self.stds, budget)
         prepare: type[NativeInfiniteKernel] = sized("InfiniteKernel", x.itemsize)
-        return prepare(self.form, rule, *self.spreads, x, z)
+        return prepare(self.form, quadrature_rule, *self.stds, x, z)
 
 
 def _moments_of_a(model: InfiniteNetwork) -> tuple[float, float]:
-    """E a and E a², once the rest of the law is known to have formulas."""
+    """Return E[a] and E[a²], or raise if the model's law has no formula for its kernel."""
     instead = "take a finite network from model.quadrature(width) or model.sample(width)"
     if isinstance(model.activation, Unit):
         raise TypeError(f"a Unit of your own has no kernel at infinite width; {instead}")
@@ -81,7 +103,8 @@ def _moments_of_a(model: InfiniteNetwork) -> tuple[float, float]:
     mean, square = (float(law**k if isinstance(law, float) else law.moment(k)) for k in (1, 2))
     if not np.isfinite(square):
         raise ValueError("the law of a has no finite variance, so there is no kernel")
-    mean *= mean**2 > 1e-24 * square
+    if not mean**2 > 1e-24 * square:  # so small a mean is the rounding of 0
+        mean = 0.0
     if mean and (model.outputs or 1) > 1:
         raise ValueError(f"a law of a with mean {mean:g} couples the outputs; {instead}")
     return mean, square

@@ -23,14 +23,16 @@ from ..runs.run import Run, ToleranceError
 from ..runs.saving.archive import PathLike
 from ..runs.scores import Scorer, matching_test, pieces_of, pooled, timeless, with_test
 from ..runs.stepper import Stepper
-from . import rest
-from .base import Product
+from . import equilibrium
 from .features import feature_sums
 from .infinite import InfiniteKernel
-from .matrices import shape_of
+from .interface import Product
+from .matrices import template_of
 from .predictor import KernelPredictor
 from .routes import FeatureRoute
-from .steppers import SolvedStepper, integrated
+from .steppers import SolvedStepper, integrating_stepper
+
+_DECAY_TIMES = 40  # after this many times 1/ridge, exp(−ridge·t) is below rounding
 
 
 @dynamic("kernel_flow")
@@ -51,7 +53,10 @@ def kernel_flow(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[KernelPredictor]:
-    """Follow ∂f(x) = ξ(t) (E_z[H(x, z) u(z)] − ridge (f(x) − f₀(x))) up to time t.
+    """Train in the kernel limit up to time t, and return a run of `KernelPredictor` states.
+
+    The predictions follow ∂f(x) = ξ(t) (E_z[H(x, z) u(z)] − ridge (f(x) − f₀(x))), where H is the
+    tangent kernel at the start, u the residual and f₀ the first prediction.
 
     The square loss is solved in closed form, and the others are integrated. Work is in float64.
     If only a moves, in a finite network, the closed form comes from the features wherever their
@@ -63,10 +68,11 @@ def kernel_flow(
             square loss that is the mean over starts f₀ ~ GP(0, nngp); see `run.final.variance`.
         data: A data set.
         t: The end time. It may be inf, for which losses other than the square need a ridge.
-        ridge: The pull toward f₀. At t = inf it gives kernel ridge regression with H + n·ridge.
+        ridge: The rate at which f is drawn toward f₀. At t = inf it gives kernel ridge regression
+            with H + n·ridge.
         tol: The error allowed in the predictions, relative to the first residual, or 1 for logits.
         rates: A factor on each part's term of H, such as {"a": 10.0}.
-        schedule: ξ, a function of t.
+        schedule: The factor ξ on the flow's speed, a function of t.
         record: A count of records, both ends included, or their times. With t = inf, a count gives
             just the two ends.
         observe: {name: function of the predictor}, each giving a number or an array at each record.
@@ -81,22 +87,24 @@ def kernel_flow(
             or has features that are too many to factorise.
     """
     call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
-    like, rows = shape_of(model), dataset_for("kernel_flow", data)
-    rows.targets_for(like)
+    template, dataset = template_of(model), dataset_for("kernel_flow", data)
+    dataset.targets_for(template)
     ridge, tol = check.non_negative("ridge", ridge), check.tolerance(tol, 1e-12)
     t = check.non_negative_or_infinite("t", t)
-    clock, times = _clock(t, schedule, rows.loss, ridge), record_times(record, t)
+    clock, times = _clock(t, schedule, dataset.loss, ridge), record_times(record, t)
 
-    start = KernelPredictor(model, rows, like.layout.rates(rates), ridge, tol)
+    start = KernelPredictor(model, dataset, template.layout.rates(rates), ridge, tol)
     if isinstance(start._kernel, InfiniteKernel) and start._kernel.a_mean:
         raise ValueError("the law of a must have mean 0, or f₀ grows with α; see model.quadrature")
     measure = _measurements(start, test, len(times))
     end_only = set(times) <= {0, t}
-    at_rest = end_only and math.isinf(t) and start.coefficients.size <= rest.LARGEST
+    only_equilibrium = (
+        end_only and math.isinf(t) and start.coefficients.size <= equilibrium.MOST_UNKNOWNS
+    )
     stepper: Stepper[KernelPredictor] = (
         SolvedStepper(start, t, clock, end_only=end_only)
-        if rows.loss == "square" or at_rest
-        else integrated(start, t, clock)
+        if dataset.loss == "square" or only_equilibrium
+        else integrating_stepper(start, t, clock)
     )
     run = drive(call, stepper, timeless(measure), start, t)
     # The features leave only their own rounding, which no other route or setting would reduce.
@@ -111,6 +119,7 @@ def kernel_flow(
 
 
 def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:
+    """The flow's clock ∫ξ dt. It refuses an infinite t at which the flow has no known limit."""
     if math.isinf(t) and schedule is not None:
         raise ValueError("a schedule needs a finite t")
     if math.isinf(t) and loss != "square" and ridge == 0:
@@ -118,28 +127,30 @@ def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:
             f"under the {loss} loss the flow has no limit; give a ridge, or a finite t"
         )
     # The flow comes to rest at least as fast as exp(−ridge t).
-    stop = 40 / ridge if ridge and loss != "square" else math.inf
+    stop = _DECAY_TIMES / ridge if ridge and loss != "square" else math.inf
     return Clock(schedule_of(schedule), stop=stop)
 
 
 def _measurements(
     start: KernelPredictor, test: Data | None, records: int
 ) -> Scorer[KernelPredictor]:
+    """The function that scores a state on the training data, and on `test` if there is one."""
+
     def score(state: KernelPredictor) -> dict[str, float]:
-        return start.residuals(state._moved)[1]
+        return start.residuals(state._change)[1]
 
     if test is None:
         return score
-    rows = matching_test(start.template, start.data, test)
-    return with_test(score, _test_scorer(start, rows, records))
+    dataset = matching_test(start.template, start.data, test)
+    return with_test(score, _test_scorer(start, dataset, records))
 
 
 def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer[KernelPredictor]:
-    """A population is scored on its fixed sample, with the standard error."""
-    like, rows = start.template, test.scoring_sample
-    rows.targets_for(like, "test")
-    X = rows.X.astype(float, copy=False)
-    first = start._start(X)
+    """Scores states on test data: a population on its fixed sample, with the standard error."""
+    template, dataset = start.template, test.scoring_sample
+    dataset.targets_for(template, "test")
+    X = dataset.X.astype(float, copy=False)
+    first = start._start_predictions(X)
 
     @cache
     def product() -> Product:
@@ -149,11 +160,13 @@ def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer[Ker
         if state.time == 0:
             f = first
         elif state.weights is None:
-            f = first + start._times(product(), state.coefficients)
+            f = first + start._apply(product(), state.coefficients)
         else:
-            f = first + feature_sums(like, X, state.weights)
+            f = first + feature_sums(template, X, state.weights)
         if isinstance(test, Dataset):
-            return rows.residuals(like, f)[1]
-        return pooled([rows.residuals(like, f[some], some)[1] for some in pieces_of(rows)])
+            return dataset.residuals(template, f)[1]
+        return pooled(
+            [dataset.residuals(template, f[some], some)[1] for some in pieces_of(dataset)]
+        )
 
     return score

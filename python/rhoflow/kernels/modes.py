@@ -1,4 +1,9 @@
-"""One mode of a linear flow: how far it has moved by time t, and what rounding hides of it."""
+"""Formulas for one mode of a linear flow: how far it moves by time t, and what rounding hides.
+
+A mode is an eigenvector of the kernel. Its load is the first residual's coordinate along it, and
+its gain is the factor that turns that load into its coefficient at time t. A null mode has the
+eigenvalue 0, so that its coefficient does not move the predictions.
+"""
 
 import math
 
@@ -7,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._base.checks import Floats
 
-EPS = 2.0**-52
+EPS = 2.0**-52  # the spacing of float64 numbers at 1
 # Once t times the top eigenvalue passes this, a null mode's β has grown so large that its rounding
 # takes half the digits of the predictions.
 LONG_TIME = 1e8
@@ -15,14 +20,14 @@ _CLEAR_GAP = 1e3  # a spectrum that decays into rounding has no step this large 
 
 
 def gains(rates: ArrayLike, t: float) -> Floats:
-    """(1 − exp(−rate·t))/rate, which solves ∂g = 1 − rate·g from g = 0. The time may be inf."""
+    """The gain (1 − exp(−rate·t))/rate, which solves ∂g = 1 − rate·g from g = 0. t may be inf."""
     rates = np.asarray(rates, float)
     with np.errstate(all="ignore"):
         return np.where(rates > 0, -np.expm1(-rates * t) / rates, t)
 
 
 def horizon(t: float, ridge: float) -> float:
-    """The time over which the slowest modes go on moving."""
+    """The time for which the slowest modes go on moving: t, or 1/ridge if that is shorter."""
     return min(t, 1 / ridge) if ridge else t
 
 

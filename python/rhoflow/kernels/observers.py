@@ -15,7 +15,15 @@ from .matrices import ntk
 
 
 def kernel_drift(start: Model, X: ArrayLike | Data) -> Callable[[Model], float]:
-    """The observer ‖H − H₀‖/‖H₀‖, in Frobenius's norm, where H₀ is the kernel of `start` on X."""
+    """Make an observer that measures how far a model's tangent kernel has moved from the start's.
+
+    Args:
+        start: The model whose kernel H₀ is the reference.
+        X: The inputs on which the kernels are compared, (n, d), or a data set.
+
+    Returns:
+        The function from a model with the kernel H to ‖H − H₀‖/‖H₀‖, in Frobenius's norm.
+    """
     inputs = (
         dataset_for("kernel_drift", X).X if isinstance(X, Data) else check.floats("X", X).copy()
     )
@@ -26,41 +34,48 @@ def kernel_drift(start: Model, X: ArrayLike | Data) -> Callable[[Model], float]:
 
 
 def kernel_alignment(data: Data, *, centered: bool = False) -> Callable[[Model], float]:
-    """The observer ⟨H, yyᵀ⟩/(‖H‖ ‖yyᵀ‖), between 0 and 1.
+    """Make an observer that measures how well a model's tangent kernel H fits the targets y.
 
-    Class labels count as one-hot rows, and with several outputs H is summed over them. `centered`
-    first takes the mean over the rows out of y, and out of both sides of H.
+    Args:
+        data: A data set. Class labels count as one-hot rows. With several outputs, H is summed over
+            them.
+        centered: First take the mean over the samples out of y, and out of both sides of H.
+
+    Returns:
+        The function from a model to ⟨H, yyᵀ⟩/(‖H‖ ‖yyᵀ‖), which lies between 0 and 1.
     """
-    rows = dataset_for("kernel_alignment", data)
-    y = (rows.y[:, None] == rows.classes if rows.loss == "softmax" else rows.y).astype(float)
-    y = y.reshape(len(y), -1)
-    y -= check.flag("centered", centered) * y.mean(axis=0)
-    return partial(_alignment, rows.X, y / (_norm(y) or 1), centered)
+    dataset = dataset_for("kernel_alignment", data)
+    y = dataset.y[:, None] == dataset.classes if dataset.loss == "softmax" else dataset.y
+    y = y.astype(float).reshape(len(y), -1)
+    if check.flag("centered", centered):
+        y -= y.mean(axis=0)
+    return partial(_alignment, dataset.X, y / (_norm(y) or 1), centered)
 
 
 @stored_function("kernel_drift")
 def _drift(X: Floats, first: Floats, model: Model) -> float:
-    now = ntk(model, X)
-    if now.ndim != first.ndim:  # the one at infinite width treats the outputs apart
-        apart = np.eye(max(first, now, key=np.ndim).shape[1])
-        first, now = (
-            H if H.ndim == 4 else np.einsum("nm,cd->ncmd", H, apart) for H in (first, now)
+    current = ntk(model, X)
+    if current.ndim != first.ndim:  # a kernel at infinite width has no axes for the outputs
+        identity = np.eye(max(first, current, key=np.ndim).shape[1])
+        first, current = (
+            H if H.ndim == 4 else np.einsum("nm,cd->ncmd", H, identity) for H in (first, current)
         )
-    return _norm(now - first) / _norm(first)
+    return _norm(current - first) / _norm(first)
 
 
 @stored_function("kernel_alignment")
 def _alignment(X: Floats, y: Floats, centered: bool, model: Model) -> float:
     H = ntk(model, X)
     H = np.einsum("ncmc->nm", H) if H.ndim == 4 else H
-    for axis in (0, 1) if centered else ():
-        H -= H.mean(axis=axis, keepdims=True)
+    if centered:
+        for axis in (0, 1):
+            H -= H.mean(axis=axis, keepdims=True)
     size = _norm(H) * _norm(np.einsum("nc,nd->cd", y, y))
     return float((np.einsum("nm,mc->nc", H, y) * y).sum() / size) if size else 0.0
 
 
 def _norm(array: Floats) -> float:
-    """Without overflow; and BLAS does this one on a single thread."""
+    """Frobenius's norm, by a BLAS routine that does not overflow and that uses one thread."""
     from scipy.linalg import norm
 
     return float(norm(array.ravel().astype(float, copy=False), check_finite=False))

@@ -1,6 +1,7 @@
 """The routes that solve the kernel limit at once, behind one interface, and the choice of one."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Generator
 from typing import Any
 
@@ -8,79 +9,87 @@ import numpy as np
 
 from .._base.arrays import thinned
 from . import features
+from .equilibrium import NewtonSolver
 from .finite import FiniteKernel
 from .modes import EPS, LONG_TIME, gains, horizon, norm
 from .predictor import KernelPredictor
-from .rest import Rest
 
-_SMALL_WORK = 2e8  # a factorisation of 600 by 600, which is too quick to be worth avoiding
-_PROBE_ROWS = 64  # for the size of the kernel, which is needed only roughly
+_SMALL_WORK = 2e8  # multiply-adds to factorise 600 by 600, which is too quick to be worth avoiding
+_PROBE_SAMPLES = 64  # for the kernel's trace, which is needed only roughly
 
 
-class KernelFlowRoute:
-    """A way to the whole path from `start`. Exhaust `solve` before asking for a state."""
+class KernelFlowRoute(ABC):
+    """One way to compute the whole path of the kernel limit from a start.
 
+    The caller runs `solve` to its end, and may then ask for states in any order. Times are readings
+    of the flow's own clock, which is ∫ξ dt under a schedule ξ.
+    """
+
+    @abstractmethod
     def solve(self) -> Generator[float, None, None]:
-        """Do the work, yielding the share of it that is done now and then."""
-        raise NotImplementedError
+        """Do the work. Now and then it yields the share that is done, from 0 to 1."""
 
+    @abstractmethod
     def at(self, t: float) -> KernelPredictor:
-        """The state at this reading of the flow's clock."""
-        raise NotImplementedError
+        """The state at time t, which is no later than the end that the route was made for."""
 
+    @abstractmethod
     def error_at(self, t: float) -> float:
-        """An estimate of the error in that state's training predictions, in the units of tol."""
-        raise NotImplementedError
+        """An estimate of the error in the training predictions at time t, to compare with `tol`."""
 
+    @abstractmethod
     def stats(self) -> dict[str, Any]:
-        """At least "route", "steps" and "error"."""
-        raise NotImplementedError
+        """Entries for `run.stats`: at least the "route" taken, its "steps" and its "error"."""
 
 
 def route_for(start: KernelPredictor, end: float, *, end_only: bool) -> KernelFlowRoute:
-    """The route up to the reading `end`. With `end_only`, no state before it is wanted."""
+    """Choose the route for the flow from `start` up to the time `end`.
+
+    With `end_only`, no state between the start and the end will be asked for. A loss other than the
+    square has a route only to its equilibrium.
+    """
     if start.data.loss != "square":
         return NewtonRoute(start)
     by_kernel = KernelRoute(start, end, end_only=end_only)
     if not (isinstance(start._kernel, FiniteKernel) and features.only_a_moves(start.rates)):
         return by_kernel
-    rows, width = len(start.data), start.template.width
-    if features.factorisation_work(rows, width) <= _SMALL_WORK:
+    samples, width = len(start.data), start.template.width
+    if features.factorisation_work(samples, width) <= _SMALL_WORK:
         return FeatureRoute(start, end)
-    # With more rows than features the kernel has null modes, which late in the flow cannot be
+    # With more samples than features the kernel has null modes, which late in the flow cannot be
     # told from small real ones. With fewer it may be well conditioned, so it is tried first.
-    if rows >= width and _reaches_lost_modes(start, end) and _features_fit(start):
+    if samples >= width and _reaches_lost_modes(start, end) and _features_fit(start):
         return FeatureRoute(start, end)
     return CheckedKernelRoute(by_kernel)
 
 
 class NewtonRoute(KernelFlowRoute):
-    """The point of rest under a ridge, for any loss."""
+    """Finds the equilibrium under a ridge, for any loss. It gives no state before t = inf."""
 
     def __init__(self, start: KernelPredictor) -> None:
-        self.start, self.rest = start, Rest(start)
+        self.start, self.newton = start, NewtonSolver(start)
 
     def solve(self) -> Generator[float, None, None]:
-        self.path = yield from self.rest.solve()
+        self.path = yield from self.newton.solve()
 
     def at(self, t: float) -> KernelPredictor:
         return self.start._at(t, *self.path(t))
 
     def error_at(self, t: float) -> float:
-        return self.rest.error
+        return self.newton.error
 
     def stats(self) -> dict[str, Any]:
-        return {"route": self.rest.route, "steps": self.rest.steps, "error": self.rest.error}
+        return {"route": self.newton.route, "steps": self.newton.steps, "error": self.newton.error}
 
 
 class KernelRoute(KernelFlowRoute):
-    """The square loss, from the kernel: by a dense factorisation, or by Lanczos's method."""
+    """Solves the square loss from the kernel, by a dense factorisation or by Lanczos's method."""
 
     def __init__(self, start: KernelPredictor, end: float, *, end_only: bool) -> None:
         self.start, self.flow, self.end_only = start, start._linear_flow(end), end_only
 
     def solve(self) -> Generator[float, None, None]:
-        residual = self.start._columns(self.start._first_residual)
+        residual = self.start._as_columns(self.start._first_residual)
         self.path = yield from self.flow.solve(residual, end_only=self.end_only)
 
     def at(self, t: float) -> KernelPredictor:
@@ -94,7 +103,7 @@ class KernelRoute(KernelFlowRoute):
 
 
 class FeatureRoute(KernelFlowRoute):
-    """The square loss when only a moves, from the singular values of the features."""
+    """Solves the square loss when only a moves, from the singular values of the features."""
 
     NAME = "features"
 
@@ -118,9 +127,9 @@ class FeatureRoute(KernelFlowRoute):
         weights = self.scales[:, None] * modes.weights(mode_gains * loads)
         dual = modes.vectors @ ((mode_gains - null_gain) * loads / modes.values[:, None])
         both = np.hstack([weights, self.scales[:, None] * dual])
-        moved, in_span = np.hsplit(features.feature_sums(start.template, start._X, both), 2)
+        change, in_span = np.hsplit(features.feature_sums(start.template, start._X, both), 2)
         coefficients = (null_gain * start._first_residual + in_span) / len(start.data)
-        return start._at(t, coefficients, moved, weights)
+        return start._at(t, coefficients, change, weights)
 
     def error_at(self, t: float) -> float:
         start = self.start
@@ -143,7 +152,10 @@ class FeatureRoute(KernelFlowRoute):
 
 
 class CheckedKernelRoute(KernelFlowRoute):
-    """Many features: their kernel is tried first, and they are factorised only if it misses tol."""
+    """Tries the kernel first, and factorises the features only if the kernel misses `tol`.
+
+    It serves where only a moves, but the features are so many that factorising them is slow.
+    """
 
     def __init__(self, by_kernel: KernelRoute) -> None:
         self.by_kernel, self.error = by_kernel, 0.0
@@ -172,12 +184,13 @@ class CheckedKernelRoute(KernelFlowRoute):
 
 def _reaches_lost_modes(start: KernelPredictor, end: float) -> bool:
     """Whether the flow lasts long enough to feel the rounding of the kernel."""
-    values = start.template.unit_values(thinned(start._X, _PROBE_ROWS))
+    values = start.template.unit_values(thinned(start._X, _PROBE_SAMPLES))
     trace = start.rates[0] * float(np.square(values).mean(axis=0) @ start.template.mass)  # of H/n
     return trace * horizon(end, start.ridge) > min(LONG_TIME, start.tol / EPS)
 
 
 def _features_fit(start: KernelPredictor) -> bool:
+    """Whether there is enough memory to factorise the features."""
     try:
         features.check_memory(len(start.data), start.template.width)
     except MemoryError:

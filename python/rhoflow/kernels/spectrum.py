@@ -12,12 +12,18 @@ from ..models.infinite_network import InfiniteNetwork
 from ..models.layout import PerPart
 from .matrices import tangent_kernel
 
-_MOST_HARMONICS, _NOISE = 1e16, 1e-14
+_MOST_HARMONICS = 1e16  # of one degree; with more, their eigenvalue is lost in rounding
+_NOISE = 1e-14  # the rounding of the integrals, relative to H(x, x)
 
 
 @stored_as("Spectrum")
 class Spectrum(NamedTuple):
-    """For each degree from 0 up, an eigenvalue and how many spherical harmonics share it."""
+    """The eigenvalues of a kernel on the sphere, as `ntk_spectrum` returns them.
+
+    Attributes:
+        eigenvalues: The eigenvalue of the spherical harmonics of each degree, from degree 0 up.
+        multiplicities: The number of independent harmonics of each degree.
+    """
 
     eigenvalues: Floats
     multiplicities: Floats
@@ -26,10 +32,17 @@ class Spectrum(NamedTuple):
 def ntk_spectrum(
     model: InfiniteNetwork, degree: int, *, radius: float | None = None, rates: PerPart = 1.0
 ) -> Spectrum:
-    """The eigenvalues of f ↦ E_z[H(·, z) f(z)], for z uniform on a sphere, of radius √d by default.
+    """The eigenvalues of the operator f ↦ E_z[H(·, z) f(z)], for z uniform on a sphere.
 
-    They are the rates at which the kernel limit learns each degree, and the limits of those of
-    `ntk(model, X) / n`. One with multiplicity M is good to 10⁻¹⁴ H(x, x)/√M, and is 0 below that.
+    They are the rates at which the kernel limit learns the harmonics of each degree, and the limits
+    of the eigenvalues of `ntk(model, X) / n`. One with multiplicity M is good to 10⁻¹⁴ H(x, x)/√M,
+    and is given as 0 below that.
+
+    Args:
+        model: An `InfiniteNetwork`, whose tangent kernel is H.
+        degree: The highest degree to give.
+        radius: The sphere's radius; √d by default.
+        rates: A factor for each part's term of H, as in `ntk`.
     """
     dim = check.instance("model", model, InfiniteNetwork).dim
     degree = check.integer("degree", degree, 0, 2000)
@@ -50,17 +63,24 @@ def ntk_spectrum(
     points = radius * np.column_stack([cosines, np.sin(angles)])
     kernel = tangent_kernel(model, rates).matrix(points, np.array([[radius, 0.0]]))[:, 0]
     # Gegenbauer's polynomials, scaled to be 1 at the angle 0.
-    eigenvalues, before, now = np.empty(degree + 1), cosines, np.ones_like(cosines)
+    eigenvalues, previous, current = np.empty(degree + 1), cosines, np.ones_like(cosines)
     for k in range(degree + 1):
-        eigenvalues[k] = (weights * kernel * now).sum()
-        before, now = now, cosines * now + k / max(k + dim - 2, 1) * (cosines * now - before)
+        eigenvalues[k] = (weights * kernel * current).sum()
+        previous, current = (
+            current,
+            cosines * current + k / max(k + dim - 2, 1) * (cosines * current - previous),
+        )
     multiplicities = np.array(counts, float)
     eigenvalues[eigenvalues * np.sqrt(multiplicities) < _NOISE * kernel.max()] = 0
     return Spectrum(eigenvalues, multiplicities)
 
 
 def _angles(dim: int, degree: int) -> tuple[Floats, Floats]:
-    """For the angle between two points. Panels shrink toward the poles, where H may be sharp."""
+    """Nodes and weights for a mean over the angle between two uniform points of the sphere.
+
+    The angle's density is proportional to sin^(d − 2). The panels of the quadrature shrink toward
+    the poles, where H may be sharp.
+    """
     count = 8 + (degree + 2 * math.isqrt(dim)) // 2
     half = np.r_[0, 2.0 ** np.arange(-24, 0), np.arange(1, count + 1)] * (math.pi / 2 / count)
     nodes, weights = np.polynomial.legendre.leggauss(16)

@@ -13,16 +13,16 @@ from ..runs.flows.clock import Clock
 from ..runs.flows.field import CALL_WORK, Field, Solver
 from ..runs.flows.refinement import FlowStepper
 from ..runs.flows.route import FieldRoute
-from . import rest
+from . import equilibrium
 from .predictor import KernelPredictor
 from .routes import route_for
 
 METHOD = "kernel limit"
-_EXPECTED_PRODUCTS = 1000  # with the kernel, in an integrated flow
+_EXPECTED_PRODUCTS = 1000  # a guess at the products with H that an integrated flow will take
 
 
 class SolvedStepper(ClosedFormStepper[KernelPredictor, None]):
-    """All its work is in one solution, which then gives the state at any time."""
+    """Solves the whole flow once, by the route that `route_for` picks, and reads off states."""
 
     method = METHOD
 
@@ -36,7 +36,7 @@ class SolvedStepper(ClosedFormStepper[KernelPredictor, None]):
         return self.route.at(self.reading)
 
     def errors(self) -> dict[str, float]:
-        """For the state that `at` last gave, or for the start: its error, in the units of tol."""
+        """The estimated error of the state that `at` last gave, or else of the start."""
         return {"prediction_error": self.route.error_at(self.reading) if self.reading else 0.0}
 
     def stats(self) -> dict[str, Any]:
@@ -45,9 +45,10 @@ class SolvedStepper(ClosedFormStepper[KernelPredictor, None]):
 
 
 class _KernelField(Field):
-    """y holds f − f₀ on the training data, and then nβ. They move at Hu/n and u, less the ridge.
+    """The kernel limit as an ODE for y, which holds f − f₀ on the training data and then nβ.
 
-    With both in the state, a velocity takes one product with H, and the predictions take none.
+    The two halves move at Hu/n and at u, each less the ridge times itself. With both in the state,
+    a velocity takes one product with H, and the predictions take none.
     """
 
     def __init__(self, start: KernelPredictor) -> None:
@@ -61,8 +62,8 @@ class _KernelField(Field):
 
     def velocity(self, y: Floats) -> Floats:
         u = self.predictor.residuals(self.predictions(y))[0]
-        pushed = self.predictor._times(self.product, u) / len(u)
-        return np.append(pushed, u) - self.predictor.ridge * y
+        f_velocity = self.predictor._apply(self.product, u) / len(u)
+        return np.append(f_velocity, u) - self.predictor.ridge * y
 
     def predictions(self, y: Floats) -> Floats:
         return y[: self.size].reshape(self.shape)
@@ -72,7 +73,7 @@ class _KernelField(Field):
 
     @property
     def factor_work(self) -> float:
-        if self.size > rest.LARGEST:
+        if self.size > equilibrium.MOST_UNKNOWNS:
             return math.inf
         return float(4 * self.shape[1] * CALL_WORK + 20.0 * self.size**2 + self.size**3 / 10)
 
@@ -81,29 +82,36 @@ class _KernelField(Field):
         return CALL_WORK / 2 + float(self.size) ** 2
 
     def solver(self, y: Floats, velocity: Floats, shift: float) -> Solver:
-        """With C the loss's curvature, f − f₀ has the Jacobian −HC/n − ridge, and nβ follows."""
+        """Factorise shift·I − ∂velocity/∂y, for an implicit step.
+
+        With C the loss's curvature, the half f − f₀ has the Jacobian −HC/n − ridge. Only that block
+        is factorised, and the half nβ follows from it by substitution.
+        """
         from scipy.linalg import lu_factor, lu_solve
 
-        rows, damping = self.shape[0], shift + self.predictor.ridge
-        curvatures = rest.loss_curvatures(self.predictor, self.predictions(y))
+        samples, damping = self.shape[0], shift + self.predictor.ridge
+        curvatures = equilibrium.loss_curvatures(self.predictor, self.predictions(y))
         with one_blas_thread():
-            transposed = (curvatures @ self._kernel).reshape(self.size, -1) / rows
+            transposed = (curvatures @ self._kernel).reshape(self.size, -1) / samples
             transposed[np.diag_indices(self.size)] += damping
             factors = lu_factor(transposed.T, overwrite_a=True, check_finite=False)
 
         def solve(r: Floats) -> Floats:
-            moved = lu_solve(factors, r[: self.size], check_finite=False)
-            pulled = np.einsum("ncd,nd->nc", curvatures, moved.reshape(self.shape))
-            return np.append(moved, (r[self.size :] - pulled.ravel()) / damping)
+            change = lu_solve(factors, r[: self.size], check_finite=False)
+            residual_drop = np.einsum("ncd,nd->nc", curvatures, change.reshape(self.shape))
+            return np.append(change, (r[self.size :] - residual_drop.ravel()) / damping)
 
         return solve
 
     @cached_property
     def _kernel(self) -> Floats:
-        return rest.whole_kernel(self.predictor)
+        return equilibrium.kernel_with_outputs(self.predictor)
 
 
-def integrated(start: KernelPredictor, t: float, clock: Clock) -> FlowStepper[KernelPredictor]:
+def integrating_stepper(
+    start: KernelPredictor, t: float, clock: Clock
+) -> FlowStepper[KernelPredictor]:
+    """A stepper that integrates the flow numerically, for a loss that has no closed form."""
     field = _KernelField(start)
     route = FieldRoute(lambda _: field, field.predictor_at, start.tol)
     return FlowStepper(METHOD, [route], clock, t)
