@@ -126,7 +126,7 @@ def test_kfac_is_exact_where_the_fisher_matrix_is_a_kronecker_product(activation
 
 @pytest.mark.parametrize("whole", [1024, 8])
 def test_kfac_descends_far_faster_than_the_plain_flow(whole, monkeypatch, penguins):
-    monkeypatch.setattr(kfac, "_WHOLE", whole)
+    monkeypatch.setattr(kfac, "_FULL_RANK_WIDTH", whole)
     net, data = rf.Network.random(100, 2, "tanh", outputs=3, bias=True, seed=0), penguins[0]
     natural = rf.natural_gradient(net, data, 5, method="kfac")
     assert (np.diff(natural.loss) < 0).all()

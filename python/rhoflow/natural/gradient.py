@@ -1,4 +1,4 @@
-"""Natural gradient descent of a network's loss."""
+"""The dynamic `natural_gradient`, which checks its arguments and chooses a stepper."""
 
 import math
 from collections.abc import Callable
@@ -25,10 +25,13 @@ from ..training.default_step import round_down
 from .levenberg_marquardt import LevenbergMarquardt
 from .problem import check_network, kernel_scale
 from .solvers import Solver
-from .step import RESIDUAL, check_method
+from .step import DEFAULT_TOL, check_method
 from .steppers import AdaptiveSteps, Settings, SolvedSteps
 
 _MOST_ITERATIONS = 10**6
+_ROUGH_TOL = 1e-3  # a step that the loss then tests need not be solved to many digits
+_DEFAULT_STEP = 0.1
+_PROBE_SAMPLES = 256  # for the sizes of the residual and the inputs, which are needed only roughly
 
 
 @dynamic("natural_gradient")
@@ -54,30 +57,34 @@ def natural_gradient(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Network]:
-    """Take Euler steps of dθ/dt = ξ(t) ((N/α²) G + δ)⁻¹ v up to time t, in float64.
+    """Train a network by natural gradient, in float64, and return the run.
 
-    Without t it is an optimiser, timed in iterations, that sets its own damping and never raises
-    the loss. `run.stats["converged"]` says whether it reached `tol`.
+    With an end time t, it takes Euler steps of dθ/dt = ξ(t) ((N/α²) G + δ)⁻¹ v, where G is the
+    Fisher matrix and v the velocity.
+
+    Without t it minimises the loss by the Levenberg–Marquardt method, which sets its own damping
+    and never raises the loss. Time then counts iterations, and `run.stats["converged"]` says
+    whether it reached `tol`.
 
     Args:
         net: The start.
         data: A data set, or a population. Without batches, that needs exact formulas.
         t: The end time.
-        step: 0.1 by default; for "adaptive", half of `forgetting`.
-        damping: δ; by default a hundredth of the kernel's mean diagonal, or more from a small
-            start. The optimiser starts from it.
+        step: The length of a step. By default it is 0.1, or for "adaptive" half of `forgetting`.
+        damping: δ. By default it is a hundredth of the kernel's mean diagonal, or more from a small
+            start. Without t, it is only the first iteration's.
         method: "exact"; "kfac", for when both the data and the network are large; or "adaptive",
             which takes one sample at a time and keeps a running inverse of the Fisher matrix.
-        batch: Random rows for each step's v and G; by default all of them.
-        schedule: ξ, a function of t, read at the start of each step.
-        seed: For the batches.
-        forgetting: For "adaptive", each sample's share of G; by default 1/2P for P parameters, up
-            to 0.01.
-        tol: The optimiser stops once L, over the targets' variance, is below this; or where the
-            gradient has vanished and no step lowers L by this share of itself.
-        max_steps: The optimiser's limit.
-        record: A count of records, both ends included, or their times. The optimiser's default is
-            all.
+        batch: The number of random samples for each step's v and G. By default all are used.
+        schedule: The factor ξ, a function of t, which is read at the start of each step.
+        seed: The seed from which the batches are drawn.
+        forgetting: For "adaptive", each sample's share of G. By default it is 1/(2P) for P
+            parameters, up to 0.01.
+        tol: Without t, the run stops once L, over the targets' variance, is below this; or where
+            the gradient has vanished and no step lowers L by this share of itself.
+        max_steps: Without t, the most iterations to take.
+        record: A count of records, both ends included, or their times. Without t, every iteration
+            is recorded by default.
         observe: {name: function of the network}, each giving a number or an array at each record.
         until: A function of the network. The run ends at the first record where it is true.
         test: Data on which to record "test_loss" as well.
@@ -95,21 +102,18 @@ def natural_gradient(
     call = Call(options, end_name="max_steps" if t is None else "t")
     measure = measurements(net, data, test)
     method = check.one_of("method", method, ("exact", "kfac", "adaptive"))
-    batch = (
-        None
-        if batch is None
-        else check.integer("batch", batch, most=1 if method == "adaptive" else 2**31)
-    )
+    if batch is not None:
+        batch = check.integer("batch", batch, most=1 if method == "adaptive" else 2**31)
     sampled = batch is not None or method == "adaptive"
     size = net.width * int(net.layout.trainable_columns.sum())
     check_network(net, data)
     check_method(net, None if sampled else data, method)
     if not sampled:
         objective_of(net, data)
-    if size == 0 or (forgetting is not None and method != "adaptive"):
-        raise ValueError(
-            "forgetting is for method='adaptive'" if size else "the network has no trainable part"
-        )
+    if size == 0:
+        raise ValueError("the network has no trainable part")
+    if forgetting is not None and method != "adaptive":
+        raise ValueError("forgetting is for method='adaptive'")
     damping = None if damping is None else check.non_negative("damping", damping)
 
     stepper: Stepper[Network]
@@ -117,8 +121,7 @@ def natural_gradient(
         if sampled or step is not None or schedule is not None:
             raise ValueError("step, schedule, batch and method='adaptive' need an end time t")
         end = check.integer("max_steps", max_steps, 0, _MOST_ITERATIONS)
-        # A step that the loss then tests need not be solved to many digits.
-        solver = Solver(method, 1e-3, lenient=True)
+        solver = Solver(method, _ROUGH_TOL, lenient=True)
         stepper = LevenbergMarquardt(net, data, solver, damping, check.positive("tol", tol), end)
         return drive(call, stepper, measure, net, float(end))
 
@@ -128,7 +131,7 @@ def natural_gradient(
     )
     if share >= 1:
         raise ValueError(f"forgetting must be below 1, not {share:g}")
-    default = round_down(share / 2) if method == "adaptive" else 0.1
+    default = round_down(share / 2) if method == "adaptive" else _DEFAULT_STEP
     settings = Settings(
         net,
         data,
@@ -141,14 +144,21 @@ def natural_gradient(
     stepper = (
         AdaptiveSteps(settings, size, share, scale)
         if method == "adaptive"
-        else SolvedSteps(settings, Solver(method, RESIDUAL), batch)
+        else SolvedSteps(settings, Solver(method, DEFAULT_TOL), batch)
     )
     return drive(call, stepper, measure, net, settings.t)
 
 
 def _default_damping(net: Network, data: Data, scale: float) -> float:
-    """A step can be |u|/(α√δ) long; its square must not outdo the residual u that it removes."""
-    rows = data.probe_sample.subset(thinned(np.arange(len(data.probe_sample)), 256))
-    residual = math.sqrt(2 * loss(net, rows)) if data.loss == "square" else 1.0
-    inputs = math.sqrt(np.square(rows.X, dtype=float).sum(axis=1).mean() + net.has_bias)
-    return round_down(max(scale, any(net.layout.rates()[1:]) * residual * inputs / net.alpha) / 100)
+    """A hundredth of the kernel's `scale`, or more where the inner weights could leap.
+
+    A step can be |u|/(α√δ) long, for the residual u. Its effect at second order must not outweigh
+    the residual that it removes.
+    """
+    probe = data.probe_sample.subset(thinned(np.arange(len(data.probe_sample)), _PROBE_SAMPLES))
+    residual = math.sqrt(2 * loss(net, probe)) if data.loss == "square" else 1.0
+    mean_square = np.square(probe.X, dtype=float).sum(axis=1).mean()
+    input_size = math.sqrt(mean_square + 1 if net.has_bias else mean_square)
+    if any(net.layout.rates()[1:]):
+        scale = max(scale, residual * input_size / net.alpha)
+    return round_down(scale / 100)

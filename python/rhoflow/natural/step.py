@@ -1,4 +1,4 @@
-"""One natural step."""
+"""`natural_step`, which gives the direction of natural gradient at one network."""
 
 from .._base import checks as check
 from .._base.checks import Floats
@@ -7,13 +7,15 @@ from ..objectives import Data, dataset_for, objective_of
 from .problem import Problem, check_network
 from .solvers import Solver
 
-RESIDUAL = 1e-8
+DEFAULT_TOL = 1e-8  # the residual, relative to v, to which a step is solved by iteration
 
 
 def natural_step(
-    net: Network, data: Data, *, damping: float, method: str = "exact", tol: float = RESIDUAL
+    net: Network, data: Data, *, damping: float, method: str = "exact", tol: float = DEFAULT_TOL
 ) -> Floats:
-    """((N/α²) G + damping·I)⁻¹ v, laid out as `net.theta`; zero for frozen parts.
+    """The natural step ((N/α²) G + damping·I)⁻¹ v, with G the Fisher matrix and v the velocity.
+
+    The result has the shape of `net.theta`, and is zero for frozen parts.
 
     Args:
         net: The network. The step is worked out in float64.
@@ -34,7 +36,7 @@ def natural_step(
 
 
 def check_method(net: Network, data: Data | None, method: str) -> None:
-    """`data` is None where steps take batches."""
+    """Raise unless the method suits this network and data. Pass no data if steps take batches."""
     if method != "exact" and not net.activation.ridge:
         raise ValueError(f"method={method!r} is for units σ(w·x + b), not for {net.activation!r}")
     if method == "kfac" and data is not None:

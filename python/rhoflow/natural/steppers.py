@@ -1,4 +1,7 @@
-"""Euler steps along the natural step: solved for each batch, or from a running inverse."""
+"""Steppers that take Euler steps along the natural gradient, up to an end time.
+
+`SolvedSteps` solves for each natural step. `AdaptiveSteps` keeps a running inverse of G instead.
+"""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -21,10 +24,13 @@ from .problem import Problem
 from .solvers import Solver
 
 METHOD = "natural gradient"
-_SAMPLES_AT_ONCE = 2048
+_SAMPLES_AT_ONCE = 2048  # drawn together for the adaptive method, which takes one a step
+_RUNAWAY = 1e4  # a run whose loss ends at this many times its natural scale has blown up
 
 
 class Settings(NamedTuple):
+    """The checked arguments of `natural_gradient` that both steppers need."""
+
     net: Network
     data: Data
     t: float
@@ -33,8 +39,8 @@ class Settings(NamedTuple):
     schedule: TimeFunction
     seed: int
 
-    def rows(self, count: int, number: int) -> Dataset:
-        """The random rows of one draw."""
+    def draw(self, count: int, number: int) -> Dataset:
+        """Draw `count` random samples. The seed and the draw's `number` determine which."""
         data = self.data
         if isinstance(data, Dataset):
             return data.subset(
@@ -44,6 +50,8 @@ class Settings(NamedTuple):
 
 
 class _NaturalStepper(FixedStepper[Network]):
+    """What the two steppers share. They work on `exact`, the start in float64."""
+
     method, least_at_once = METHOD, 1
 
     def __init__(self, settings: Settings, seconds_a_step: float) -> None:
@@ -61,7 +69,7 @@ class _NaturalStepper(FixedStepper[Network]):
         }
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
-        return last_loss > 1e4 * loss_scale(self.settings.data, first_loss)
+        return last_loss > _RUNAWAY * loss_scale(self.settings.data, first_loss)
 
     def advice(self) -> str:
         return (
@@ -69,23 +77,29 @@ class _NaturalStepper(FixedStepper[Network]):
             f"{self.settings.damping:g}."
         )
 
-    def _sizes(self, count: int) -> Floats:
+    def _step_sizes(self, count: int) -> Floats:
+        """The lengths, times the schedule, of the `count` steps after the committed state."""
         sizes = self.step * self.settings.schedule((self.committed + np.arange(count)) * self.step)
         sizes[-1:] *= self.share_of_step(self.committed + count)
         return sizes
 
-    def _shown(self, theta: Floats) -> Network:
+    def _network_at(self, theta: Floats) -> Network:
+        """The network with these particles, in the start's precision."""
         with np.errstate(over="ignore"):
             return self.settings.net.moved_to(theta.astype(self.settings.net.dtype))
 
 
 class _Committed(NamedTuple):
+    """The state of `SolvedSteps`. Its fields are stored names."""
+
     reached: int  # the number of steps
     theta: Floats
     iterating_pays: bool  # the solver's choice of route, which it carries from step to step
 
 
 class SolvedSteps(_NaturalStepper):
+    """Solves for the natural step at each step, on all the data or on a new batch."""
+
     def __init__(self, settings: Settings, solver: Solver, batch: int | None) -> None:
         super().__init__(settings, 1.0)
         self.solver, self.batch, self.trial = solver, batch, self.exact.theta
@@ -105,11 +119,11 @@ class SolvedSteps(_NaturalStepper):
     def attempt(self, count: int) -> Attempt:
         self.trial, settings = self._committed.theta, self.settings
         self.solver.iterating_pays = self._committed.iterating_pays
-        for done, size in enumerate(self._sizes(count)):
+        for done, size in enumerate(self._step_sizes(count)):
             data = (
                 settings.data
                 if self.batch is None
-                else settings.rows(self.batch, self.committed + done)
+                else settings.draw(self.batch, self.committed + done)
             )
             problem = Problem(self.exact.moved_to(self.trial), data)
             try:
@@ -128,10 +142,19 @@ class SolvedSteps(_NaturalStepper):
         self._committed = _Committed(self.reached, self.trial, self.solver.iterating_pays)
 
     def current(self, *, trial: bool) -> Network:
-        return self._shown(self.trial if trial else self._committed.theta)
+        return self._network_at(self.trial if trial else self._committed.theta)
 
 
 class AdaptiveSteps(_NaturalStepper):
+    """Takes one sample a step in the core, which keeps a running inverse of the Fisher matrix.
+
+    Args:
+        settings: The run's arguments.
+        size: The number P of trainable parameters.
+        forgetting: Each new sample's share of the running Fisher matrix.
+        scale: The network's `kernel_scale`, which sets the size of the first Fisher matrix.
+    """
+
     def __init__(self, settings: Settings, size: int, forgetting: float, scale: float) -> None:
         super().__init__(settings, 1e-6 + 1e-9 * size**2)
         check.fits_in_memory(
@@ -140,7 +163,7 @@ class AdaptiveSteps(_NaturalStepper):
             "take method='exact' or 'kfac'",
         )
         net, moving = self.exact, [rate > 0 for rate in self.exact.layout.rates()]
-        self.core = _core.AdaptiveNatural(
+        self.native = _core.AdaptiveNatural(
             net.theta,
             net.mass,
             net.outputs or 1,
@@ -152,13 +175,13 @@ class AdaptiveSteps(_NaturalStepper):
             scale + settings.damping,
             settings.seed,
         )
-        self.forgetting, self.draw = forgetting, lru_cache(1)(settings.rows)
+        self.forgetting, self.draw = forgetting, lru_cache(1)(settings.draw)
 
     def state(self) -> dict[str, Any]:
-        return self.core.state()
+        return self.native.state()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.core.restore(state)
+        self.native.restore(state)
         self.committed = self.reached = state["step"]
 
     def stats(self) -> dict[str, Any]:
@@ -168,20 +191,20 @@ class AdaptiveSteps(_NaturalStepper):
         return _SAMPLES_AT_ONCE - self.committed % _SAMPLES_AT_ONCE
 
     def attempt(self, count: int) -> Attempt:
-        rows = self.draw(_SAMPLES_AT_ONCE, self.committed // _SAMPLES_AT_ONCE).native_for(
+        samples = self.draw(_SAMPLES_AT_ONCE, self.committed // _SAMPLES_AT_ONCE).native_for(
             self.exact
         )
-        sizes = self._sizes(count)
+        sizes = self._step_sizes(count)
         try:
             taken = self.exact.with_native_activation(
-                lambda sigma: self.core.attempt(sigma, rows, sizes)
+                lambda sigma: self.native.attempt(sigma, samples, sizes)
             )
             return Attempt(taken)
         except FitError as error:
             return Attempt(0, str(error))
 
     def commit(self) -> None:
-        self.core.commit()
+        self.native.commit()
 
     def current(self, *, trial: bool) -> Network:
-        return self._shown(self.core.theta(trial))
+        return self._network_at(self.native.theta(trial))

@@ -1,4 +1,4 @@
-"""A flow that may leap, followed by the length of its path in place of its time.
+"""A stepper for a flow that may leap, which integrates over the path's length in place of time.
 
 Under the average reward, the advantage of leaving a poor loop is the time that the policy would
 stay in it, which may be e¹⁰⁰⁰. The natural flow then moves logits by hundreds in less time than a
@@ -15,7 +15,11 @@ from ..runs.ode_stepper import OdeStepper
 
 
 class ArcLengthStepper(OdeStepper):
-    """dy/dt = slope(y), with `speed` for V. The solver's state is y and then the lag V (s − t)."""
+    """Follows dy/dt = slope(y) along its arc length s, and answers for times t.
+
+    `speed` is the V in ds² = dt² + |dy|²/V². The other arguments are those of `OdeStepper`. The
+    solver's own time is s, and its state is y followed by the lag V·(s − t).
+    """
 
     def __init__(
         self,
@@ -43,6 +47,7 @@ class ArcLengthStepper(OdeStepper):
         return float(self.solver.t - self.solver.y[-1] / self.speed)
 
     def at(self, t: float) -> Floats:
+        """The state at time t, found by searching the last step for the arc length at that time."""
         from scipy.optimize import brentq
 
         def lateness(length: float) -> float:

@@ -1,4 +1,4 @@
-"""The exact flow of a table of logits."""
+"""The dynamic `policy_gradient`: the exact flow of a table of logits on a decision process."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ from ..runs.saving.archive import PathLike
 from .arc_length import ArcLengthStepper
 from .mdp import MDP
 
-_LEAPING_SPEED = 100  # of the logits, in units of the rewards' range
+_LEAPING_SPEED = 100  # logits that move faster than this many ranges of the reward are leaping
 
 
 @dynamic("policy.policy_gradient")
@@ -36,15 +36,21 @@ def policy_gradient(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Floats]:
-    """Follow d logits/dt = `mdp.gradient(logits, natural=natural)` up to time t.
+    """Follow the flow d logits/dt = `mdp.gradient(logits, natural=natural)` up to time t.
 
-    It records "value".
+    The run records "value", and its states are tables of logits. The arguments from `record` on are
+    those of `gradient_flow`.
 
-    `tol` is each step's error in the logits. The other arguments are `gradient_flow`'s.
+    Args:
+        mdp: The decision process.
+        logits: The first policy, (S, A).
+        t: The end time.
+        natural: Whether to follow the natural gradient or the plain one.
+        tol: The error allowed in the logits at each step.
     """
     call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     start, t = check.instance("mdp", mdp, MDP)._checked(logits), check.non_negative("t", t)
-    method = "natural " * check.flag("natural", natural) + "policy gradient"
+    method = "natural policy gradient" if check.flag("natural", natural) else "policy gradient"
 
     def slope(table: Floats) -> Floats:
         return mdp._gradient(table, natural=natural) if np.isfinite(table).all() else table

@@ -10,22 +10,24 @@ from .._base import checks as check
 from .._base.checks import Floats
 from .._base.immutable import Immutable
 from .._base.stored import stored_as
-from .chains import Classes, Evaluation, average, discounted, softmax
-from .episodes import opened
+from .chains import Evaluation, StateClasses, evaluate_average, evaluate_discounted, softmax
+from .episodes import opened_environment
 from .toy_text import table_of
 
 
 @stored_as("policy.MDP")
 class MDP(Immutable):
-    """A policy is a table of logits, (S, A), with a softmax in each state.
+    """A Markov decision process with S states and A actions, whose policies are evaluated exactly.
+
+    A policy is a table of logits, (S, A), with a softmax in each state.
 
     Args:
-        transitions: (S, A, S), the chance of each next state.
-        rewards: (S, A), the mean reward.
-        discount: From 0 to below 1. With None, the value is the average reward.
-        start: The chance of each first state; uniform by default.
-        ends: (S, A), the chance that the episode ends instead, which `transitions` then leaves out.
-            Under the average reward, another begins at once.
+        transitions: The probability of each next state after each state and action, (S, A, S).
+        rewards: The mean reward for each state and action, (S, A).
+        discount: From 0 to below 1. With None, the value is the average reward per step.
+        start: The probability of each first state, (S,). It is uniform by default.
+        ends: The probability that the episode ends after each state and action, (S, A), which
+            `transitions` then leaves out. Under the average reward, another episode begins at once.
     """
 
     transitions: Floats
@@ -42,14 +44,16 @@ class MDP(Immutable):
         start: ArrayLike | None = None,
         ends: ArrayLike = 0.0,
     ) -> None:
-        paid = check.matrix("rewards", rewards, "(states, actions)").astype(float)
-        count = len(paid)
-        moves = _chances("transitions", transitions, (*paid.shape, count))
-        stops = _chances(
-            "ends", np.full(paid.shape, ends) if not np.iterable(ends) else ends, paid.shape
-        )
-        first = _chances("start", np.full(count, 1 / count) if start is None else start, (count,))
-        totals = moves.sum(axis=2) + stops
+        rewards = check.matrix("rewards", rewards, "(states, actions)").astype(float)
+        count = len(rewards)
+        transitions = _probabilities("transitions", transitions, (*rewards.shape, count))
+        if not np.iterable(ends):
+            ends = np.full(rewards.shape, ends)
+        ends = _probabilities("ends", ends, rewards.shape)
+        if start is None:
+            start = np.full(count, 1 / count)
+        first = _probabilities("start", start, (count,))
+        totals = transitions.sum(axis=2) + ends
         for name, sums in (("transitions", totals), ("start", first.sum(keepdims=True))):
             if np.abs(sums - 1).max() > 1e-6:
                 where = np.unravel_index(np.abs(sums - 1).argmax(), sums.shape)
@@ -60,24 +64,27 @@ class MDP(Immutable):
                 f"discount must be from 0 to below 1, or None for the average, not {discount}"
             )
         first = first / first.sum()
-        moves = (moves + (discount is None) * stops[..., None] * first) / totals[..., None]
-        self._set(transitions=moves, rewards=paid, discount=discount, start=first)
+        if discount is None:  # an episode that ends is followed by a new one
+            transitions = transitions + ends[..., None] * first
+        transitions = transitions / totals[..., None]
+        self._set(transitions=transitions, rewards=rewards, discount=discount, start=first)
 
     @classmethod
     def from_gymnasium(
         cls, env: Any, *, discount: float | None = 0.99, start: ArrayLike | None = None
     ) -> "MDP":
-        """From a toy-text environment, or its name. A time limit is no part of its table P.
+        """Read the process from the table P of a Gymnasium toy-text environment, or of its name.
 
-        An environment is refused if a wrapper may change its states, actions or rewards, or if it
-        strays from P in a few thousand trial steps. `start` is the environment's own by default.
+        A time limit is no part of that table. An environment is refused if a wrapper may change its
+        states, actions or rewards, or if it strays from P in a few thousand trial steps. `discount`
+        and `start` are as in `MDP`, but `start` is the environment's own by default.
         """
-        with opened(env) as game:
-            moves, rewards, ends, start = table_of(game, start)
-        return cls(moves, rewards, discount=discount, start=start, ends=ends)
+        with opened_environment(env) as game:
+            transitions, rewards, ends, start = table_of(game, start)
+        return cls(transitions, rewards, discount=discount, start=start, ends=ends)
 
     def policy(self, logits: ArrayLike) -> Floats:
-        """The chance of each action in each state."""
+        """The probability of each action in each state, (S, A)."""
         return softmax(self._checked(logits))
 
     def value(self, logits: ArrayLike) -> float:
@@ -85,9 +92,10 @@ class MDP(Immutable):
         return self._evaluate(self._checked(logits)).value
 
     def gradient(self, logits: ArrayLike, *, natural: bool = False) -> Floats:
-        """Of the value. The natural one is the advantage, over 1 − discount if there is one.
+        """The gradient of the value with respect to the logits, (S, A).
 
-        Under the average reward it can be beyond any float, and is then scaled to a size of 1e300.
+        The natural gradient is the advantage, divided by 1 − discount if there is a discount. Under
+        the average reward it can be beyond any float, and is then scaled to a size of 1e300.
         """
         return self._gradient(self._checked(logits), natural=check.flag("natural", natural))
 
@@ -101,30 +109,34 @@ class MDP(Immutable):
         return table
 
     @cached_property
-    def _classes(self) -> Classes:
-        return Classes.of(self.transitions.sum(axis=1))
+    def _classes(self) -> StateClasses:
+        return StateClasses.of(self.transitions.sum(axis=1))
 
     @cached_property
-    def _idle_reward(self) -> float:
-        """The part of every reward that no policy changes. Its rounding would hide the rest."""
+    def _constant_reward(self) -> float:
+        """The part common to all rewards, which is set aside lest its rounding hide the rest."""
         if np.abs(self.transitions.sum(axis=2) - 1).max() > 1e-14:  # episodes can end
             return 0.0
         return float(np.clip(0, self.rewards.min(), self.rewards.max()))
 
     def _evaluate(self, logits: Floats) -> Evaluation:
-        rewards = self.rewards - self._idle_reward
+        rewards = self.rewards - self._constant_reward
         if self.discount is None:
-            found = average(self.transitions, rewards, self.start, logits, self._classes)
+            found = evaluate_average(self.transitions, rewards, self.start, logits, self._classes)
         else:
-            found = discounted(self.transitions, rewards, self.start, logits, self.discount)
-        return found._replace(value=found.value + self._idle_reward / (1 - (self.discount or 0)))
+            found = evaluate_discounted(
+                self.transitions, rewards, self.start, logits, self.discount
+            )
+        constant_value = self._constant_reward / (1 - (self.discount or 0))
+        return found._replace(value=found.value + constant_value)
 
     def _gradient(self, logits: Floats, *, natural: bool) -> Floats:
         found = self._evaluate(logits)
         return found.natural if natural else found.plain
 
 
-def _chances(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def _probabilities(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """The argument `name` as a float64 array of this shape, with no negative entry."""
     array = check.floats(name, value, np.float64)
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape} to match rewards, not {array.shape}")

@@ -1,4 +1,4 @@
-"""Natural policy gradient from sampled episodes, with each step limited in KL."""
+"""The dynamic `train`: natural policy gradient from sampled episodes, within a trust region."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -16,9 +16,9 @@ from ..runs.iterations import Iterations
 from ..runs.options import Observers, RunOptions
 from ..runs.run import Run
 from ..runs.saving.archive import PathLike
-from .episodes import Episodes, opened
+from .episodes import Episodes, opened_environment
 from .network_policy import Policy, first_policy
-from .trust_region import improved
+from .trust_region import improved_policy
 
 
 @dynamic("policy.train")
@@ -39,9 +39,11 @@ def train(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Policy]:
-    """Improve a policy on a Gymnasium environment.
+    """Train a policy on a Gymnasium environment by natural policy gradient, and return the run.
 
-    Each iteration records its "return", its "kl", and the "samples" that it played.
+    Each iteration plays some episodes and takes one natural step. The run's states are `Policy`
+    objects. For each it records the mean "return" of its episodes, its "kl" divergence from the
+    policy before it, and the number of steps that it played as "samples".
 
     Args:
         env: An environment or its name, with `Discrete` or `Box` actions.
@@ -49,11 +51,11 @@ def train(
         net: The first policy's network, with an output for each action or each number in one. By
             default 64 tanh units, centred, and scaled to the observations and the actions.
         kl: The most that a step may change the policy, in mean KL over the states seen.
-        samples: The least steps of the environment for each iteration.
-        discount: For the advantages. The return that is recorded has none.
-        trace: λ, of generalised advantage estimation.
+        samples: The least number of the environment's steps to play in each iteration.
+        discount: The discount in the advantages. The return that is recorded has none.
+        trace: The λ of generalised advantage estimation, from 0 to 1.
         horizon: Episodes are cut at this length.
-        seed: For the network, the actions and the environment.
+        seed: The seed for the network, the actions and the environment.
         observe: {name: function of the policy}, each giving a number or an array at each iteration.
         until: A function of the policy. The run ends at the first iteration where it is true.
         keep: Store the policy at each iteration, in `run.states`.
@@ -70,7 +72,7 @@ def train(
         if not check.non_negative(name, value) <= 1:
             raise ValueError(f"{name} must be from 0 to 1, not {value}")
     # BLAS rounds differently on other threads, and sampled actions would blow that up to order 1.
-    with opened(env) as game, one_blas_thread():
+    with opened_environment(env) as game, one_blas_thread():
 
         @lru_cache(1)
         def play(policy: Policy, count: int) -> Episodes:
@@ -82,12 +84,12 @@ def train(
             return {
                 "return": played.mean_return(),
                 "kl": stepper.memory or 0.0,
-                "samples": len(played.seen),
+                "samples": len(played.observations),
             }
 
         def step(policy: Policy, _: Any, count: int) -> tuple[Policy, float]:
             played = play(policy, count)
-            return improved(policy, played, played.fitted_advantages(discount, trace), kl)
+            return improved_policy(policy, played, played.fitted_advantages(discount, trace), kl)
 
         start = first_policy(game, net, samples, horizon, seed)
         stepper = Iterations("natural policy gradient", step, start, iterations, {"seed": seed})

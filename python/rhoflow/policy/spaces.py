@@ -9,14 +9,22 @@ from .._base.checks import Floats
 
 # For each part of an observation: the keys that lead to it, and for a part that is categorical, the
 # least value and the number of values of each of its entries.
-Layout: TypeAlias = tuple[tuple[tuple[Any, ...], tuple[tuple[int, int], ...] | None], ...]
+ObservationLayout: TypeAlias = tuple[
+    tuple[tuple[Any, ...], tuple[tuple[int, int], ...] | None], ...
+]
 
 _NO_BOUND = 1e18  # environments write the largest float32 or int64 for "no bound"
-_OPEN_WIDTH = 4.0  # taken for an action that lacks a bound
+_OPEN_WIDTH = 4.0  # the width that is assumed for an action that lacks a bound
 
 
 class ActionRange(NamedTuple):
-    """A box of actions: its centre, its mean width, and each number's width over that mean."""
+    """The extent of a `Box` of actions.
+
+    Attributes:
+        centre: The midpoint of each number in an action.
+        width: The mean of their widths.
+        scales: Each number's width over that mean.
+    """
 
     centre: Floats
     width: float
@@ -24,6 +32,7 @@ class ActionRange(NamedTuple):
 
     @classmethod
     def of(cls, box: Any) -> "ActionRange":
+        """The extent of this `Box`. A number that lacks a bound gets the width `_OPEN_WIDTH`."""
         low, high = box.low.astype(float).ravel(), box.high.astype(float).ravel()
         open_below, open_above = low <= -_NO_BOUND, high >= _NO_BOUND
         low = np.where(open_below, np.where(open_above, _OPEN_WIDTH / 2, high) - _OPEN_WIDTH, low)
@@ -32,8 +41,11 @@ class ActionRange(NamedTuple):
         return cls((low + high) / 2, width, (high - low) / width)
 
 
-def layout_of(space: Any, keys: tuple[Any, ...] = ()) -> Layout | None:
-    """None for a space with parts other than numbers and categories, such as text."""
+def layout_of(space: Any, keys: tuple[Any, ...] = ()) -> ObservationLayout | None:
+    """Describe how to flatten the observations of a space that `keys` lead to.
+
+    It returns None for a space with parts other than numbers and categories, such as text.
+    """
     from gymnasium import spaces
 
     if isinstance(space, (spaces.Box, spaces.MultiBinary)):
@@ -45,17 +57,20 @@ def layout_of(space: Any, keys: tuple[Any, ...] = ()) -> Layout | None:
     if not isinstance(space, (spaces.Tuple, spaces.Dict)):
         return None
     inner = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-    whole: Layout = ()
+    combined: ObservationLayout = ()
     for key, part in inner:
         layout = layout_of(part, (*keys, key))
         if layout is None:
             return None
-        whole += layout
-    return whole
+        combined += layout
+    return combined
 
 
-def flattened(observation: Any, layout: Layout | None, dim: int) -> Floats:
-    """As `gymnasium.spaces.flatten` gives it, with categories one-hot. It may be flat already."""
+def flattened(observation: Any, layout: ObservationLayout | None, dim: int) -> Floats:
+    """The observation as a vector with one-hot categories, as Gymnasium's `flatten` gives it.
+
+    An observation that is flat already, with `dim` numbers, is taken as it is.
+    """
     if layout is None or _is_flat(observation, dim):
         return check.floats("observation", observation).ravel()
     parts = []
@@ -78,6 +93,7 @@ def _is_flat(observation: Any, dim: int) -> bool:
 
 
 def _one_hot(name: str, values: Floats, ranges: tuple[tuple[int, int], ...]) -> Floats:
+    """Join the one-hot vectors of these categories. `ranges` has each least value and count."""
     if len(values) != len(ranges):
         raise ValueError(f"{name} must have {len(ranges)} entries, not {len(values)}")
     parts = []
