@@ -1,7 +1,6 @@
-"""Gaussian and categorical laws.
+"""The built-in families of Gaussian and of categorical laws.
 
-Online, each takes its natural steps in its expectation parameters, where they are exact for any
-rate.
+Each takes its online natural steps in its expectation parameters, where they are exact at any rate.
 """
 
 import contextlib
@@ -20,9 +19,10 @@ from .family import Family
 
 @stored_as("families.Gaussian")
 class Gaussian(Family):
-    """N(μ, σ²), with θ = (μ, σ).
+    """The Gaussian laws N(μ, σ²) on the line, with θ = (μ, σ), or N(μ, Σ) in `dim` dimensions.
 
-    In `dim` dimensions, θ is μ and then the rows of Σ's Cholesky factor.
+    With `dim`, θ holds μ and then the lower triangle of Σ's Cholesky factor, row by row.
+    `parameters` and `moments` convert between θ and (μ, Σ).
     """
 
     dim: int | None
@@ -31,7 +31,7 @@ class Gaussian(Family):
         self._set(dim=None if dim is None else check.integer("dim", dim))
 
     def parameters(self, mean: ArrayLike, cov: ArrayLike) -> Floats:
-        """θ, for this mean and covariance."""
+        """The vector θ of the law with this mean and covariance."""
         size, centre = self.dim or 1, check.floats("mean", mean, np.float64)
         matrix = np.atleast_2d(check.floats("cov", cov, np.float64))
         if centre.size != size or matrix.shape != (size, size):
@@ -46,8 +46,8 @@ class Gaussian(Family):
         raise ValueError("cov must be symmetric and positive definite")
 
     def moments(self, theta: ArrayLike) -> tuple[Floats, Floats]:
-        """The mean and the covariance."""
-        mean, root = self._parts(self._checked("theta", theta))
+        """The mean vector and the covariance matrix of the law with the parameters θ."""
+        mean, root = self._mean_and_root(self._checked_theta("theta", theta))
         return mean, root @ root.T
 
     def __repr__(self) -> str:
@@ -55,46 +55,51 @@ class Gaussian(Family):
 
     @cached_property
     def _lower(self) -> tuple[Any, Any]:
+        """The rows and the columns, in the Cholesky factor, of the entries that θ holds."""
         return np.tril_indices(self.dim or 1)
 
-    def _parts(self, theta: Floats) -> tuple[Floats, Floats]:
+    def _mean_and_root(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The mean μ, and the lower triangular L with Σ = LLᵀ."""
         size = self.dim or 1
         root = np.zeros((size, size))
         root[self._lower] = theta[size:]
         return theta[:size], root
 
-    def _domain(self) -> str:
+    def _domain_text(self) -> str:
         return (
             "(mean, std) with std > 0" if self.dim is None else "as .parameters(mean, cov) gives it"
         )
 
-    def _valid(self, theta: Floats) -> bool:
+    def _is_valid(self, theta: Floats) -> bool:
         return len(theta) == (self.dim or 1) + len(self._lower[0]) and bool(
-            (self._parts(theta)[1].diagonal() > 0).all()
+            (self._mean_and_root(theta)[1].diagonal() > 0).all()
         )
 
-    def _samples(self, x: ArrayLike) -> Floats:
+    def _checked_samples(self, x: ArrayLike) -> Floats:
         samples = np.atleast_1d(check.floats("x", x, np.float64))
         columns = samples[:, None] if samples.ndim == 1 else samples
         return check.rows("x", columns, self.dim or 1, repr(self))
 
     def _score(self, theta: Floats, x: NDArray[Any]) -> Floats:
-        (mean, root), (rows, columns) = self._parts(theta), self._lower
+        (mean, root), (rows, columns) = self._mean_and_root(theta), self._lower
         inverse = np.linalg.inv(root)
         white = (x - mean) @ inverse.T
-        pulled = white @ inverse
-        return np.hstack(
-            [pulled, pulled[:, rows] * white[:, columns] - (rows == columns) / root[rows, rows]]
-        )
+        by_mean = white @ inverse  # Σ⁻¹(x − μ)
+        by_root = by_mean[:, rows] * white[:, columns] - (rows == columns) / root[rows, rows]
+        return np.hstack([by_mean, by_root])
 
     def _sample(self, theta: Floats, rng: np.random.Generator, n: int) -> NDArray[Any]:
-        mean, root = self._parts(theta)
+        mean, root = self._mean_and_root(theta)
         x = mean + rng.normal(size=(n, len(mean))) @ root.T
         return np.asarray(x[:, 0] if self.dim is None else x)
 
     def _fisher(self, theta: Floats) -> Floats:
-        """Σ⁻¹ for the mean, and for each column of the factor, with 1/L² more on its diagonal."""
-        (mean, root), (rows, columns) = self._parts(theta), self._lower
+        """The Fisher matrix, which has one block for the mean and one for each column of L.
+
+        The mean's block is Σ⁻¹. That of column j is Σ⁻¹ from row and column j on, with 1/Lⱼⱼ² added
+        at its first entry.
+        """
+        (mean, root), (rows, columns) = self._mean_and_root(theta), self._lower
         inverse, size = np.linalg.inv(root), len(mean)
         precision, matrix = inverse.T @ inverse, np.zeros((len(theta),) * 2)
         matrix[:size, :size] = precision
@@ -102,11 +107,12 @@ class Gaussian(Family):
         matrix[size:, size:] += np.diag((rows == columns) / root[rows, rows] ** 2)
         return matrix
 
-    def _learn(
+    def _online_step(
         self, theta: Floats, memory: Any, x: NDArray[Any], rate: float
     ) -> tuple[Floats, Any]:
-        # Σ ← (1 − rate)(Σ + rate·d dᵀ), on its factor, which cannot lose its rank that way.
-        mean, root = self._parts(theta)
+        # Σ ← (1 − rate)(Σ + rate·ddᵀ), with d = x − μ. Updating the factor L by a QR factorisation
+        # keeps Σ from losing its rank in rounding.
+        mean, root = self._mean_and_root(theta)
         gap = x[0] - mean
         upper = np.asarray(np.linalg.qr(np.vstack([root.T, rate**0.5 * gap]), "r"))
         root = (1 - rate) ** 0.5 * upper.T * np.sign(upper.diagonal())
@@ -115,7 +121,7 @@ class Gaussian(Family):
 
 @stored_as("families.Categorical")
 class Categorical(Family):
-    """Outcomes 0 to k − 1, with θ their k probabilities.
+    """The laws on the outcomes 0 to k − 1, with θ their k probabilities p.
 
     On the simplex the Fisher matrix is diag(1/p).
     """
@@ -128,14 +134,14 @@ class Categorical(Family):
     def __repr__(self) -> str:
         return f"Categorical({self.k})"
 
-    def _domain(self) -> str:
+    def _domain_text(self) -> str:
         return f"{self.k} positive probabilities that sum to 1"
 
-    def _valid(self, theta: Floats) -> bool:
+    def _is_valid(self, theta: Floats) -> bool:
         return len(theta) == self.k and theta.min() > 0 and abs(theta.sum() - 1) < 1e-6
 
-    def _samples(self, x: ArrayLike) -> NDArray[Any]:
-        samples = super()._samples(check.floats("x", x))
+    def _checked_samples(self, x: ArrayLike) -> NDArray[Any]:
+        samples = super()._checked_samples(check.floats("x", x))
         bad = ~np.isin(samples, np.arange(self.k))
         if samples.ndim != 1 or bad.any():
             cause = (
@@ -155,16 +161,17 @@ class Categorical(Family):
     def _fisher(self, theta: Floats) -> Floats:
         return np.diag(1 / theta)
 
-    def _inverse(self, theta: Floats) -> Floats:
-        """Within the simplex."""
+    def _inverse_fisher(self, theta: Floats) -> Floats:
+        """The inverse of the Fisher matrix within the simplex, diag(p) − ppᵀ."""
         return np.asarray(np.diag(theta) - np.outer(theta, theta) / theta.sum())
 
     def _spans(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Probabilities stay positive, and under 10⁻⁶ a difference would be mostly rounding."""
+        """Spans that keep probabilities positive. Under 10⁻⁶ a difference is mostly rounding."""
         at = np.maximum(theta, 1e-6)
         return at, np.minimum(100 * at, 1.0) / 4
 
     def _chart(self) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+        """The logarithms of the probabilities, in which a flow cannot leave the simplex."""
         return np.log, lambda logs: np.asarray(
             np.maximum(np.exp(logs - np.logaddexp.reduce(logs)), 1e-300)
         )
@@ -172,10 +179,10 @@ class Categorical(Family):
     def _chart_units(self, theta: Floats) -> Floats:
         return np.maximum(-np.log(theta), 1.0)
 
-    def _charted(self, theta: Floats, gradient: Floats) -> Floats:
+    def _natural_in_chart(self, theta: Floats, gradient: Floats) -> Floats:
         return np.asarray(gradient - theta @ gradient)
 
-    def _learn(
+    def _online_step(
         self, theta: Floats, memory: Any, x: NDArray[Any], rate: float
     ) -> tuple[Floats, Any]:
         return theta + rate * ((np.arange(self.k) == x[0]) - theta), None
