@@ -1,4 +1,4 @@
-"""The one limit past which weights count as having blown up, for the formulas in Python.
+"""The size past which weights count as having blown up, for the formulas written in Python.
 
 The core judges its own steps by their predictions; see `blow_up_limit` in cpp/simd.
 """
@@ -12,5 +12,5 @@ LARGEST_WEIGHT = 1e18
 
 
 def has_blown_up(weights: Floats) -> bool:
-    """Whether any of these is NaN, or too large to give to a formula."""
+    """Whether any of the weights is NaN, or too large to give to a formula."""
     return not np.abs(weights).max() < LARGEST_WEIGHT

@@ -1,4 +1,9 @@
-"""Argument checks. Each names the argument, what it was and what would do."""
+"""Checks of users' arguments, which other modules call as `check.positive("step", step)`.
+
+A check takes the argument's name and its value, and returns the value in a standard form, such as a
+Python float or a C-ordered array. Otherwise it raises `TypeError` or `ValueError`, with a message
+that names the argument, says what it was, and says what would be accepted.
+"""
 
 import contextlib
 import math
@@ -18,19 +23,20 @@ from . import job as _job
 Floats: TypeAlias = NDArray[np.floating[Any]]
 T = TypeVar("T")
 
-_ENTRIES_AT_ONCE = 2**20
-_MEMORY = _job.memory()
+_ENTRIES_AT_ONCE = 2**20  # `finite` works in pieces, so that a huge array needs no huge mask
+_MEMORY = _job.memory()  # the bytes that this process may use
 
 
 def real(name: str, value: object) -> float:
-    if getattr(value, "shape", None) == ():  # of NumPy, torch or JAX
+    """A finite float. A subnormal number becomes 0, since its inverse could overflow."""
+    if getattr(value, "shape", None) == ():  # a scalar array of NumPy, torch or JAX
         value = value.item()  # type: ignore[attr-defined]
     if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value}")
     number = float(value)
-    return number if abs(number) >= sys.float_info.min else 0.0  # its inverse would overflow
+    return number if abs(number) >= sys.float_info.min else 0.0
 
 
 def positive(name: str, value: object) -> float:
@@ -54,6 +60,7 @@ def non_negative_or_infinite(name: str, value: Any) -> float:
 
 
 def integer(name: str, value: object, least: int = 1, most: int = 2**62) -> int:
+    """An int from `least` to `most`, both included. Floats and booleans are refused."""
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if value < least:
@@ -71,6 +78,7 @@ def power_of_two(name: str, value: object) -> int:
 
 
 def tolerance(value: object, least: float, where: str = "") -> float:
+    """The argument `tol`, from `least` to below 1. `where` tells when that limit applies."""
     tol = positive("tol", value)
     if not least <= tol < 1:
         raise ValueError(f"tol must be from {least:g} to below 1{where}, not {tol:g}")
@@ -78,6 +86,7 @@ def tolerance(value: object, least: float, where: str = "") -> float:
 
 
 def flag(name: str, value: object) -> bool:
+    """True or False. Other values that Python would take for true or false are refused."""
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
@@ -103,7 +112,7 @@ def function(name: str, value: T) -> T:
 
 
 def seed(value: object) -> int:
-    """The seed given, or a fresh one."""
+    """The user's seed as an integer of 64 bits, or a fresh random seed for None."""
     return secrets.randbits(63) if value is None else integer("seed", value, 0, 2**64 - 1)
 
 
@@ -115,18 +124,27 @@ def float_type(value: DTypeLike) -> np.dtype[Any]:
 
 
 def path(name: str, value: object) -> Path:
+    """A `Path`, with a leading ~ expanded. The file need not exist."""
     if not isinstance(value, (str, os.PathLike)):
         raise TypeError(f"{name} must be a path, not {value!r}")
     return Path(value).expanduser()
 
 
 def fits_in_memory(what: str, size: float, advice: str) -> None:
+    """Raise `MemoryError`, with the `advice`, if `what` needs more than the job's memory.
+
+    Args:
+        what: The thing to be allocated, as the subject of the message.
+        size: The bytes that it needs.
+        advice: What the user could do instead.
+    """
     if size > _MEMORY:
         sizes = f"{size / 1e9:,.2f} GB, and this job may use {_MEMORY / 1e9:,.2f} GB"
         raise MemoryError(f"{what} needs {sizes}; {advice}")
 
 
 def rectangular(name: str, value: ArrayLike) -> NDArray[Any]:
+    """A NumPy array of any dtype. Sparse, masked and ragged input is refused."""
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and value.mask.any():
@@ -138,7 +156,10 @@ def rectangular(name: str, value: ArrayLike) -> NDArray[Any]:
 
 
 def floats(name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Floats:
-    """As a C-ordered array, perhaps the caller's own: float32 if it was, and otherwise float64."""
+    """An aligned array of floats in C order, which may share memory with the user's array.
+
+    Unless a `dtype` is given, float32 stays float32 and everything else becomes float64.
+    """
     array = rectangular(name, value)
     if array.dtype.kind not in "biufO":
         kind = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
@@ -153,6 +174,7 @@ def floats(name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Float
 
 
 def finite(name: str, array: Floats) -> Floats:
+    """The same array, if it has no NaN or infinity. The error says where the first one is."""
     entries = array.reshape(-1)
     for first in range(0, entries.size, _ENTRIES_AT_ONCE):
         good = np.isfinite(entries[first : first + _ENTRIES_AT_ONCE])
@@ -167,7 +189,7 @@ def finite(name: str, array: Floats) -> Floats:
 
 
 def matrix(name: str, value: ArrayLike, shape: str) -> Floats:
-    """A finite matrix with at least one row and one column."""
+    """A finite matrix with at least one row and one column. `shape` describes it in errors."""
     array = floats(name, value)
     if array.ndim != 2:
         hint = f"; for one column use {name}[:, None], for one row {name}[None]"
@@ -180,7 +202,15 @@ def matrix(name: str, value: ArrayLike, shape: str) -> Floats:
 
 
 def rows(name: str, value: ArrayLike, dim: int, taker: str, unit: str = "columns") -> Floats:
-    """A finite matrix of samples, with the `dim` columns that `taker` takes."""
+    """A finite matrix with `dim` columns, and a sample in each row.
+
+    Args:
+        name: The argument's name.
+        value: The argument.
+        dim: The number of columns that it must have.
+        taker: What needs that many, for the message, such as "the network".
+        unit: What the message calls the columns.
+    """
     array = matrix(name, value, f"(samples, {dim})")
     if array.shape[1] != dim:
         raise ValueError(f"{name} has {array.shape[1]} {unit}, but {taker} takes {dim}")
@@ -190,7 +220,10 @@ def rows(name: str, value: ArrayLike, dim: int, taker: str, unit: str = "columns
 def result(
     name: str, value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike | None = None
 ) -> Floats:
-    """What the user's function `name` gave. It may add or leave out axes of length 1."""
+    """What the user's function `name` returned, as an array of floats with this shape.
+
+    The function may have added or left out axes of length 1.
+    """
     array = floats(f"what {name} gives", value, dtype)
     if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
         raise ValueError(f"the result of {name} must have shape {shape} here, not {array.shape}")
@@ -198,7 +231,7 @@ def result(
 
 
 def acts_on_each_entry(function: Callable[[Floats], Any], z: Floats) -> bool:
-    """Whether it gives for the array z what it gives for each of its numbers alone."""
+    """Whether the function gives the same for the array z as for each of its entries alone."""
     together = np.asarray(function(z))
     alone = [function(np.full((1,) * z.ndim, entry)) for entry in z.flat]
     return together.shape == z.shape and np.allclose(
@@ -207,5 +240,6 @@ def acts_on_each_entry(function: Callable[[Floats], Any], z: Floats) -> bool:
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """Make the array read-only, in place, and return it."""
     array.flags.writeable = False
     return array

@@ -1,4 +1,4 @@
-"""Derivatives of functions that are exact to rounding, by differences."""
+"""Numerical derivatives by finite differences, for functions that are exact to rounding."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +9,14 @@ from .checks import Floats
 
 
 def derivative(function: Callable[[Any], Floats], scale: Any) -> Floats:
-    """At 0, of a float64 function that is smooth out to `scale`, which may be one for each row.
+    """The derivative at 0 of a function in float64, by central differences of order four.
 
-    The rule has order four, so its step leaves truncation and rounding both near 10⁻¹².
+    The step is scale/1024, which leaves the truncation and rounding errors both near 10⁻¹².
+
+    Args:
+        function: Takes a displacement h, with the shape of `scale`, and returns an array.
+        scale: The distance over which the function is smooth. It may be an array that broadcasts
+            against the result, to give each row a step of its own.
     """
     h = scale * 2.0**-10
     near, far = function(h) - function(-h), function(2 * h) - function(-2 * h)

@@ -10,6 +10,6 @@ Function = TypeVar("Function")
 
 
 class Hook(Generic[Function]):
-    """A place for one function. `import rhoflow` fills every hook."""
+    """A place for one function, which a higher layer sets. `import rhoflow` fills every hook."""
 
     function: Function

@@ -20,21 +20,23 @@ class Immutable:
 
     def __init_subclass__(cls) -> None:
         members = (item for base in cls.__mro__ for item in vars(base).items())
-        cls._cached = frozenset(name for name, of in members if isinstance(of, cached_property))
+        cls._cached = frozenset(
+            name for name, member in members if isinstance(member, cached_property)
+        )
 
     def _set(self, **attributes: Any) -> None:
-        """Give it these attributes. Arrays among them become read-only."""
+        """Set these attributes. Any arrays among them are made read-only, in place."""
         for value in attributes.values():
             if isinstance(value, np.ndarray):
                 frozen(value)
         self.__dict__.update(attributes)
 
     def _saved_attributes(self) -> dict[str, Any]:
-        """What a saved run holds of it. A subclass may put data in place of Python code."""
+        """The attributes that go into a saved run. A subclass may put data in place of code."""
         return attributes_of(self)
 
     def _process_links(self) -> dict[str, Any]:
-        """The private attributes that tie it to the running process, such as a communicator."""
+        """The private attributes that tie this object to its process, such as a communicator."""
         return {}
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -44,6 +46,7 @@ class Immutable:
         self.__setattr__(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
+        """The state to pickle. A memory-mapped array is stored as its place in its file."""
         return {name: Mapped.of(value) or value for name, value in attributes_of(self).items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -56,7 +59,7 @@ Value = TypeVar("Value", bound=Immutable)
 
 
 def attributes_of(value: Immutable) -> dict[str, Any]:
-    """Its public attributes, without the caches."""
+    """The object's public attributes by name, without its caches."""
     cached = value._cached
     return {
         name: attribute
@@ -73,15 +76,15 @@ def from_attributes(cls: type[Value], attributes: dict[str, Any]) -> Value:
 
 
 def changed(value: Value, **attributes: Any) -> Value:
-    """A copy with some attributes changed, unchecked. It starts with empty caches."""
+    """A copy with some attributes changed. They are not checked, and the copy has no caches."""
     return from_attributes(type(value), attributes_of(value) | attributes)
 
 
 def saved_attributes(value: Immutable) -> dict[str, Any]:
-    """The attributes that a saved run holds of it."""
+    """The attributes that go into a saved run; see `Immutable._saved_attributes`."""
     return value._saved_attributes()
 
 
 def process_links(value: Immutable) -> dict[str, Any]:
-    """The private attributes that tie it to the running process."""
+    """The attributes that tie the object to its process; see `Immutable._process_links`."""
     return value._process_links()

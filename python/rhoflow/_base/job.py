@@ -1,6 +1,6 @@
-"""The cores and the memory that this job may use, which on a cluster are not the host's.
+"""The cores and the memory that this job may use, which on a cluster are fewer than the host's.
 
-The limits are read from the affinity mask, the control groups and `ulimit`.
+The limits are read from the affinity mask, Linux's control groups and `ulimit`.
 """
 
 import ctypes
@@ -23,7 +23,7 @@ def cores() -> set[int]:
 
 
 def cpu_quotas() -> dict[str, float]:
-    """How many cores' worth of time each control group over this process gives its members."""
+    """The CPU quota, in cores, of each control group that limits this process, by its folder."""
     quotas = {}
     for group in _control_groups("cpu"):
         version_1 = _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
@@ -34,7 +34,7 @@ def cpu_quotas() -> dict[str, float]:
 
 
 def memory() -> int:
-    """The bytes that the machine has, or the least limit on this process if that is less."""
+    """The bytes that this process may use: the machine's memory, or any lower limit on it."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     for group in _control_groups("memory"):
@@ -43,10 +43,11 @@ def memory() -> int:
 
 
 def unbind_thread() -> None:
-    """Let the calling thread, and so whatever it starts, run on all of OpenMP's places.
+    """Let the calling thread, and whatever it starts, run on all the cores in OpenMP's places.
 
-    Under a binding variable, each copy of OpenMP binds the thread that loads it to its first place.
-    Later copies, BLAS and child processes would then take that place for the whole job.
+    When a variable such as OMP_PROC_BIND is set, each OpenMP library binds the thread that loads it
+    to its first place, which is often one core. Libraries loaded later, BLAS and child processes
+    would then take that one place for all that the job has.
     """
     if sys.platform != "linux" or not any(name in os.environ for name in _BINDING_VARIABLES):
         return
@@ -66,14 +67,17 @@ def unbind_thread() -> None:
 
 @contextmanager
 def thread_unbound() -> Iterator[None]:
-    """For loading a library that brings OpenMP: it sees all the job's cores, and takes none."""
+    """A context in which to import a library that loads OpenMP.
+
+    The library sees all the job's cores, and the thread is not left bound to one of them.
+    """
     unbind_thread()
     yield
     unbind_thread()
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's group and of those above it, whose limits all hold."""
+    """The folders of this process's control group and its ancestors, whose limits all apply."""
     for line in _text(_MEMBERSHIP).splitlines():
         _, controllers, name = line.split(":", 2)
         # Version 2 has one hierarchy, with no name. Version 1 has one for each controller.

@@ -1,4 +1,7 @@
-"""The core's classes come in two precisions, and these name either; and its limits."""
+"""Type aliases for the core's classes, and the core's limits.
+
+Each class comes in two precisions, such as `Cloud32` and `Cloud64`, and its alias means either.
+"""
 
 from typing import Any, TypeAlias
 
@@ -18,5 +21,5 @@ MOST_THREADS = 4096
 
 
 def sized(name: str, itemsize: int) -> Any:
-    """The core's `name` for floats of this many bytes."""
+    """The core's class `name` for floats of this many bytes: ("Cloud", 4) gives `Cloud32`."""
     return getattr(_core, f"{name}{8 * itemsize}")

@@ -1,4 +1,4 @@
-"""The dominant eigenvalue of a symmetric matrix that is known by its products."""
+"""The dominant eigenvalue of a symmetric matrix that is known only by its products."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,8 @@ def dominant_eigenvalues(product: Callable[[Floats], Floats], start: Floats, ste
     """
     image = start
     for _ in range(steps):
-        lengths = np.hypot.reduce(image, axis=1, keepdims=True, initial=0.0)  # it cannot overflow
+        # Unlike a sum of squares, hypot does not overflow.
+        lengths = np.hypot.reduce(image, axis=1, keepdims=True, initial=0.0)
         direction = image / np.where(lengths > 0, lengths, 1)
         image = product(direction)
     return np.asarray((direction * image).sum(axis=1))

@@ -1,4 +1,4 @@
-"""Users' functions of time: schedules and temperatures."""
+"""Checks and evaluates the user's functions of time, such as schedules and temperatures."""
 
 import contextlib
 import functools
@@ -11,23 +11,18 @@ import numpy as np
 from . import checks as check
 from .checks import Floats
 
-OfTime: TypeAlias = float | Callable[[Any], Any]
+OfTime: TypeAlias = float | Callable[[Any], Any]  # a constant, or a function of the time t
 
-# An argument with one of these names does not stand for the time.
+# A function whose argument has one of these names was probably not written as a function of time.
 POSITIONS = {"x", "y", "z", "r", "q", "xs", "pos", "position", "point", "points", "state", "theta"}
 _COUNTS = {"step", "steps", "epoch", "epochs", "iteration", "iter"}
-_LIBRARIES = (
-    "numpy",
-    "scipy",
-    "jax",
-    "jaxlib",
-    "torch",
-    "math",
-    "builtins",
-)  # they call anything x
+# These libraries call any argument x, so their names tell nothing.
+_LIBRARIES = ("numpy", "scipy", "jax", "jaxlib", "torch", "math", "builtins")
+_TIMES_TO_SEARCH = 257  # for a function's largest value: the ends of 256 equal intervals
 
 
 def arguments_of(function: Any) -> list[inspect.Parameter] | None:
+    """The function's parameters, or None if Python cannot find its signature."""
     try:
         return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -35,7 +30,11 @@ def arguments_of(function: Any) -> list[inspect.Parameter] | None:
 
 
 def _refuse_other_variable(name: str, function: Any) -> None:
-    """A temperature could be a function of position, and any schedule of the step's number."""
+    """Refuse a function whose argument's name shows that it expects something other than time.
+
+    A user may take a temperature for a function of position, or any schedule for a function of the
+    step's number. Either mistake would otherwise give a wrong result without an error.
+    """
     source = function.func if isinstance(function, functools.partial) else function
     arguments = arguments_of(function)
     if not arguments or str(getattr(source, "__module__", "")).partition(".")[0] in _LIBRARIES:
@@ -54,7 +53,14 @@ def _refuse_other_variable(name: str, function: Any) -> None:
 
 
 class TimeFunction:
-    """A number or a function of t, finite and not negative, read at many times at once."""
+    """A user's constant or function of t, whose values must be finite and not negative.
+
+    Attributes:
+        name: The argument's name, for error messages.
+        function: The function, or None if a constant was given.
+        constant: The constant, or None if a function was given.
+        takes_arrays: Whether the function can be called with many times at once.
+    """
 
     def __init__(self, name: str, given: OfTime) -> None:
         if callable(given):
@@ -65,6 +71,7 @@ class TimeFunction:
         self.takes_arrays = self.function is not None and self._takes_arrays(self.function)
 
     def __call__(self, times: Floats) -> Floats:
+        """The checked values at a vector of times, in float64."""
         if self.function is None:
             return np.full(len(times), self.constant)
         with np.errstate(all="ignore"):
@@ -84,20 +91,23 @@ class TimeFunction:
         return values
 
     def largest(self, t: float) -> float:
-        """The largest of 257 values on [0, t]."""
-        return (
-            self.constant
-            if self.constant is not None
-            else float(self(np.linspace(0, t, 257)).max())
-        )
+        """The largest value on [0, t], as far as evenly spaced times show it."""
+        if self.constant is not None:
+            return self.constant
+        return float(self(np.linspace(0, t, _TIMES_TO_SEARCH)).max())
 
     @staticmethod
     def _takes_arrays(function: Callable[[Any], Any]) -> bool:
-        """One call for many steps is far faster, but `math.exp` and `if t < 1` need numbers."""
+        """Try the function on an array of times.
+
+        One call for many times is far faster, but a function that uses `math.exp` or `if t < 1`
+        takes only single numbers.
+        """
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
             return bool(np.shape(function(np.zeros(3))) == (3,))
         return False
 
 
 def schedule_of(given: OfTime | None) -> TimeFunction:
+    """The argument `schedule` as the function ξ(t). None means ξ = 1."""
     return TimeFunction("schedule", 1.0 if given is None else given)

@@ -1,4 +1,4 @@
-"""A setting of the whole process that several threads may want at once."""
+"""A setting of the whole process, which several threads may need to change at the same time."""
 
 import os
 import threading
@@ -10,7 +10,15 @@ T = TypeVar("T")
 
 
 class SharedSetting(Generic[T]):
-    """If each thread put back what it found, the first to leave would end it for the others."""
+    """A setting that is changed for the length of a `with` block, and then restored.
+
+    If each thread restored the value that it found, the first to leave its block would undo the
+    change for the others. So the holders are counted, and only the last restores the value.
+
+    Args:
+        read: Returns the setting's present value.
+        write: Gives it a new value.
+    """
 
     def __init__(self, read: Callable[[], T], write: Callable[[T], None]) -> None:
         self.read, self.write = read, write
@@ -19,7 +27,7 @@ class SharedSetting(Generic[T]):
 
     @contextmanager
     def held_at(self, value: T) -> Iterator[None]:
-        """The last holder to leave puts back what the first one found."""
+        """Set the value for a block. The last holder to leave restores what the first found."""
         with self.lock:
             if self.holders == 0:
                 self.original = self.read()
@@ -35,4 +43,5 @@ class SharedSetting(Generic[T]):
                     self.write(self.original)
 
     def _renew_lock(self) -> None:
+        """A forked child may inherit the lock from a thread that the child does not have."""
         self.lock = threading.RLock()

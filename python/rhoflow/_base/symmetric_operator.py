@@ -1,4 +1,4 @@
-"""Symmetric matrices that are known by their products. This module imports SciPy."""
+"""Symmetric matrices that are known only by their products. This module imports SciPy."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,10 +13,17 @@ from .checks import Floats
 from .threads import one_blas_thread
 
 _DENSE = 48  # up to this size, Lanczos would take as many products as the whole matrix does
+_COLUMNS_AT_ONCE = 64  # the unit vectors in each product, when the dense matrix is built
 
 
 class SymmetricOperator(LinearOperator):  # type: ignore[misc]
-    """A SciPy `LinearOperator`, with its dense form and its extreme eigenvalues on request."""
+    """A symmetric SciPy `LinearOperator` that can also give its dense form and its eigenvalues.
+
+    Args:
+        product: Multiplies the matrix by an array of m columns, (size, m).
+        size: The number of the matrix's rows, and of its columns.
+        dtype: The precision of the products.
+    """
 
     def __init__(
         self, product: Callable[[Floats], Floats], size: int, dtype: np.dtype[Any]
@@ -28,7 +35,7 @@ class SymmetricOperator(LinearOperator):  # type: ignore[misc]
     def of_vectors(
         cls, product: Callable[[Floats], Floats], size: int, dtype: np.dtype[Any]
     ) -> "SymmetricOperator":
-        """From a product that takes one vector at a time."""
+        """Make the operator from a `product` that takes one vector, (size,), at a time."""
 
         def each(columns: Floats) -> Floats:
             if columns.shape[1] == 1:
@@ -38,7 +45,7 @@ class SymmetricOperator(LinearOperator):  # type: ignore[misc]
         return cls(each, size, dtype)
 
     def toarray(self) -> Floats:
-        """The matrix, from a product with each unit vector."""
+        """The dense matrix, which costs a product with each unit vector."""
         size = self.shape[0]
         check.fits_in_memory(
             f"a dense matrix of {size:,} by {size:,}",
@@ -46,18 +53,22 @@ class SymmetricOperator(LinearOperator):  # type: ignore[misc]
             "products and .eigenvalues() need none",
         )
         matrix = np.empty(self.shape, self.dtype)
-        for first in range(0, size, 64):
-            units = np.eye(size, min(64, size - first), -first, self.dtype)
-            matrix[first : first + 64] = self._product(units).T
+        for first in range(0, size, _COLUMNS_AT_ONCE):
+            unit_vectors = np.eye(size, min(_COLUMNS_AT_ONCE, size - first), -first, self.dtype)
+            matrix[first : first + _COLUMNS_AT_ONCE] = self._product(unit_vectors).T
         matrix += matrix.T
         matrix /= 2
         return matrix
 
     def eigenvalues(self, k: int = 1, which: str = "largest", *, tol: float = 1e-6) -> Floats:
-        """The k "largest" or "smallest", by sign and not by size, the most extreme first.
+        """The k most extreme eigenvalues at one end of the spectrum, the most extreme first.
 
-        Each is within about `tol` of an eigenvalue, relative to the largest in size; one that is
-        apart from the rest is far closer.
+        Args:
+            k: How many eigenvalues to find.
+            which: "largest" or "smallest". The order is that of signed numbers, so "smallest" gives
+                the most negative.
+            tol: Each result is within about `tol` of an eigenvalue, relative to the eigenvalue of
+                largest size. One that is well apart from the rest is far more accurate.
         """
         size = self.shape[0]
         k, tol = check.integer("k", k, 1, size), check.positive("tol", tol)
@@ -69,8 +80,10 @@ class SymmetricOperator(LinearOperator):  # type: ignore[misc]
             return sign * self._largest(sign, k, tol)
 
     def _largest(self, sign: float, k: int, tol: float) -> Floats:
+        """The k largest eigenvalues of `sign` times the matrix, by ARPACK's Lanczos method."""
         rng, size = np.random.default_rng(0), self.shape[0]
         vector, scale = rng.normal(size=size), 1.0
+        # Two steps of power iteration estimate the matrix's norm, by which it is then divided.
         for _ in range(2):
             vector = (self @ (vector / linalg.norm(vector))).astype(float)
             scale = float(linalg.norm(vector, check_finite=False))
@@ -81,13 +94,15 @@ class SymmetricOperator(LinearOperator):  # type: ignore[misc]
 
         values, vectors = np.empty(0), np.empty((size, 0))
 
-        # ARPACK's tolerance is relative to the eigenvalue, so the shift keeps that away from 0.
-        # Eigenvalues that are known already move below all the others that are known.
+        # ARPACK's tolerance is relative to the eigenvalue, so a shift by 2 keeps that away from 0.
+        # Each eigenvalue that has been found is moved below the least of those found, so that the
+        # next search finds another.
         def shifted(v: Floats) -> Floats:
             known = vectors @ ((values - values.min(initial=np.inf) + 1) * (v @ vectors))
             return np.asarray(sign / scale * (self @ v).astype(float) + 2 * v - known)
 
-        # One start finds only one vector of a repeated eigenvalue, so ask until nothing is new.
+        # One search finds a repeated eigenvalue only once. So search again, until what is found
+        # does not belong among the k largest.
         operator = LinearOperator(self.shape, shifted, dtype=float)
         while k > 1 or len(values) == 0:
             found, more = eigsh(

@@ -1,4 +1,4 @@
-"""Threads, and what this build of the core runs on."""
+"""Limits on the threads of the core and of BLAS, and a description of this build of the core."""
 
 import math
 import os
@@ -16,15 +16,16 @@ from .native import MOST_THREADS
 from .shared_setting import SharedSetting
 
 if "OMP_NUM_THREADS" not in os.environ:
-    # loky sees the affinity mask and a container's quota, but not that of a job inside a host.
+    # loky's count respects the affinity mask and a container's CPU quota. It misses the quota of a
+    # job's own control group within a host, so that is read separately.
     _core.set_available_cores(math.ceil(min([loky.cpu_count(), *_job.cpu_quotas().values()])))
 
 
 @contextmanager
 def threads(n: int) -> Iterator[None]:
-    """Use at most `n` threads for calls made inside the `with` block, by this Python thread.
+    """Use at most `n` threads for the calls that this Python thread makes in the `with` block.
 
-    Results are the same, bit for bit, on any number.
+    Results are the same, bit for bit, on any number of threads.
     """
     before = _core.set_thread_limit(check.integer("n", n, most=MOST_THREADS))
     try:
@@ -34,12 +35,17 @@ def threads(n: int) -> Iterator[None]:
 
 
 def one_blas_thread() -> AbstractContextManager[None]:
-    """For small products between calls into the core, which idle BLAS threads would slow down."""
+    """A context in which BLAS uses one thread.
+
+    It is for small products between calls into the core. BLAS's idle threads spin, and would take
+    the processor from the core's threads.
+    """
     return _BLAS_THREADS.held_at([1] * len(_blas().lib_controllers))
 
 
 @cache
 def _blas() -> Any:
+    """A controller of the BLAS libraries in this process, both NumPy's and SciPy's."""
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
     from threadpoolctl import ThreadpoolController
 
@@ -51,8 +57,8 @@ def _blas_threads() -> list[int]:
 
 
 def _set_blas_threads(counts: list[int]) -> None:
-    # threadpoolctl lets no other thread change OpenBLAS until this one has left a `limit` block.
-    # This block is over no library, so that leaving it puts nothing back.
+    # threadpoolctl lets no other thread change OpenBLAS until this thread has left a `limit` block.
+    # This block selects no library, so leaving it does not undo the change.
     with _blas().select(user_api=[]).limit():
         for library, count in zip(_blas().lib_controllers, counts, strict=True):
             library.set_num_threads(count)
@@ -62,7 +68,13 @@ _BLAS_THREADS = SharedSetting(_blas_threads, _set_blas_threads)
 
 
 def build_info() -> dict[str, Any]:
-    """The version, the instruction set in use and those available, the threads and the compiler."""
+    """Describe this build of the core and how it is running, as for a bug report.
+
+    Returns:
+        A dictionary with rhoflow's "version", the instruction set in use ("simd"), those that could
+            be used ("simd_available"), the present limit on "threads", and the core's "openmp" and
+            "compiler".
+    """
     return {
         "version": _core.version,
         "simd": _core.simd,
