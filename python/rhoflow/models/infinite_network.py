@@ -1,4 +1,4 @@
-"""A network of infinite width, which is to say its initial law."""
+"""A network of infinite width, which is described by the law of its initial particles."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -21,14 +21,29 @@ Law: TypeAlias = Mapping[str, Any] | Callable[[Floats], ArrayLike]
 
 @stored_as("InfiniteNetwork")
 class InfiniteNetwork(Immutable):
-    """The law a ~ N(0, a_std²), w ~ N(0, w_std² I), b ~ N(0, b_std²), or one of your own.
+    """The limit N → ∞ of a network whose particles are drawn independently from one law.
 
-    `w_std` is 1/√dim unless given, and with `b_std=None` there is no bias.
+    By default the law is a ~ N(0, a_std²), w ~ N(0, w_std² I) and, if there is a bias, b ~ N(0,
+    b_std²).
 
     Args:
-        law: Either {part: law of each of its entries}, where a law is a number or has a quantile
-            function `ppf` or `icdf`, as SciPy's distributions do; or a function that maps uniform
-            numbers of shape (N, D) to particles `theta` of that shape.
+        dim: The dimension d of the inputs.
+        activation: As for `Network`.
+        a_std: The standard deviation of each output weight.
+        w_std: The standard deviation of each input weight. The default is 1/√dim.
+        b_std: The standard deviation of the bias. With None there is no bias, unless `law` has the
+            key "b".
+        outputs: The number c of outputs, or None for predictions of shape (n,).
+        alpha: The scale α.
+        trainable: The parts that move.
+        law: A law in place of the Gaussian one, in either of two forms. A dictionary gives some
+            parts a law for each of their entries: a constant, or an object with a quantile function
+            `ppf` or `icdf`, as SciPy's distributions have. A function maps uniform numbers of shape
+            (N, D) to particles `theta` of that shape.
+
+    Attributes:
+        w_columns: The length of each w. It differs from `dim` only for a `Unit` that has a `dim` of
+            its own.
     """
 
     dim: int
@@ -58,13 +73,14 @@ class InfiniteNetwork(Immutable):
     ) -> None:
         if isinstance(law, Mapping):
             law = {
-                check.one_of("each key of law", part, PARTS): _entry_law(part, law[part])
+                check.one_of("each key of law", part, PARTS): _checked_entry_law(part, law[part])
                 for part in law
             }
         elif law is not None:
             check.function("law", law)
         bias = b_std is not None or (isinstance(law, Mapping) and "b" in law)
-        # One input is enough to check the rest, and the reduced equations take any dimension.
+        # A tiny network checks the other arguments. It has one input, since `dim` may be huge when
+        # the model is meant for the reduced equations.
         small = Network.random(
             1, 1, activation, outputs=outputs, bias=bias, alpha=alpha, trainable=trainable, seed=0
         )
@@ -74,7 +90,7 @@ class InfiniteNetwork(Immutable):
                 name: getattr(small, name)
                 for name in ("activation", "outputs", "alpha", "trainable", "has_bias")
             },
-            dim=(unit.dim if isinstance(unit, Unit) else None) or dim,
+            dim=unit.dim if isinstance(unit, Unit) and unit.dim is not None else dim,
             w_columns=dim,
             a_std=check.non_negative("a_std", a_std),
             w_std=dim**-0.5 if w_std is None else check.non_negative("w_std", w_std),
@@ -84,9 +100,10 @@ class InfiniteNetwork(Immutable):
 
     @cached_property
     def template(self) -> Network:
-        return self._gaussian(1, centered=False, seed=0, dtype=np.float64)
+        """A network of one particle, with this model's layout, activation and other settings."""
+        return self._gaussian_network(1, centered=False, seed=0, dtype=np.float64)
 
-    def _gaussian(
+    def _gaussian_network(
         self, width: int, *, centered: bool, seed: int | None, dtype: DTypeLike
     ) -> Network:
         names = ("outputs", "a_std", "w_std", "alpha", "trainable")
@@ -96,7 +113,7 @@ class InfiniteNetwork(Immutable):
             self.w_columns,
             self.activation,
             bias=self.has_bias,
-            b_std=self.b_std or 0.0,
+            b_std=0.0 if self.b_std is None else self.b_std,
             centered=centered,
             seed=seed,
             dtype=dtype,
@@ -111,20 +128,25 @@ class InfiniteNetwork(Immutable):
         seed: int | None = None,
         dtype: DTypeLike = np.float64,
     ) -> Network:
-        """Independent particles; with `centered`, in pairs (a, w, b) and (−a, w, b)."""
+        """Draw a `Network` of `width` independent particles from the law.
+
+        With `centered`, the particles come in pairs (a, w, b) and (−a, w, b), so that f = 0.
+        """
         if self.law is None:
-            return self._gaussian(width, centered=centered, seed=seed, dtype=dtype)
+            return self._gaussian_network(width, centered=centered, seed=seed, dtype=dtype)
         columns = self.template.theta.shape[1]
         shape = draws_for(width, columns, centered=centered), columns
+        # The lower end is above 0, where a quantile function may be infinite.
         uniform = np.random.default_rng(check.seed(seed)).uniform(2.0**-60, 1, shape)
-        return self._network(
-            self._particles(uniform).astype(check.float_type(dtype)), centered=centered
+        return self._network_of(
+            self._theta_from_uniform(uniform).astype(check.float_type(dtype)), centered=centered
         )
 
     def quadrature(self, width: int, *, seed: int | None = None) -> Network:
-        """Particles from a scrambled Sobol sequence, which follow the law unusually well.
+        """A `Network` whose particles follow the law more evenly than independent ones do.
 
-        `width` is a power of two. If a's law is the Gaussian one, they come in centred pairs.
+        The particles come from a scrambled Sobol sequence, so `width` must be a power of two. If
+        the law of a is the default Gaussian, they come in pairs (a, w, b) and (−a, w, b).
         """
         from scipy.stats import qmc
 
@@ -133,15 +155,17 @@ class InfiniteNetwork(Immutable):
         columns = self.template.theta.shape[1]
         count = draws_for(width, columns, centered=centered)
         sobol = qmc.Sobol(columns, bits=52, rng=check.seed(seed))
-        uniform = sobol.random(count) + 2.0**-53
-        if centered:  # the mirror image covers the other half of a's first entry
+        uniform = sobol.random(count) + 2.0**-53  # half a grid step keeps every point inside (0, 1)
+        if centered:
+            # Draw the first entry of a from its positive half. The pairs supply the negative half.
             uniform[:, 0] = 0.5 + uniform[:, 0] * (0.5 - 2.0**-53)
-        return self._network(self._particles(uniform), centered=centered)
+        return self._network_of(self._theta_from_uniform(uniform), centered=centered)
 
     def __repr__(self) -> str:
         return f"InfiniteNetwork(dim={self.dim}, {self.activation!r}, alpha={self.alpha:g})"
 
-    def _particles(self, uniform: Floats) -> Floats:
+    def _theta_from_uniform(self, uniform: Floats) -> Floats:
+        """Map uniform numbers in (0, 1), (N, D), to particles that have this model's law."""
         from scipy.special import ndtri
 
         if callable(self.law):
@@ -152,13 +176,14 @@ class InfiniteNetwork(Immutable):
             law = (self.law or {}).get(part)
             if law is None:
                 theta[:, columns] = getattr(self, f"{part}_std") * ndtri(uniform[:, columns])
+            elif isinstance(law, float):
+                theta[:, columns] = law
             else:
-                theta[:, columns] = (
-                    law if isinstance(law, float) else _quantiles(law)(uniform[:, columns])
-                )
+                theta[:, columns] = _quantile_function(law)(uniform[:, columns])
         return check.finite("what law gives", theta)
 
-    def _network(self, theta: Floats, *, centered: bool) -> Network:
+    def _network_of(self, theta: Floats, *, centered: bool) -> Network:
+        """The network of these particles. With `centered`, each is followed by its copy with −a."""
         if centered:
             theta = theta.repeat(2, axis=0)
             theta[1::2, self.template.layout.columns["a"]] *= -1
@@ -169,15 +194,18 @@ Model: TypeAlias = Network | InfiniteNetwork
 
 
 def checked_model(name: str, model: Model) -> Model:
+    """The argument `name`, which must be a network of finite or infinite width."""
     if not isinstance(model, Model):
         kind = type(model).__name__
         raise TypeError(f"{name} must be a Network or an InfiniteNetwork, not {kind}")
     return model
 
 
-def _quantiles(law: Any) -> Any:
+def _quantile_function(law: Any) -> Any:
+    """The inverse of the law's distribution function, or None if the object has none."""
     return getattr(law, "ppf", None) or getattr(law, "icdf", None)
 
 
-def _entry_law(part: str, law: Any) -> Any:
-    return law if _quantiles(law) else check.real(f"law[{part!r}], if it has no ppf,", law)
+def _checked_entry_law(part: str, law: Any) -> Any:
+    """The law of each entry of a part: an object with a quantile function, or a constant."""
+    return law if _quantile_function(law) else check.real(f"law[{part!r}], if it has no ppf,", law)

@@ -16,27 +16,34 @@ from .particles import Particles
 if TYPE_CHECKING:
     import torch
 
+# `rhoflow.interop` fills these hooks, so that this layer need not import it or torch.
 TO_TORCH: Hook[Callable[["Network"], "torch.nn.Sequential"]] = Hook()
 FROM_TORCH: Hook[Callable[["torch.nn.Sequential", float | None], "Network"]] = Hook()
 
 
 @stored_as("Network")
 class Network(Particles):
-    """f(x) = α Σᵢ mᵢ aᵢ σ(wᵢ·x + bᵢ), with masses mᵢ = 1/N unless they are given.
+    """The two-layer network f(x) = α Σᵢ mᵢ aᵢ σ(wᵢ·x + bᵢ), whose N hidden units are particles.
+
+    A network cannot be changed. `Network.random` draws one, and `replace` makes a changed copy.
 
     Args:
-        a: Output weights, (N,), or (N, c) for c outputs.
-        w: Input weights, (N, d). Work is in float32 if these are, and otherwise in float64.
-        b: Biases, (N,), or None for a network without.
-        activation: A name, a `PiecewiseLinear`, a `Polynomial` or any vectorised function; or
-            `Radial` or a `Unit`, which take the place of σ(w·x + b).
-        alpha: The scale α. Large values lead to the kernel limit.
-        trainable: The parts that move. The others never change.
-        mass: The masses, (N,). They are used as given, not normalised.
+        a: The output weights, (N,), or (N, c) for c outputs.
+        w: The input weights, (N, d). The network computes in float32 if these are float32, and
+            otherwise in float64.
+        b: The biases, (N,), or None for a network without biases.
+        activation: The function σ: a name, a `PiecewiseLinear`, a `Polynomial` or any vectorised
+            function. It may also be `Radial` or a `Unit`, which take the place of σ(w·x + b).
+        alpha: The scale α. At 1 this is the mean-field scaling, and large values lead to the kernel
+            limit.
+        trainable: The parts that move, among "a", "w" and "b". The others never change.
+        mass: The masses mᵢ, (N,), which are 1/N by default. They are used as given, and are not
+            normalised.
 
     Attributes:
         theta: All the particles, (N, D), with the columns a, w, b.
-        outputs: c, or None when `a` is a vector and predictions have shape (n,).
+        outputs: The number c of outputs, or None when `a` is a vector and predictions have the
+            shape (n,).
     """
 
     is_share: ClassVar[bool] = False  # whether these are one MPI rank's particles of a network
@@ -50,7 +57,7 @@ class Network(Particles):
         return check.rows(name, X, self.dim, "the network")
 
     def predict_unchecked(self, inputs: Floats) -> Floats:
-        """The predictions for inputs that are known to be a sound matrix, (n, d)."""
+        """The predictions for inputs that the caller knows to be a finite matrix, (n, d)."""
         if isinstance(self.activation, Unit):
             weights = self.alpha * self.mass[:, None] * self.a_matrix
             predictions = self.activation.weighted_sum(inputs, self.w, weights).astype(self.dtype)
@@ -69,25 +76,30 @@ class Network(Particles):
         return self.activation(z if self.b is None else z + self.b)
 
     def to_torch(self) -> "torch.nn.Sequential":
-        """Linear, the activation and Linear, with the same outputs, always as (n, c).
+        """Convert to a `torch.nn.Sequential` of Linear, the activation and Linear.
 
-        A step ε of `sgd` is torch's SGD on L with lr = εN/α² for the first layer and ε/N for the
-        last.
+        The module gives the same predictions, but always with the shape (n, c). A step ε of `sgd`
+        equals a step of torch's SGD on the loss L, with lr = εN/α² for the first layer and lr = ε/N
+        for the last.
         """
         return TO_TORCH.function(self)
 
     @staticmethod
     def from_torch(module: "torch.nn.Sequential", *, alpha: float | None = None) -> "Network":
-        """From Sequential(Linear, an activation, Linear), with the same outputs.
+        """Convert Sequential(Linear, an activation, Linear) to a network that predicts alike.
 
-        By default α = N, where both layers have lr = ε/N. A bias in the last layer becomes one more
-        unit, with w = 0.
+        A bias in the last layer becomes one more particle, with w = 0.
+
+        Args:
+            module: The torch module. Its parameters that need no gradient become frozen parts.
+            alpha: The scale α of the result. The default is α = N, at which a step ε of `sgd`
+                equals torch's SGD with lr = ε/N for both layers.
         """
         return FROM_TORCH.function(module, alpha)
 
 
 def checked_network(name: str, net: Network) -> Network:
-    """The argument `name`, if it is a whole network that lies in this process."""
+    """The argument `name`, which must be a whole network and not one MPI rank's share of one."""
     if check.instance(name, net, Network).is_share:
         raise TypeError("this is one rank's share of a network; its .gather() gives the whole")
     return net

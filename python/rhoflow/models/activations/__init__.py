@@ -28,20 +28,22 @@ __all__ = [
 ]
 
 ActivationLike: TypeAlias = str | AnyUnit | Callable[[Any], Any]
-TORCH_ACTIVATION: Hook[Callable[[Any], ActivationLike]] = Hook()  # converts a module of torch's
+# `rhoflow.interop` fills this hook with the conversion of a torch module to an activation.
+TORCH_ACTIVATION: Hook[Callable[[Any], ActivationLike]] = Hook()
 
 
 def activation(sigma: ActivationLike) -> AnyUnit:
-    """The activation that a name or a vectorised function of one variable stands for.
+    """Return the activation for a name, a vectorised function of one variable or a torch module.
 
-    Call it as `sigma(z)`, or `sigma(z, derivative=1)`. A function is fitted here, once; to share
-    one fit among many networks, pass them the result.
+    The result can be called as `sigma(z)`, or as `sigma(z, derivative=1)` for its slope. A Python
+    function is fitted with polynomial pieces here, once. To share one fit among many networks, pass
+    them the result in place of the function.
     """
     if isinstance(sigma, AnyUnit):
         return sigma
     if isinstance(sigma, str):
         return NAMED[check.one_of("activation", sigma, NAMED)]
-    if hasattr(sigma, "state_dict"):  # a module of torch's
+    if hasattr(sigma, "state_dict"):  # a torch module
         return activation(TORCH_ACTIVATION.function(sigma))
     if callable(sigma):
         return Fitted(sigma)

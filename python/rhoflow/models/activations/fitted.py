@@ -1,8 +1,7 @@
-"""Any Python function as an activation, through piecewise polynomials that follow it."""
+"""Any Python function as an activation, by fitting polynomial pieces that the core can run."""
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,65 +10,46 @@ import numpy as np
 from ... import _core
 from ..._base import checks as check
 from ..._base.checks import Floats
-from ..._base.native import NativeActivation, sized
+from ..._base.native import NativeActivation
 from ..._base.stored import stored_as
+from .bending_length import bending_length
 from .chebyshev import ENTRY_PROBES, FitError, Fitter
+from .fitted_pieces import FittedPieces
 from .interface import Activation
-from .polynomials import piece_rows
-from .scale import bending_length
-from .zeros import with_exact_zero
 
 T = TypeVar("T")
 
-# Degree and tolerance, by the bytes in a float.
+# The degree of the pieces and their relative tolerance, by the bytes in a float.
 _ACCURACY = {4: (7, 1e-7), 8: (13, 1e-13)}
+_FLOAT32_FUNCTION_TOLERANCE = 5e-7  # a function that returns float32 is no smoother than this
+# A fit covers |z| up to its reach, which starts small and grows by a fixed factor when needed.
 _FIRST_REACH, _GROWTH, _LAST_REACH = 8.0, 4.0, 1e30
-_SAVED_REACH = 128.0  # as far as a population's quadratures usually look
-
-
-@dataclass(frozen=True)
-class _Fit:
-    edges: Floats
-    coefficients: Floats
-    itemsize: int
-
-    @cached_property
-    def native(self) -> NativeActivation:
-        return self._table(self._rows(), self.edges[-1])
-
-    def native_with_nan_outside(self) -> NativeActivation:
-        undefined = np.full((2, self.coefficients.shape[1]), np.nan)
-        outside = piece_rows([-np.inf, self.edges[-1]], [0, 0], [1, 1], undefined)
-        return self._table(np.column_stack([outside[:, 0], self._rows(), outside[:, 1]]), np.inf)
-
-    def _rows(self) -> Floats:
-        left, right = self.edges[:-1], self.edges[1:]
-        centres, coefficients = (left + right) / 2, self.coefficients.copy()
-        for piece in np.flatnonzero((left == 0) | (right == 0)):
-            coefficients[piece] = with_exact_zero(coefficients[piece], -np.sign(centres[piece]))
-            centres[piece] = 0
-        return piece_rows(left, centres, 2 / (right - left), coefficients)
-
-    def _table(self, rows: Floats, reach: float) -> NativeActivation:
-        table: type[NativeActivation] = sized("Activation", self.itemsize)
-        with np.errstate(over="ignore"):
-            return table(rows, reach)
+_SAVED_REACH = 128.0  # a saved fit goes as far as a population's quadratures usually look
+# A kink is a jump in the slope, across an edge between pieces, of this share of a typical slope.
+_LEAST_KINK = 1e-3
 
 
 @stored_as("Fitted")
 class Fitted(Activation):
-    """A vectorised function, fitted on [−8, 8] and then further out as it is needed.
+    """A vectorised Python function as an activation, which the core runs as polynomial pieces.
 
-    A wider fit only adds pieces, so no value depends on what was asked for earlier.
+    The first fit covers [−8, 8], and it is widened whenever the core meets a z beyond it. Widening
+    only adds pieces, so no value depends on what was asked for earlier.
+
+    Attributes:
+        function: The user's function.
+        pieces: The edges and the coefficients of the fit, under "float32" and "float64". Only an
+            activation that was loaded from a saved run has this attribute. A file cannot hold the
+            function, so such a fit cannot be widened.
     """
 
     function: Callable[[Any], Any]
-    pieces: dict[str, tuple[Floats, Floats]]  # after a save, in place of it: edges and coefficients
+    pieces: dict[str, tuple[Floats, Floats]]
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._set(function=function)
-        self._fit(8)
-        if not check.acts_on_each_entry(self._sample, ENTRY_PROBES):
+        self._fit(8)  # a function that cannot be fitted is reported at once
+        if not check.acts_on_each_entry(self._evaluate, ENTRY_PROBES):
             raise TypeError(
                 f"activation must act on each entry of an array on its own, but what {self!r} "
                 "gives for one depends on the others"
@@ -81,12 +61,17 @@ class Fitted(Activation):
         knots = edges[(np.abs(edges) < _FIRST_REACH)]
         below, above = (self(knots + side * self._length, 1) for side in (-1e-9, 1e-9))
         typical = np.abs(self(self._length * np.linspace(-4, 4, 64), 1)).max()
-        return bool((np.abs(above - below) > 1e-3 * typical).any())
+        return bool((np.abs(above - below) > _LEAST_KINK * typical).any())
+
+    @property
+    def _is_loaded(self) -> bool:
+        """Whether this came from a saved run, and so has pieces but no function to call."""
+        return "pieces" in vars(self)
 
     @cached_property
     def _length(self) -> float:
-        """The unit of z in which the function has a shape of ordinary size."""
-        return 1.0 if "pieces" in vars(self) else bending_length(self._sample)
+        """The scale of z on which the function bends near 0. It is 1 for ordinary functions."""
+        return 1.0 if self._is_loaded else bending_length(self._evaluate)
 
     @property
     def has_bend(self) -> bool:
@@ -107,7 +92,7 @@ class Fitted(Activation):
             fit = self._fits[dtype.itemsize] = self._widen(fit, needed)
 
     def widest_native(self, dtype: np.dtype[Any]) -> NativeActivation:
-        """The function as far as it can be fitted, and NaN beyond."""
+        """The core's activation, fitted as far out as is possible. It gives NaN beyond that."""
         fit = self._fit(dtype.itemsize)
         with contextlib.suppress(FitError):
             while True:
@@ -115,13 +100,14 @@ class Fitted(Activation):
         return fit.native_with_nan_outside()
 
     @cached_property
-    def _fits(self) -> dict[int, _Fit]:
-        saved = vars(self).get("pieces", {})
-        parts = {size: saved[f"float{8 * size}"] for size in _ACCURACY if saved}
-        return {size: _Fit(edges, rows, size) for size, (edges, rows) in parts.items()}
+    def _fits(self) -> dict[int, FittedPieces]:
+        """The fits so far, by the bytes in a float. A loaded activation starts with both."""
+        if not self._is_loaded:
+            return {}
+        return {size: FittedPieces(*self.pieces[f"float{8 * size}"], size) for size in _ACCURACY}
 
     def matches(self, other: "Fitted") -> bool:
-        """Wherever this one has been used."""
+        """Whether the two agree at the middle of each of this one's pieces that both can reach."""
         edges = max((self._fit(size).edges for size in _ACCURACY), key=lambda found: found[-1])
         z = (edges[:-1] + edges[1:]) / 2
         z = z[np.abs(z) < min(self._reach, other._reach)]
@@ -130,10 +116,12 @@ class Fitted(Activation):
 
     @property
     def _reach(self) -> float:
-        return float(self._fit(8).edges[-1]) if "pieces" in vars(self) else np.inf
+        """The largest |z| at which this activation may be evaluated."""
+        return float(self._fit(8).edges[-1]) if self._is_loaded else np.inf
 
     def _saved_attributes(self) -> dict[str, Any]:
-        if "pieces" not in vars(self):  # the float64 pieces are to cover what either has met
+        if not self._is_loaded:
+            # Widen the float64 fit as far as the float32 fit has gone, and to the usual reach.
             for reach in (self._fit(4).edges[-1], _SAVED_REACH):
                 with contextlib.suppress(FitError):
                     self(np.array([reach]))
@@ -141,14 +129,16 @@ class Fitted(Activation):
         pieces = {name: (fit.edges, fit.coefficients) for name, fit in fits.items()}
         return {"function": self.function, "pieces": pieces}
 
-    def _fit(self, itemsize: int) -> _Fit:
+    def _fit(self, itemsize: int) -> FittedPieces:
+        """The present fit for floats of this many bytes, which is made on first use."""
         if itemsize not in self._fits:
-            empty = _Fit(np.zeros(1), np.empty((0, _ACCURACY[itemsize][0] + 1)), itemsize)
+            empty = FittedPieces(np.zeros(1), np.empty((0, _ACCURACY[itemsize][0] + 1)), itemsize)
             self._fits[itemsize] = self._widen(empty, _FIRST_REACH)
         return self._fits[itemsize]
 
-    def _widen(self, fit: _Fit, needed: float) -> _Fit:
-        if "pieces" in vars(self):
+    def _widen(self, fit: FittedPieces, needed: float) -> FittedPieces:
+        """A new fit with the pieces of `fit`, and more on both sides to reach |z| = `needed`."""
+        if self._is_loaded:
             raise TypeError(
                 f"the saved pieces of {self!r} reach |z| = {fit.edges[-1]:g}, not {needed:.3g}; "
                 "pass the function again, in resume's net= or as net.replace(activation=...)"
@@ -158,11 +148,11 @@ class Fitted(Activation):
         try:
             if needed > _LAST_REACH:
                 raise FitError(f"fits end at {_LAST_REACH:g}")
-            near_zero = self._sample(self._length * np.linspace(-2, 2, 33))
-            if near_zero.dtype == np.float32:  # the function's own rounding is the limit
-                tolerance = 5e-7
+            near_zero = self._evaluate(self._length * np.linspace(-2, 2, 33))
+            if near_zero.dtype == np.float32:
+                tolerance = _FLOAT32_FUNCTION_TOLERANCE
             fitter = Fitter(
-                lambda z: self._sample(z).astype(np.float64),
+                lambda z: self._evaluate(z).astype(np.float64),
                 degree,
                 tolerance,
                 float(np.abs(near_zero).max()),
@@ -178,9 +168,10 @@ class Fitted(Activation):
             raise FitError(
                 f"activation {self!r} cannot be fitted for |z| up to {needed:.3g}: {error}"
             ) from None
-        return _Fit(edges, coefficients, fit.itemsize)
+        return FittedPieces(edges, coefficients, fit.itemsize)
 
-    def _sample(self, z: Floats) -> Floats:
+    def _evaluate(self, z: Floats) -> Floats:
+        """Call the user's function at z, and check that it gives a finite number for each entry."""
         try:
             with np.errstate(all="ignore"):
                 values = np.asarray(self.function(z.copy()))

@@ -1,4 +1,4 @@
-"""Units a φ(x, w) that are not functions of w·x + b."""
+"""Units φ(x, w) that are not functions of w·x + b: the radial unit, and the user's own."""
 
 from collections.abc import Callable, Iterator
 
@@ -13,7 +13,7 @@ from ..._base.native import NativeActivation
 from ..._base.stored import stored_as
 from .interface import NonRidge
 
-_ENTRIES_AT_ONCE = 2**20
+_ENTRIES_AT_ONCE = 2**20  # of the array ∂φ/∂w, (n, N, p), so that a tile takes about 8 MB
 
 
 @stored_as("Radial")
@@ -46,12 +46,15 @@ class Radial(NonRidge):
 
 @stored_as("Unit")
 class Unit(NonRidge):
-    """A unit of your own, φ(x, w), in vectorised Python. It has no bias; put one in w.
+    """A unit φ(x, w) of your own, written in vectorised Python.
+
+    It has no separate bias. If it needs one, make that an entry of w.
 
     Args:
-        value: (X, W) of shapes (n, d) and (N, p) → φ of shape (n, N).
-        gradient: (X, W) → ∂φ/∂w, of shape (n, N, p).
-        dim: d, if it is not p.
+        value: `value(X, W)` takes n inputs, (n, d), and the weights of N particles, (N, p). It
+            returns φ for each pair, (n, N).
+        gradient: `gradient(X, W)` returns ∂φ/∂w for each pair, (n, N, p).
+        dim: The dimension d of the inputs, if it differs from the length p of w.
     """
 
     value: Callable[[Floats, Floats], ArrayLike]
@@ -77,12 +80,12 @@ class Unit(NonRidge):
     def inner_gradients(self, X: Floats, W: Floats) -> Floats:
         return check.result("a Unit's gradient", self.gradient(X, W), (len(X), *W.shape))
 
-    def _tiles(self, rows: int, W: Floats) -> Iterator[slice]:
-        """Runs of rows whose gradients are small enough to hold."""
-        return bands(rows, max(1, _ENTRIES_AT_ONCE // W.size))
+    def _tiles(self, samples: int, W: Floats) -> Iterator[slice]:
+        """Slices of the samples, each short enough for its gradients to be held at once."""
+        return bands(samples, max(1, _ENTRIES_AT_ONCE // W.size))
 
     def weighted_sum(self, X: Floats, W: Floats, weights: Floats) -> Floats:
-        """Σᵢ φ(x, wᵢ) weightsᵢ for each row."""
+        """Σᵢ φ(x, wᵢ) weightsᵢ for each row x of X, (n, c). `weights` has the shape (N, c)."""
         tiles = self._tiles(len(X), W)
         return np.vstack(
             [np.einsum("ni,ic->nc", self.unit_values(X[t], W), weights) for t in tiles]
@@ -91,17 +94,28 @@ class Unit(NonRidge):
     def pull_back(
         self, X: Floats, W: Floats, a: Floats, u: Floats, *, inner: bool = True
     ) -> Floats:
-        """Σ u·∇(a φ) over the rows, with the columns of a and then of w."""
+        """The sum over the samples of the gradient of u·a φ(x, w), for each particle.
+
+        Args:
+            X: The inputs, (n, d).
+            W: The particles' inner weights, (N, p).
+            a: Their output weights, (N, c).
+            u: A vector for each sample, such as its residual, (n, c).
+            inner: Whether the gradient in w is needed. If it is not, its columns are left 0.
+
+        Returns:
+            The gradients, (N, c + p), with the columns of a and then those of w.
+        """
         along_a, along_w = np.zeros(a.shape), np.zeros(W.shape)
         for tile in self._tiles(len(X), W):
             along_a += np.einsum("ni,nc->ic", self.unit_values(X[tile], W), u[tile])
             if inner:
-                pulled = np.einsum("nc,ic->ni", u[tile], a)
-                along_w += np.einsum("ni,nip->ip", pulled, self.inner_gradients(X[tile], W))
+                u_dot_a = np.einsum("nc,ic->ni", u[tile], a)
+                along_w += np.einsum("ni,nip->ip", u_dot_a, self.inner_gradients(X[tile], W))
         return np.hstack([along_a, along_w])
 
     def weighted_sum_change(self, X: Floats, W: Floats, weights: Floats, dW: Floats) -> Floats:
-        """How `weighted_sum` changes as W moves along dW."""
+        """The derivative of `weighted_sum` as W moves in the direction dW, (n, c)."""
         moves = (
             np.einsum("nip,ip->ni", self.inner_gradients(X[t], W), dW)
             for t in self._tiles(len(X), W)
@@ -109,7 +123,8 @@ class Unit(NonRidge):
         return np.vstack([np.einsum("ni,ic->nc", move, weights) for move in moves])
 
     def _native(self, make: type[NativeActivation]) -> NativeActivation:
-        return make(_core.Function.__members__["linear"])  # the core only moves these particles
+        # The core moves these particles but never evaluates their unit, so any function will do.
+        return make(_core.Function.__members__["linear"])
 
     def __repr__(self) -> str:
         return f"Unit({getattr(self.value, '__name__', 'value')})"
