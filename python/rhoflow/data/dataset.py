@@ -1,9 +1,13 @@
-"""A finite data set and its loss."""
+"""`Dataset`, a finite set of samples, and `DataSource`, the interface it shares with populations.
+
+The two are in one module because each refers to the other.
+"""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,25 +25,74 @@ from . import labels
 LOSSES = _core.Loss.__members__
 
 
+class DataSource(Immutable, ABC):
+    """What a `Dataset` and a `Population` share: they give samples (x, y), and have a loss.
+
+    A dynamic takes either as its `data`. Code that only needs some typical samples asks for them
+    through this interface, and so need not know which of the two it has.
+
+    Each subclass also has `dim`, the dimension d of the inputs, and `loss`, the name of the loss.
+    """
+
+    @property
+    @abstractmethod
+    def probe_sample(self) -> "Dataset":
+        """Samples for rough estimates, such as the default step, and for checks of shapes.
+
+        A data set gives itself, however large it is. A population gives a few hundred samples,
+        which are the same each time.
+        """
+
+    @property
+    @abstractmethod
+    def scoring_sample(self) -> "Dataset":
+        """Samples on which to measure the loss and the accuracy where no formula gives them.
+
+        A data set gives itself. A population gives many thousands of samples, which are the same
+        each time and independent of its `probe_sample`.
+        """
+
+    @abstractmethod
+    def with_classes_of(self, other: "Dataset", net: Network) -> Self:
+        """A copy whose class labels stand for the same outputs as they do in `other`.
+
+        Under the softmax loss, a test set or a batch may lack a class. If it numbered its own
+        classes, the later ones would then be matched with the wrong outputs. Under any other loss
+        the samples are read as before.
+
+        Args:
+            other: The data set whose classes to adopt, usually the training set.
+            net: The network whose outputs the classes stand for.
+        """
+
+
 @stored_as("Dataset")
-class Dataset(Immutable):
-    """Samples in rows, and the loss ℓ(f(x), y) to be averaged over them.
+class Dataset(DataSource):
+    """A finite set of samples (x, y), and the loss ℓ(f(x), y) to be averaged over them.
 
     Args:
-        X: Inputs, (n, d). They are copied, unless they are a `numpy.memmap` of floats in C order.
-            That is read in place, and its file must then stay as it is.
-        y: Targets, (n,), or (n, c) for the square loss with c outputs.
-        loss: "square" is ½‖y − f‖². "logistic" is log(1 + e^(−yf)), for y = ±1 (0 and 1 are read
-            as −1 and 1). "softmax" is the cross-entropy, for y of class labels. "correlation" is
-            1 − yf.
-        classes: For softmax, the label of each output. Without it, integer labels below the
-            number of outputs name their outputs, and other labels go in sorted order.
-        feature_names: For plots; a DataFrame's column names by default.
-        target_name: For plots.
-        class_names: For plots, a name for each of `classes`.
+        X: The inputs, (n, d), with a sample in each row. They are copied, unless they are a
+            `numpy.memmap` of floats in C order. Such an array is read in place, and its file must
+            then stay as it is.
+        y: The targets, (n,), or (n, c) for the square loss with c outputs.
+        loss: "square" is ½‖y − f‖². "logistic" is log(1 + e^(−yf)), for y = ±1 (0 and 1 are read as
+            −1 and 1). "softmax" is the cross-entropy, for y of class labels. "correlation" is 1 −
+            yf.
+        classes: For the softmax loss, the label that each output stands for. By default, if the
+            labels are integers from 0 to below the number of outputs, label k is output k. Any
+            other labels are given to the outputs in sorted order.
+        feature_names: A name for each column of X, for plots. The default is a DataFrame's column
+            names, or else x1, x2 and so on.
+        target_name: The name of y, for plots.
+        class_names: A name for each of `classes`, for plots.
 
     Attributes:
+        classes: The class labels. They are −1 and 1 if those are the only targets of a loss other
+            than softmax, and None for a regression.
+        fixed_classes: Whether `classes` gives the order of the outputs, as it does if it was passed
+            as an argument.
         scaling: After `split(scale=True)`, the (mean, std) for which X = (raw − mean) / std.
+            Otherwise it is None.
     """
 
     X: Floats
@@ -67,23 +120,25 @@ class Dataset(Immutable):
         if mapping_of(X) is not None:
             _check_mapped(np.asarray(X))
         inputs = check.matrix("X", X, "(samples, dim)")
-        targets = labels.targets(y, loss, len(inputs))
-        known = labels.classes_of(targets, loss, classes)
+        targets = labels.checked_targets(y, loss, len(inputs))
+        class_labels = labels.classes_of(targets, loss, classes)
         if feature_names is None:
             feature_names = getattr(X, "columns", [f"x{k + 1}" for k in range(inputs.shape[1])])
-        if known is None:
+        if class_labels is None:
             class_names = None
         else:
-            class_names = _names(
-                "class_names", known if class_names is None else class_names, len(known)
+            class_names = _checked_names(
+                "class_names",
+                class_labels if class_names is None else class_names,
+                len(class_labels),
             )
         self._set(
             X=inputs.copy() if mapping_of(inputs) is None else inputs.view(),
             y=targets.copy(),
             loss=loss,
-            classes=known,
+            classes=class_labels,
             fixed_classes=classes is not None,
-            feature_names=_names("feature_names", feature_names, inputs.shape[1]),
+            feature_names=_checked_names("feature_names", feature_names, inputs.shape[1]),
             target_name=str(target_name),
             class_names=class_names,
             scaling=None,
@@ -91,6 +146,7 @@ class Dataset(Immutable):
 
     @property
     def dim(self) -> int:
+        """The dimension d of the inputs."""
         return int(self.X.shape[1])
 
     @property
@@ -106,20 +162,21 @@ class Dataset(Immutable):
     def split(
         self, *, test: float = 0.3, seed: int | None = None, scale: bool = False
     ) -> tuple["Dataset", "Dataset"]:
-        """Deal the rows at random into a training and a test set.
+        """Divide the samples at random, and return a training set and a test set.
 
         Args:
-            test: The share held out, rounded down to whole rows, or as an integer their number.
-            seed: For the deal.
-            scale: Standardise the inputs of both sets by the mean and standard deviation of the
-                training rows. A column that is constant there, but for rounding, is only centred.
+            test: The share of the samples to hold out, which is rounded down to whole samples. An
+                integer gives their number instead.
+            seed: The seed of the random division. By default a fresh one is drawn.
+            scale: Whether to standardise the inputs of both sets by the mean and standard deviation
+                of the training set. A column that is constant there, apart from rounding, is only
+                centred.
         """
         size, scale = check.positive("test", test), check.flag("scale", scale)
-        held = (
-            int(test)
-            if isinstance(test, (int, np.integer))
-            else math.floor(min(size, 1) * len(self) + 1e-9)
-        )
+        if isinstance(test, (int, np.integer)):
+            held = int(test)
+        else:  # the margin keeps a product such as 0.29 × 100 from being rounded down to 28
+            held = math.floor(min(size, 1) * len(self) + 1e-9)
         if not 0 < held < len(self):
             raise ValueError(
                 f"test={test} holds out {held} of {len(self)} rows, but each set needs at least one"
@@ -130,62 +187,65 @@ class Dataset(Immutable):
         )
         order = np.random.default_rng(check.seed(seed)).permutation(len(self))
         train, held_out = self.subset(np.sort(order[held:])), self.subset(np.sort(order[:held]))
-        if scale:
-            mean, std = mean_and_std(train.X)
-            noise = rounding_of(train.X) * is_constant(train.X)
-            before = self.scaling or (0.0, 1.0)
-            scaling = (check.frozen(before[0] + before[1] * mean), check.frozen(before[1] * std))
-
-            def standardised(part: Dataset) -> Dataset:
-                centred = part.X - mean
-                centred[np.abs(centred) <= noise] = 0
-                return changed(part, X=(centred / std).astype(self.X.dtype), scaling=scaling)
-
-            return standardised(train), standardised(held_out)
-        return train, held_out
+        return _standardised(train, held_out) if scale else (train, held_out)
 
     def __repr__(self) -> str:
         classes = "" if self.classes is None else f", classes={len(self.classes)}"
         return f"Dataset(rows={len(self)}, dim={self.dim}, loss={self.loss!r}{classes})"
 
-    def subset(self, rows: NDArray[np.intp]) -> "Dataset":
-        return changed(self, X=self.X[rows], y=self.y[rows])
+    def subset(self, chosen: NDArray[np.intp]) -> "Dataset":
+        """A data set of the samples with these indices, which keeps all the classes."""
+        return changed(self, X=self.X[chosen], y=self.y[chosen])
 
     def output_labels(self, net: Network) -> NDArray[Any]:
-        """For softmax, the label that each of the network's outputs stands for."""
+        """The class label that each of the network's outputs stands for, under the softmax loss."""
         assert self.classes is not None
-        return labels.for_outputs(self.classes, net.outputs or 1, fixed=self.fixed_classes)
+        return labels.output_labels(self.classes, net.outputs or 1, fixed=self.fixed_classes)
 
     def with_classes_of(self, other: "Dataset", net: Network) -> "Dataset":
-        """With the other's classes, since one that these rows lack must not shift the rest."""
         if self.loss != "softmax":
             return self
         return changed(self, classes=other.output_labels(net), fixed_classes=True)
 
     def targets_for(self, net: Network, name: str = "data") -> Floats:
-        """y as the core reads it, once it is known to suit the network."""
-        return self._bound(net, name)[0]
+        """The targets in float64, (n, c). For softmax, (n, 1): the index of each class's output.
+
+        Raises:
+            ValueError: The network's inputs or outputs do not suit the data. The message calls the
+                data `name`.
+        """
+        return self._matched_to(net, name)[0]
 
     def native_for(self, net: Network, name: str = "data") -> _core.Data:
-        return self._bound(net, name)[1]
+        """The core's view of X, the targets and the loss. It raises as `targets_for` does."""
+        return self._matched_to(net, name)[1]
 
     def residuals(
-        self, net: Network, f: Floats, rows: NDArray[np.intp] | slice = slice(None)
+        self, net: Network, f: Floats, chosen: NDArray[np.intp] | slice = slice(None)
     ) -> tuple[Floats, dict[str, float]]:
-        """For predictions f, of a model shaped like this network: u, and the scores."""
-        y = self.targets_for(net)[rows]
+        """The residuals u = −∂ℓ/∂f of given predictions, (m, c), and their `named_scores`.
+
+        Args:
+            net: A network with the inputs and outputs of the model that made the predictions. It
+                is not evaluated.
+            f: The predictions for the m chosen samples, (m,) or (m, c).
+            chosen: The indices of those samples. The default is all of them.
+        """
+        y = self.targets_for(net)[chosen]
         columns = np.ascontiguousarray(f.reshape(len(y), -1), float)
         u, loss, accuracy = _core.Data(columns, y, LOSSES[self.loss]).residuals(columns.shape[1])
         return u, self.named_scores(loss, accuracy)
 
     def named_scores(self, loss: float, accuracy: float) -> dict[str, float]:
+        """The scores under their names in a record. Only a classification has an accuracy."""
         return {"loss": loss} if self.classes is None else {"loss": loss, "accuracy": accuracy}
 
-    def _bound(self, net: Network, name: str) -> tuple[Floats, _core.Data]:
+    def _matched_to(self, net: Network, name: str) -> tuple[Floats, _core.Data]:
+        """Check that the network suits the data, and return the targets and the core's view."""
         if net.dim != self.X.shape[1]:
             raise ValueError(f"{name} has {self.dim} features, but the network takes {net.dim}")
         outputs = net.outputs or 1
-        if outputs not in self._by_outputs:
+        if outputs not in self._matched_by_outputs:
             if self.loss == "softmax":
                 y = labels.positions(self.y, self.output_labels(net))
             elif outputs == (self.outputs or 1):
@@ -196,38 +256,58 @@ class Dataset(Immutable):
                     f"outputs={self.outputs}, not {net.outputs}"
                 )
             columns = np.asarray(y, np.float64).reshape(len(self), -1)
-            self._by_outputs[outputs] = columns, _core.Data(self.X, columns, LOSSES[self.loss])
-        return self._by_outputs[outputs]
+            self._matched_by_outputs[outputs] = (
+                columns,
+                _core.Data(self.X, columns, LOSSES[self.loss]),
+            )
+        return self._matched_by_outputs[outputs]
 
     @property
     def probe_sample(self) -> "Dataset":
-        """Rows to judge the data by. A population draws a few."""
         return self
 
     @property
     def scoring_sample(self) -> "Dataset":
-        """Rows to score on. A population draws many."""
         return self
 
     @cached_property
-    def _by_outputs(self) -> dict[int, tuple[Floats, _core.Data]]:
+    def _matched_by_outputs(self) -> dict[int, tuple[Floats, _core.Data]]:
+        """A cache of the results of `_matched_to`, for each number of outputs."""
         return {}
 
     @cached_property
     def target_scale(self) -> float:
-        """The natural size of a prediction."""
+        """The natural size of a prediction: y's root mean square for the square loss, or else 1."""
         if self.loss != "square":
             return 1.0
         return rms(self.y.astype(np.float64, copy=False))
 
 
+def _standardised(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
+    """Both sets, with their inputs standardised by the training set's mean and deviation."""
+    mean, std = mean_and_std(train.X)
+    # In a constant column, what centring leaves is rounding error, and becomes exactly 0.
+    noise = np.where(is_constant(train.X), rounding_of(train.X), 0.0)
+    # The stored scaling starts from the raw inputs, so it includes any earlier one.
+    earlier_mean, earlier_std = train.scaling or (0.0, 1.0)
+    scaling = (check.frozen(earlier_mean + earlier_std * mean), check.frozen(earlier_std * std))
+
+    def scaled(data: Dataset) -> Dataset:
+        centred = data.X - mean
+        centred[np.abs(centred) <= noise] = 0
+        return changed(data, X=(centred / std).astype(data.X.dtype), scaling=scaling)
+
+    return scaled(train), scaled(test)
+
+
 def _check_mapped(X: NDArray[Any]) -> None:
+    """Refuse a memory-mapped X that cannot be read in place and is too large to copy."""
     if X.dtype not in (np.float32, np.float64) or not X.flags.c_contiguous:
         advice = "to be read in place it must be float32 or float64, in C order"
         check.fits_in_memory(f"a copy of X, which is {X.dtype},", 16.0 * X.size, advice)
 
 
-def _names(name: str, names: Any, count: int) -> tuple[str, ...]:
+def _checked_names(name: str, names: Any, count: int) -> tuple[str, ...]:
     listed = tuple(map(str, names if np.iterable(names) else [names]))
     if len(listed) != count:
         raise ValueError(f"{name} must list {count} names, not {len(listed)}")

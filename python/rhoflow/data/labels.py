@@ -1,4 +1,4 @@
-"""Checks targets for each loss, and maps class labels to outputs."""
+"""Checks of the targets for each loss, and the map from class labels to a network's outputs."""
 
 from typing import Any
 
@@ -8,18 +8,22 @@ from numpy.typing import ArrayLike, NDArray
 from .._base import checks as check
 
 
-def targets(y: ArrayLike, loss: str, rows: int) -> NDArray[Any]:
-    """y as (rows,), or (rows, c) for the square loss with several outputs."""
+def checked_targets(y: ArrayLike, loss: str, samples: int) -> NDArray[Any]:
+    """The targets with the shape (n,), or (n, c) for the square loss with several outputs.
+
+    They are class labels for the softmax loss, ±1 for the logistic loss, and otherwise any finite
+    numbers.
+    """
     array = check.rectangular("y", y)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in ((1, 2) if loss == "square" else (1,)) or 0 in array.shape[1:]:
         hint = "; for one-hot rows pass y.argmax(axis=1)" if loss == "softmax" else ""
         raise ValueError(
-            f"y must have shape ({rows},) for the {loss} loss, not {array.shape}{hint}"
+            f"y must have shape ({samples},) for the {loss} loss, not {array.shape}{hint}"
         )
-    if len(array) != rows:
-        raise ValueError(f"X has {rows} rows, but y has {len(array)}")
+    if len(array) != samples:
+        raise ValueError(f"X has {samples} rows, but y has {len(array)}")
     if loss == "softmax":
         return _class_labels("y", array)
     values = check.finite("y", check.floats("y", array))
@@ -27,24 +31,32 @@ def targets(y: ArrayLike, loss: str, rows: int) -> NDArray[Any]:
 
 
 def classes_of(y: NDArray[Any], loss: str, given: ArrayLike | None) -> NDArray[Any] | None:
-    """The classes, if this is a classification: softmax, or any loss on labels ±1."""
+    """The class labels of a classification, or None for a regression.
+
+    Under the softmax loss the classes are those `given` by the user, or else y's labels in sorted
+    order. Any other loss is a classification if all its targets are ±1.
+    """
     if given is not None:
         if loss != "softmax":
             raise ValueError(f"classes is for the softmax loss, not for {loss!r}")
         classes = _class_labels("classes", check.rectangular("classes", given)).copy()
         if classes.ndim != 1 or len(np.unique(classes)) != len(classes):
             raise ValueError(f"classes must list each label once, not be {classes.tolist()}")
-        positions(y, classes)
+        positions(y, classes)  # it refuses a label that is not among the classes
         return classes
     if loss == "softmax":
         return np.unique(y)
     return np.array([-1, 1]) if y.ndim == 1 and (np.abs(y) == 1).all() else None
 
 
-def for_outputs(classes: NDArray[Any], outputs: int, *, fixed: bool) -> NDArray[Any]:
-    """The label of each output of a softmax network."""
-    indices = classes.dtype.kind in "iu" and classes.min() >= 0 and classes.max() < outputs
-    if outputs > 1 and indices and not fixed:
+def output_labels(classes: NDArray[Any], outputs: int, *, fixed: bool) -> NDArray[Any]:
+    """The class label that each output of a softmax network stands for, (outputs,).
+
+    Integer labels that are valid indices of outputs are taken as such, so the data need not hold
+    every class. If `fixed`, the order of `classes` holds even for those.
+    """
+    are_indices = classes.dtype.kind in "iu" and classes.min() >= 0 and classes.max() < outputs
+    if outputs > 1 and are_indices and not fixed:
         return np.arange(outputs)
     if outputs == 1 or outputs != len(classes):
         raise ValueError(
@@ -55,7 +67,7 @@ def for_outputs(classes: NDArray[Any], outputs: int, *, fixed: bool) -> NDArray[
 
 
 def positions(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
-    """Where each label stands among the classes."""
+    """The index in `classes` of each label in y. It refuses a label that is not there."""
     present, inverse = np.unique(y, return_inverse=True)
     position = {label: at for at, label in enumerate(classes.tolist())}
     found = np.array([position.get(label, -1) for label in present.tolist()])[inverse]
@@ -69,7 +81,7 @@ def positions(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
 
 
 def _class_labels(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """Text, booleans or integers."""
+    """The argument `name` as text, booleans or integers. Whole floats become integers."""
     if array.dtype.kind == "O":
         is_text = np.array([isinstance(label, str) for label in array.flat], bool)
         if is_text.all():
@@ -91,6 +103,7 @@ def _class_labels(name: str, array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _signs(y: NDArray[Any]) -> NDArray[Any]:
+    """The targets of the logistic loss as ±1. They may be given as ±1, or as 0 and 1."""
     if ((y == 0) | (y == 1)).all():
         return np.where(y == 0, -1, y)
     wrong = np.abs(y) != 1 if (y == -1).any() else (y != 0) & (y != 1)

@@ -1,7 +1,7 @@
-"""Laws of (x, y): data without end."""
+"""Populations: probability laws of (x, y), from which fresh samples can always be drawn."""
 
-from .base import Population
 from .multi_index import MultiIndex
+from .population import Population
 from .sampler import Sampler
 from .teacher import GaussianTeacher
 from .two_gaussians import TwoGaussians

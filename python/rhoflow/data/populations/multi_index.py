@@ -1,4 +1,4 @@
-"""Targets that depend on a few coordinates."""
+"""The multi-index model: a population whose target depends on a few coordinates of x."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,14 +11,21 @@ from ..._base import checks as check
 from ..._base.checks import Floats
 from ..._base.stored import stored_as
 from ..dataset import LOSSES
-from .base import Population, dimension
+from .population import Population, checked_dim
 
 
 @stored_as("MultiIndex")
 class MultiIndex(Population):
-    """y = link(x[:, :k]) + noise·N(0, 1), with x ~ N(0, I) or, for "hypercube", uniform on {±1}ᵈ.
+    """The population with y = link(x₁, …, xₖ) + noise·N(0, 1).
 
-    `link` maps shape (n, k) to (n,). For `rf.reduced`, `dim` may be inf.
+    Args:
+        dim: The dimension d of the inputs. For `rf.reduced` it may be inf.
+        link: A function from the first k columns of the inputs, (n, k), to the targets, (n,).
+        k: The number of coordinates that the target depends on.
+        inputs: "gaussian" for x ~ N(0, I), or "hypercube" for x uniform on {±1}ᵈ.
+        noise: The standard deviation of the noise in the targets.
+        loss: As for `Dataset`. For the logistic loss, y is the sign of the noisy target. For the
+            softmax loss, the link gives class labels, and there can be no noise.
     """
 
     link: Callable[[Floats], ArrayLike]
@@ -36,7 +43,7 @@ class MultiIndex(Population):
         noise: float = 0.0,
         loss: str = "square",
     ) -> None:
-        dim = dimension(dim)
+        dim = checked_dim(dim)
         self._set(
             dim=dim,
             link=check.function("link", link),
@@ -49,23 +56,26 @@ class MultiIndex(Population):
             raise ValueError(
                 "with the softmax loss the link gives classes, to which noise cannot be added"
             )
+        # One trial call reports a link of the wrong shape here, and not in the middle of a run.
         self.link_at(np.ones((self.k + 1, self.k)))
 
     def link_at(self, z: Floats) -> Floats:
+        """The link's values, (n,), at the rows of z, (n, k). It refuses any that is not finite."""
         y = check.result("link", self.link(check.frozen(z.view())), (len(z),), np.float64)
         return check.finite("what link gives", y)
 
-    def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
-        X = _core.normals(seed, False, number, rows, self.dim, signs=self.inputs == "hypercube")
+    def _draw(self, samples: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
+        X = _core.normals(seed, False, number, samples, self.dim, signs=self.inputs == "hypercube")
         return X, self.labels_at(X, self.noise, seed, number)
 
     def labels_at(
         self, X: Floats, noise: float = 0.0, seed: int = 0, number: int = 0
     ) -> NDArray[Any]:
+        """The targets y for the inputs X. Any noise is that of the draw `number` of `seed`."""
         target = self.link_at(X[:, : self.k])
         if self.loss == "softmax":  # the link gives the classes
             return target
-        return self._labels(target, noise, seed, number)
+        return self._noisy_targets(target, noise, seed, number)
 
     def __repr__(self) -> str:
         options = f"inputs={self.inputs!r}, noise={self.noise:g}, loss={self.loss!r}"

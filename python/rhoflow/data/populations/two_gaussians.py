@@ -1,4 +1,4 @@
-"""Two classes that differ in their variance alone."""
+"""A population of two centred Gaussian classes that differ only in their variance."""
 
 import math
 
@@ -9,14 +9,22 @@ from ..._base import checks as check
 from ..._base.checks import Floats
 from ..._base.stored import stored_as
 from ..dataset import LOSSES
-from .base import Population, dimension
+from .population import Population, checked_dim
 
 
 @stored_as("TwoGaussians")
 class TwoGaussians(Population):
-    """y = ±1, and x ~ N(0, (1 + y·delta)² I) on the first `informative` axes; N(0, I) on the rest.
+    """The population in which y = ±1 with equal probability, and y sets the variance of x.
 
-    For `rf.reduced`, `dim` may be inf, and `informative` is then a share between 0 and 1.
+    The first `informative` coordinates of x are N(0, (1 + y·delta)²), and the rest are N(0, 1). All
+    are independent, given y.
+
+    Args:
+        dim: The dimension d of the inputs. For `rf.reduced` it may be inf.
+        delta: How much the classes differ, from −1 to 1.
+        informative: The number of coordinates that depend on y; by default all. With dim=inf it is
+            their share, between 0 and 1.
+        loss: As for `Dataset`.
     """
 
     delta: float
@@ -25,7 +33,7 @@ class TwoGaussians(Population):
     def __init__(
         self, dim: float, delta: float, *, informative: float | None = None, loss: str = "square"
     ) -> None:
-        dim = dimension(dim)
+        dim = checked_dim(dim)
         if not abs(check.real("delta", delta)) <= 1:
             raise ValueError(f"delta must lie between −1 and 1, not {delta}")
         if math.isinf(dim):
@@ -39,9 +47,9 @@ class TwoGaussians(Population):
         loss = check.one_of("loss", loss, LOSSES)
         self._set(dim=dim, delta=float(delta), informative=informative, loss=loss)
 
-    def _draw(self, rows: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
-        X = _core.normals(seed, False, number, rows, self.dim)
-        y = _core.normals(seed, True, number, rows, 1, signs=True)
+    def _draw(self, samples: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
+        X = _core.normals(seed, False, number, samples, self.dim)
+        y = _core.normals(seed, True, number, samples, 1, signs=True)
         X[:, : int(self.informative)] *= 1 + self.delta * y
         return X, y[:, 0]
 

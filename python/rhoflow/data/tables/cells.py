@@ -1,4 +1,4 @@
-"""Rows of cells whose header has yet to be found."""
+"""The cells of a text file or a spreadsheet, before it is known which row is the header."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Protocol
@@ -9,22 +9,25 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-TOP_ROWS = 100
+TOP_ROWS = 100  # the header, and any title above it, must lie within this many rows
 
 
 class Cells(Protocol):
-    """Rows count from 0 here, blank ones included.
+    """A grid of cells. Its rows are numbered from 0, and blank rows count.
 
     Attributes:
-        top: Up to `TOP_ROWS` of the first rows, as text without the spaces around it.
+        top: The first rows, at most `TOP_ROWS`. Each cell is text, without the spaces around it.
     """
 
     top: list[list[str]]
 
     def body(self, first: int, width: int, text_columns: Collection[int]) -> "DataFrame":
-        """The rows from `first` on, in `width` columns or more. Short rows are padded.
+        """The data as a DataFrame, whose columns are numbered from 0.
 
-        The `text_columns` keep their spelling. The others may come as numbers.
+        Args:
+            first: The first row to include.
+            width: The least number of columns. Shorter rows are padded with empty cells.
+            text_columns: The columns that must stay text. The others may be parsed as numbers.
         """
 
     def lengths(self) -> NDArray[np.intp]:
@@ -32,7 +35,7 @@ class Cells(Protocol):
 
 
 class ListedCells:
-    """Cells that are all in memory, as a spreadsheet's are."""
+    """`Cells` that are all in memory as lists of text, as a spreadsheet's are."""
 
     def __init__(self, rows: list[list[str]]) -> None:
         self.rows, self.top = rows, rows[:TOP_ROWS]

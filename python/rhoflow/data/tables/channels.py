@@ -1,4 +1,4 @@
-"""A table as a recording, with a channel in each column."""
+"""Reads a table as a recording for ICA, which has one channel in each column."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._base.checks import Floats
 from .columns import Column, complete_rows, read_columns
-from .features import candidates, matrix_of, why_useless
-from .rows import Mask
+from .features import candidate_columns, matrix_of, why_useless
+from .row_filter import Mask
 from .sheet import Sheet, Source
 from .spelling import Format
 
@@ -16,7 +16,15 @@ _TIME_NAMES = ("t", "time", "date", "timestamp", "datetime")
 
 
 class Recording(NamedTuple):
-    """`samples` has a row for each row of the table where `kept` is true."""
+    """The signals that were read from a table.
+
+    Attributes:
+        samples: The values, (samples, channels), with a row for each row of the table that was
+            kept.
+        names: The name of each channel.
+        kept: For each row of the table, whether it is among the samples.
+        notes: Each choice that was made for the user.
+    """
 
     samples: Floats
     names: list[str]
@@ -25,9 +33,13 @@ class Recording(NamedTuple):
 
 
 def read_channels(source: Source, names: Sequence[str], form: Format) -> Recording:
-    """Unless named, they are the columns of numbers, apart from any that only counts time."""
+    """Read the columns `names` as a recording, and drop the rows that lack a value in any.
+
+    If no names are given, the channels are all the columns of numbers, apart from any that only
+    counts time or numbers the rows.
+    """
     sheet = Sheet(source, form, names[0] if names else None)
-    columns = read_columns(sheet, sheet.find_all(names)) if names else _signals(sheet)
+    columns = read_columns(sheet, sheet.find_all(names)) if names else _signal_columns(sheet)
     for column in columns:
         if column.categories is not None:
             raise ValueError(f"column {column.name!r} holds text, and cannot be a channel")
@@ -37,8 +49,9 @@ def read_channels(source: Source, names: Sequence[str], form: Format) -> Recordi
     return Recording(samples, channels, sheet.rows.without_blank_lines(), sheet.notes)
 
 
-def _signals(sheet: Sheet) -> list[Column]:
-    places = candidates(sheet)
+def _signal_columns(sheet: Sheet) -> list[Column]:
+    """The columns that can be channels. Each of the others gets a note that says why not."""
+    places = candidate_columns(sheet)
     times = [at for at in places if sheet.header[at].casefold() in _TIME_NAMES]
     sheet.notes += [f"Left out column {sheet.header[at]!r}: it is the time." for at in times]
     signals = []
@@ -51,6 +64,7 @@ def _signals(sheet: Sheet) -> list[Column]:
 
 
 def _why_no_signal(column: Column, kept: Mask) -> str | None:
+    """The reason why the column cannot be a channel, or None if it can."""
     if column.categories is not None:
         return "it is text"
     values = column.values[kept & ~column.missing]

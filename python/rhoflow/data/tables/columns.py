@@ -1,4 +1,4 @@
-"""A column's cells as numbers or as categories. What lies between the two is refused."""
+"""Reads a column's cells as numbers or as categories, and refuses a column that is neither."""
 
 import math
 import re
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import doubts
-from .rows import Mask
+from . import disguised_numbers
+from .row_filter import Mask
 from .sheet import Sheet
 from .spelling import MISSING, listing
 
@@ -20,7 +20,15 @@ if TYPE_CHECKING:
 
 
 class Column(NamedTuple):
-    """`values` has a number for each row of the sheet, or else a place among the `categories`."""
+    """One column of a sheet, as numbers or as categories.
+
+    Attributes:
+        at: The column's position in the sheet.
+        name: Its name.
+        values: An entry for each row of the sheet, dropped rows included. It is a number, which is
+            missing if it is not finite; or else an index into `categories`, with −1 for missing.
+        categories: The different texts in sorted order, or None for a column of numbers.
+    """
 
     at: int
     name: str
@@ -29,10 +37,14 @@ class Column(NamedTuple):
 
     @property
     def missing(self) -> Mask:
+        """For each row, whether it has no value in this column."""
         return ~np.isfinite(self.values) if self.categories is None else self.values < 0
 
     def of_rows(self, rows: Mask) -> "Column":
-        """With only those categories that these rows have. The other rows keep their places."""
+        """The column with only the categories that occur in these rows.
+
+        `values` keeps its length. An entry whose category has gone becomes missing.
+        """
         if self.categories is None:
             return self
         counts = np.bincount(self.values[rows] + 1, minlength=len(self.categories) + 1)
@@ -44,7 +56,7 @@ class Column(NamedTuple):
         return self._replace(values=places[self.values], categories=categories)
 
     def remarks(self) -> list[str]:
-        """What the user should know about the categories."""
+        """Notes for the user on categories that look like numbers, or like one another."""
         categories, notes = self.categories or [], []
         if 2 * sum(bool(re.search(r"\d", text)) for text in categories) > len(categories):
             notes.append(
@@ -62,16 +74,21 @@ class Column(NamedTuple):
         ]
 
 
-class Doubt(NamedTuple):
-    """Why a column is neither numbers nor categories."""
+class Unreadable(NamedTuple):
+    """The result for a column that is neither numbers nor categories, with the reason."""
 
     reason: str
 
 
 def read_columns(sheet: Sheet, places: Sequence[int]) -> list[Column]:
-    """One error names all the doubtful columns, so that one more try is enough."""
+    """Read the columns at these positions.
+
+    Raises:
+        ValueError: Some cannot be read. The message names them all, so that the user can mend them
+            in one go.
+    """
     read = [read_column(sheet, at) for at in places]
-    if reasons := [each.reason for each in read if isinstance(each, Doubt)]:
+    if reasons := [each.reason for each in read if isinstance(each, Unreadable)]:
         raise ValueError(
             f"{'; '.join(reasons)}. Otherwise mend the cells, leave the columns out (--features or "
             "--channels, or features=), or name them as categories (--categorical, or categorical=)"
@@ -79,53 +96,67 @@ def read_columns(sheet: Sheet, places: Sequence[int]) -> list[Column]:
     return [each for each in read if isinstance(each, Column)]
 
 
-def read_column(sheet: Sheet, at: int, count: int | None = None) -> Column | Doubt:
-    """The whole column, or its first `count` rows. Each different text is judged once."""
+def read_column(sheet: Sheet, at: int, count: int | None = None) -> Column | Unreadable:
+    """Read the column at position `at`, or only its first `count` rows.
+
+    Each different text is parsed once, however many cells hold it. If words stand among numbers,
+    this may drop the sheet's short rows, since a footnote is such a row.
+    """
     from pandas.api.types import infer_dtype
 
     cells = sheet.columns[at].iloc[:count] if count else sheet.columns[at]
     name = sheet.header[at] or f"column {at + 1}"
     as_text = at in sheet.categorical or cells.dtype.name == "category"
     if cells.dtype.kind in "iuf" and not as_text:
-        plain = isinstance(cells.dtype, np.dtype)
+        is_numpy = isinstance(cells.dtype, np.dtype)
         return Column(
-            at, name, cells.to_numpy() if plain else cells.to_numpy(float, na_value=np.nan)
+            at, name, cells.to_numpy() if is_numpy else cells.to_numpy(float, na_value=np.nan)
         )
     if not as_text and (values := _numbers_with_gaps(sheet, cells)) is not None:
         return Column(at, name, values)
 
-    # "mixed" covers lists, which cannot be compared as they are.
+    # A "mixed" column may hold lists, which cannot be hashed until they are turned into text.
     is_opaque = infer_dtype(cells) == "mixed"
     codes, different = (cells.map(sheet.form.spelled, "ignore") if is_opaque else cells).factorize()
     # pandas gives a missing cell the code −1, which picks the empty text at the end.
     texts = [*map(sheet.form.spelled, different.tolist()), ""]
     if as_text:
-        return _categories(at, name, codes, texts, {""})
+        return _categorical_column(at, name, codes, texts, {""})
     numbers = [sheet.form.number(text) for text in texts]
     if None in numbers and any(number is not None and math.isfinite(number) for number in numbers):
         sheet.rows.drop_short()  # the words may be a footnote's
     kept = sheet.rows.kept[: len(codes)]
     counts = np.bincount(codes[kept] + 1, minlength=len(texts))[1:].tolist()
-    used = [each for each in zip(texts, numbers, counts, strict=False) if each[2]]
+    used = [
+        (text, number, times)
+        for text, number, times in zip(texts, numbers, counts, strict=False)
+        if times > 0
+    ]
     words = Counter({text: times for text, number, times in used if number is None})
     if not words:
         return Column(at, name, np.array(numbers, float)[codes])
     finite = [number for _, number, _ in used if number is not None and math.isfinite(number)]
-    if doubts.are_categories(words, finite):
-        return _categories(at, name, codes, texts, MISSING)
+    if disguised_numbers.are_categories(words, finite):
+        return _categorical_column(at, name, codes, texts, MISSING)
     row = int((np.array([number is None for number in numbers])[codes] & kept).argmax())
     word = texts[codes[row]]
-    return Doubt(
+    return Unreadable(
         f"column {name!r} looks like numbers, but row {sheet.rows.number(row)} has {word[:60]!r}"
-        + doubts.advice(word, sheet.form)
+        + disguised_numbers.format_advice(word, sheet.form)
     )
 
 
 def complete_rows(columns: list[Column], sheet: Sheet) -> Mask:
-    """Drops the rows that lack a value in any of these columns, unless they are over half."""
+    """Drop the rows that lack a value in any of these columns, and return the mask of the rest.
+
+    Raises:
+        ValueError: Fewer than half of the sheet's rows are left.
+    """
     gaps = [(column.name, missing) for column in columns if (missing := column.missing).any()]
     last_is_used = any(column.at == sheet.rows.width - 1 for column in columns)
     most_have_gaps = 2 * sum(int(missing.sum()) for _, missing in gaps) > sheet.rows.count
+    # A short row lacks its last cell, so it is dropped below if the last column is in use. It need
+    # only be looked for otherwise, or to give the right cause when most rows are lost.
     if most_have_gaps or not last_is_used:
         sheet.rows.drop_short()
     for name, missing in gaps:
@@ -135,7 +166,11 @@ def complete_rows(columns: list[Column], sheet: Sheet) -> Mask:
 
 
 def _numbers_with_gaps(sheet: Sheet, cells: "Series[Any]") -> NDArray[Any] | None:
-    """The quick way for plain numbers that a dash or a footnote kept from being parsed as such."""
+    """The column as floats if it holds only numbers and marks for missing values, or else None.
+
+    This is the quick route for a column of numbers that pandas left as text because of a dash or a
+    footnote.
+    """
     import pandas as pd
 
     form = sheet.form
@@ -154,9 +189,10 @@ def _numbers_with_gaps(sheet: Sheet, cells: "Series[Any]") -> NDArray[Any] | Non
     return values if are_gaps() else None
 
 
-def _categories(
+def _categorical_column(
     at: int, name: str, codes: NDArray[np.intp], texts: list[str], missing: set[str]
 ) -> Column:
+    """A column of categories from each row's index into `texts`. The `missing` texts get −1."""
     categories = sorted(set(texts) - missing)
     place = {text: k for k, text in enumerate(categories)}
     places = np.array([place.get(text, -1) for text in texts], np.int32)

@@ -1,4 +1,4 @@
-"""Opens a file with the library that reads its kind."""
+"""Opens a table's file with the library that reads its format."""
 
 import math
 from collections.abc import Iterator
@@ -20,11 +20,22 @@ _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def open_table(path: Path, form: Format, key: str | None, notes: list[str]) -> "Cells | DataFrame":
-    """A frame if the file names its own columns. `key` is a column that the user has named."""
+    """Open a file by its suffix. Any suffix that is not known means text.
+
+    Args:
+        path: The file.
+        form: What the user has said about how it is written.
+        key: A column that the user has named. In an `.npz` file, it sets the number of rows.
+        notes: The list to which notes for the user are added.
+
+    Returns:
+        A DataFrame if the format names its own columns, and otherwise cells whose header has yet to
+            be found.
+    """
     import pandas as pd
 
     suffix = path.suffix.lower()
-    path = path.absolute()  # so that no library takes it for an address
+    path = path.absolute()  # so that no library takes it for a URL
     if suffix in _SPREADSHEETS:
         return _spreadsheet(path, form, notes)
     if suffix in (".parquet", ".pq"):
@@ -39,7 +50,10 @@ def open_table(path: Path, form: Format, key: str | None, notes: list[str]) -> "
 
 @contextmanager
 def failures_named(source: str) -> Iterator[None]:
-    """Each library has exceptions of its own for a file that it cannot read."""
+    """Turn any library's failure to parse the file into a `ValueError` that names `source`.
+
+    Errors of the operating system, such as a missing file, and `MemoryError` pass unchanged.
+    """
     try:
         yield
     except UnicodeDecodeError as error:
@@ -54,6 +68,7 @@ def failures_named(source: str) -> Iterator[None]:
 
 
 def _spreadsheet(path: Path, form: Format, notes: list[str]) -> Cells:
+    """The cells of the first visible worksheet that is not empty."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with path.open("rb") as file:
@@ -73,7 +88,11 @@ def _spreadsheet(path: Path, form: Format, notes: list[str]) -> Cells:
 
 
 def _frame_of(arrays: dict[str, NDArray[Any]], key: str | None, notes: list[str]) -> "DataFrame":
-    """The arrays side by side, if they are as long as the one named, or else as the largest."""
+    """A DataFrame with the arrays side by side.
+
+    The array named `key`, or else the largest, sets the number of rows. An array of another length
+    is left out with a note. The columns of a matrix X are named X[0], X[1] and so on.
+    """
     import pandas as pd
 
     named = [array for name, array in arrays.items() if key and name_key(name) == name_key(key)]
@@ -87,7 +106,9 @@ def _frame_of(arrays: dict[str, NDArray[Any]], key: str | None, notes: list[str]
         else:
             width = math.prod(array.shape[1:])
             names = [f"{name}[{k}]" if name else f"column {k + 1}" for k in range(width)]
-            native = array.astype(str if array.dtype.kind == "S" else array.dtype.type, copy=False)
+            converted = array.astype(
+                str if array.dtype.kind == "S" else array.dtype.type, copy=False
+            )
             columns = [name] if name and width == 1 else names
-            parts.append(pd.DataFrame(native.reshape(-1, width), columns=columns, copy=False))
+            parts.append(pd.DataFrame(converted.reshape(-1, width), columns=columns, copy=False))
     return pd.concat(parts, axis=1)

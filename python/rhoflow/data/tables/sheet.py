@@ -10,7 +10,7 @@ from ..._base import checks as check
 from .cells import Cells
 from .files import failures_named, open_table
 from .header import position_in, table_start
-from .rows import RowFilter
+from .row_filter import RowFilter
 from .spelling import Format, listing, name_key, tidy
 
 if TYPE_CHECKING:
@@ -22,16 +22,21 @@ Keys: TypeAlias = Key | Sequence[Key]
 
 
 class Sheet:
-    """The one way into a table.
+    """A table that has been opened, with its header found. Every reader of tables starts here.
 
     Args:
-        source: A file or a frame.
-        form: How it is written.
+        source: A file's path, or a DataFrame.
+        form: What the user has said about how the table is written.
         key: A column that the user has asked for. Its name helps to find the header.
-        categorical: Columns whose cells are categories, even those that spell numbers.
+        categorical: The columns whose cells are categories, even if they look like numbers.
 
     Attributes:
-        notes: Each choice that was made, for the user.
+        source: The table's name, for messages.
+        header: The name of each column, which may be empty.
+        columns: Each column's cells below the header, as pandas parsed them.
+        categorical: The positions of the columns that are to be read as categories.
+        rows: Which rows are still in use.
+        notes: A sentence for each choice that was made for the user.
     """
 
     def __init__(
@@ -71,7 +76,10 @@ class Sheet:
         self.rows = RowFilter(self.source, self.header, self.columns, cells, first, self.notes)
 
     def find(self, key: Key) -> int:
-        """A column's position: by its exact name, by that in any letter case, or as a number."""
+        """The position of the column that `key` means.
+
+        The key is tried as an exact name, then as a name in any letter case, then as a position.
+        """
         name = _as_name(key)
         found = [at for at, cell in enumerate(self.header) if cell == name] or [
             at for at, cell in enumerate(self.header) if name_key(cell) == name_key(name)
@@ -88,7 +96,7 @@ class Sheet:
         return at
 
     def find_all(self, keys: Keys) -> list[int]:
-        """The name of a matrix X stands for its columns X[0], X[1], and so on."""
+        """The positions of these columns, once each. A matrix's name X means X[0], X[1], …."""
         found = []
         for key in [keys] if isinstance(keys, (str, int, np.integer)) else keys:
             parts = [at for at, name in enumerate(self.header) if name.startswith(f"{key}[")]
@@ -96,10 +104,11 @@ class Sheet:
         return list(dict.fromkeys(found))
 
     def _named_width(self) -> int:
+        """The number of columns up to the last that has a name."""
         return max((at + 1 for at, name in enumerate(self.header) if name), default=0)
 
     def _take_header(self, cells: Cells, name: str | None) -> int:
-        """Sets the header, and returns the first row of data."""
+        """Find and set `header`, and return the index of the first row of data."""
         places = [at for at, row in enumerate(cells.top) if any(row)]
         if not places:
             raise ValueError(f"{self.source} is empty")
@@ -113,22 +122,24 @@ class Sheet:
                 self.notes.append(f"Found no header. Took row {at + 1} for data{skipped}.")
             return at
         self.header = [rows[start.row][0].removeprefix("# "), *rows[start.row][1:]]
-        if skipped or not start.is_plain:
+        if skipped or not start.is_obvious:
             self.notes.append(f"Took row {at + 1} for the header{skipped}.")
         return at + 1
 
     def _body(self, cells: Cells, first: int) -> "DataFrame":
+        """Parse the rows from `first` on."""
         rows = cells.top[first:]
-        # A parser would turn the label TRUE into True.
-        spelled_out = {
+        # These columns stay text, since pandas would respell the label TRUE as True.
+        boolean_columns = {
             at for row in rows for at, cell in enumerate(row) if cell.lower() in ("true", "false")
         }
         width = max(map(len, [self.header, *rows]))
         with failures_named(self.source):
-            return cells.body(first, width, spelled_out | set(self.categorical))
+            return cells.body(first, width, boolean_columns | set(self.categorical))
 
 
 def _as_name(key: Key) -> str:
+    """A column's name or position as text."""
     if isinstance(key, bool) or not isinstance(key, (str, int, np.integer)):
         raise TypeError(f"a target or another column is a name or a position, not {key!r}")
     return tidy(str(key))

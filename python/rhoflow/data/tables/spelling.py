@@ -1,4 +1,4 @@
-"""What the text of a cell means: a number, a missing value or a word."""
+"""Decides what the text of a cell means: a number, a missing value or a word."""
 
 import math
 import re
@@ -11,11 +11,11 @@ from ..._base import checks as check
 DECIMAL_MARKS, THOUSANDS_MARKS = (".", ","), (",", ".", " ", "'")
 _SPREADSHEET_ERRORS = {"#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?"}
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "?"} | _SPREADSHEET_ERRORS
-# Among words these may be categories.
+# The further marks mean a missing value only among numbers. Among words they may be categories.
 MISSING_AMONG_NUMBERS = MISSING | {"None", "-", "–", "—", "."}
 _MISSING_IN_LOWER_CASE = {text.lower() for text in MISSING_AMONG_NUMBERS}
 _SWAP_MARKS = str.maketrans(",.", ".,")
-# A true minus sign, a full-width point, a curly apostrophe, and typographers' spaces.
+# Maps a true minus sign, a full-width point, a curly apostrophe and special spaces to ASCII.
 _TYPOGRAPHY = str.maketrans("−．’\u00a0\u202f\u2009", "-.'   ")
 
 
@@ -41,7 +41,7 @@ class Format:
             check.flag("header", self.header)
 
     def number(self, text: str) -> float | None:
-        """The number that a text spells: NaN for a missing value, and None for a word."""
+        """The number that the text stands for. It is NaN if missing, and None for a word."""
         if text.lower() in _MISSING_IN_LOWER_CASE:
             return math.nan
         if not text.isascii():
@@ -56,7 +56,7 @@ class Format:
             return None
 
     def spelled(self, cell: object) -> str:
-        """A value as it would be typed, although a spreadsheet or a parser keeps 3 as 3.0."""
+        """The cell's value as it would be typed: "3" for the 3.0 that a spreadsheet holds."""
         if isinstance(cell, float):
             return str(cell).removesuffix(".0").replace(".", self.decimal)
         return tidy(str(cell))
@@ -70,14 +70,16 @@ def _is_grouped(text: str, mark: str) -> bool:
 
 
 def tidy(cell: str) -> str:
+    """The text without the spaces around it, and with its accents in one Unicode form."""
     return unicodedata.normalize("NFC", cell.strip())
 
 
 def name_key(name: str) -> str:
-    """Names with one key match, whatever their letter case or the # that `savetxt` puts first."""
+    """The form in which names are compared: without letter case, or the # that `savetxt` adds."""
     return tidy(name).removeprefix("# ").casefold()
 
 
 def listing(items: Sequence[object], most: int = 12) -> str:
+    """The first `most` items between commas, and then how many more there are, for a message."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest

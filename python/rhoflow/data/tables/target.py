@@ -1,4 +1,4 @@
-"""The column to predict, as classes or as numbers."""
+"""Reads the column to predict as classes or as numbers, and chooses the default loss."""
 
 import re
 
@@ -8,14 +8,18 @@ from ..._base.immutable import changed
 from ..dataset import Dataset
 from .columns import Column
 from .features import FEW_ROWS, MOST_CATEGORIES
-from .rows import Mask
+from .row_filter import Mask
 
-_MOST_NUMBERED_CLASSES = 10  # unless the column's name says that it holds classes
+# More different whole numbers than this are amounts, unless the column's name says otherwise.
+_MOST_NUMBERED_CLASSES = 10
 _NAMED_AS_CLASSES = re.compile(r"(?i)(.*[\W_])?(class(es)?|labels?|category)([\W_]?id)?")
 
 
-def labelled(column: Column, kept: Mask, loss: str | None, notes: list[str]) -> Dataset:
-    """A data set with these targets, checked for the loss, whose inputs are yet to be set."""
+def dataset_of_target(column: Column, kept: Mask, loss: str | None, notes: list[str]) -> Dataset:
+    """A data set whose targets are the column's kept rows. The caller must replace its X.
+
+    The targets are checked for the `loss`. If that is None, the loss is chosen from them.
+    """
     y, name = column.values[kept], column.name
     if y.min() == y.max():
         only = float(y[0]) if column.categories is None else column.categories[0]
@@ -30,19 +34,20 @@ def labelled(column: Column, kept: Mask, loss: str | None, notes: list[str]) -> 
     if loss not in (None, "softmax"):
         raise ValueError(f"the target {name!r} holds text, which the {loss} loss cannot use")
     notes += column.remarks()
-    # One row for each class is enough to check, and to sort many texts again would be slow.
+    # Build the data set from one sample of each class, since sorting every row's text is slow.
     classes = np.array(column.categories)
     each_once = Dataset(np.zeros((len(classes), 1)), classes, loss="softmax", target_name=name)
     return changed(each_once, y=classes[y])
 
 
 def _loss_for_numbers(name: str, y: np.ndarray, notes: list[str]) -> str:
+    """The default loss: softmax if the numbers look like class labels, and otherwise square."""
     if (y != np.round(y)).any():
         return "square"
     values = np.unique(y)
-    is_run = values.tolist() == [-1, 1] or bool((np.diff(values) == 1).all())
+    are_consecutive = values.tolist() == [-1, 1] or bool((np.diff(values) == 1).all())
     is_named = bool(_NAMED_AS_CLASSES.fullmatch(name))
-    if len(values) > min(MOST_CATEGORIES, len(y) / 2) or not (is_run or is_named):
+    if len(values) > min(MOST_CATEGORIES, len(y) / 2) or not (are_consecutive or is_named):
         return "square"
     if is_named or len(values) <= _MOST_NUMBERED_CLASSES:
         notes.append(

@@ -1,4 +1,8 @@
-"""A text file. chardet and CleverCSV judge a sample of it, and pandas parses it."""
+"""Reads a text file into cells.
+
+chardet finds the encoding and CleverCSV the delimiter, each from a small part of the file. pandas
+then parses the whole.
+"""
 
 import csv
 import re
@@ -19,15 +23,17 @@ from .spelling import MISSING, Format, tidy
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# Left to choose among all encodings, a detector garbles short Western tables.
+# The detector may choose only among these. Given all encodings, it garbles short Western tables.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _DELIMITERS = ",;\t|: ~^"
-# In characters. CleverCSV may take a millisecond for each thousand.
+# The characters that are read to find the encoding and the header, and the fewer that CleverCSV
+# sniffs for the delimiter, since it may take a millisecond for each thousand.
 _BLOCK, _SNIFFED = 2**16, 2**11
-_LEAST_LINES, _LEAST_SNIFFED_LINES = 12, 3  # however long they are
+_LEAST_LINES, _LEAST_SNIFFED_LINES = 12, 3  # each reads this many lines, however long they are
 
 
 def read_text(path: Path, form: Format) -> Cells:
+    """The cells of a text file, whose columns may be delimited or of fixed width."""
     encoding = form.encoding or _encoding(path)
     with _opened(path, encoding) as file:
         lines = _first_lines(islice(file, TOP_ROWS), _BLOCK, _LEAST_LINES)
@@ -38,7 +44,14 @@ def read_text(path: Path, form: Format) -> Cells:
 
 
 class DelimitedCells:
-    """Cells between delimiters; or if `spaced`, between runs of spaces and tabs."""
+    """The `Cells` of a delimited text file, which is read whole only when its body is needed.
+
+    Args:
+        path: The file.
+        decimal: The decimal mark.
+        encoding: The file's encoding.
+        lines: Its first lines, from which the delimiter and the quoting are found.
+    """
 
     def __init__(self, path: Path, decimal: str, encoding: str, lines: list[str]) -> None:
         self.path, self.decimal, self.encoding = path, decimal, encoding
@@ -52,10 +65,11 @@ class DelimitedCells:
                 self.dialect["delimiter"] = "\t"
         self.top = [[tidy(cell) for cell in row] for row in self._split(lines)]
         if self.spaced:
-            self.top = aligned.with_heading_in_place(self.top)
+            self.top = aligned.with_heading_repaired(self.top)
 
     @property
     def spaced(self) -> bool:
+        """Whether the cells are separated by runs of spaces and tabs, and not by one delimiter."""
         return bool(self.dialect["delimiter"] == " ")
 
     def body(self, first: int, width: int, text_columns: Collection[int]) -> "DataFrame":
@@ -63,7 +77,7 @@ class DelimitedCells:
 
         try:
             return self._parsed(first, width, text_columns)
-        except ParserError:  # a row below the sample may be longer than those in it
+        except ParserError:  # a later row may have more cells than any of the first rows
             return self._parsed(first, int(self.lengths()[first:].max()), text_columns)
 
     def lengths(self) -> NDArray[np.intp]:
@@ -83,7 +97,9 @@ class DelimitedCells:
             "delimiter": r"\s+" if self.spaced else self.dialect["delimiter"],
             "na_values": list(MISSING),
         }
-        if text_columns:  # a list for each column doubles the time on a wide table
+        # Only text columns need marks of their own. A list for each column would double the time on
+        # a wide table.
+        if text_columns:
             options["na_values"] = {k: [""] if k in text_columns else MISSING for k in range(width)}
         with warnings.catch_warnings():
             # A column that mixes numbers and words is judged later, by `read_column`.
@@ -107,7 +123,7 @@ class DelimitedCells:
 
 @contextmanager
 def _opened(path: Path, encoding: str | None) -> Iterator[IO[Any]]:
-    """The file as `read_csv` opens it, decompressed by its suffix; with no encoding, as bytes."""
+    """Open the file as `read_csv` does, decompressed by its suffix. No encoding means bytes."""
     from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
     mode = "r" if encoding else "rb"
@@ -118,7 +134,7 @@ def _opened(path: Path, encoding: str | None) -> Iterator[IO[Any]]:
 
 
 def _encoding(path: Path) -> str:
-    """The sample is the first block that is not plain ASCII, since only that can tell."""
+    """Detect the encoding from the first block that is not plain ASCII, and the block after it."""
     import chardet
 
     with _opened(path, None) as file:
@@ -129,6 +145,7 @@ def _encoding(path: Path) -> str:
 
 
 def _first_lines(lines: Iterable[str], size: int, least: int) -> list[str]:
+    """The first lines, until they exceed `size` characters and number at least `least`."""
     taken: list[str] = []
     for line in lines:
         taken.append(line)
@@ -139,7 +156,11 @@ def _first_lines(lines: Iterable[str], size: int, least: int) -> list[str]:
 
 
 def _dialect(lines: list[str], decimal: str) -> dict[str, Any]:
-    """CleverCSV sees the last lines, which lie below any title, without the spaces that pad."""
+    """The delimiter and the quoting of these lines, as arguments for `csv.reader`.
+
+    CleverCSV is shown only the last of the lines, which lie below any title, and without the spaces
+    that pad their cells.
+    """
     import clevercsv
 
     last = _first_lines(filter(str.strip, reversed(lines)), _SNIFFED, _LEAST_SNIFFED_LINES)[::-1]
