@@ -1,4 +1,7 @@
-"""Estimators for scikit-learn, which they need."""
+"""Regressors, a classifier and a transformer with scikit-learn's interface.
+
+Importing this package needs scikit-learn.
+"""
 
 from ..interop.estimators.ica import NaturalICA
 from ..interop.estimators.kernel import KernelLimitRegressor

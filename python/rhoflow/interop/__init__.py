@@ -1,4 +1,7 @@
-"""Bridges to torch and scikit-learn. Neither is imported until it is used."""
+"""Bridges to torch and scikit-learn. Neither library is imported until it is used.
+
+Importing this package fills the hooks through which `rhoflow.models` converts to and from torch.
+"""
 
 from typing import Any
 

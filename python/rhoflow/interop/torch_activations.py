@@ -1,4 +1,4 @@
-"""Activations as torch's modules, and back. This module imports torch."""
+"""Converts activations to torch modules and back. This module imports torch."""
 
 import contextlib
 import copy
@@ -16,7 +16,7 @@ from .._base.stored import stored_as
 
 @stored_as("torch.Erf")
 class Erf(nn.Module):
-    """erf(z/√2)"""
+    """The activation "erf", erf(z/√2), for which torch has no module."""
 
     def forward(self, z: torch.Tensor) -> torch.Tensor:
         return torch.erf(z / math.sqrt(2))
@@ -24,6 +24,8 @@ class Erf(nn.Module):
 
 @stored_as("torch.Sin")
 class Sin(nn.Module):
+    """The activation "sin", for which torch has no module."""
+
     def forward(self, z: torch.Tensor) -> torch.Tensor:
         return torch.sin(z)
 
@@ -44,7 +46,10 @@ _MODULES: dict[str, Callable[[], nn.Module]] = {
 
 @stored_as("torch.ModuleFunction")
 class ModuleFunction:
-    """Any other module, as a Python activation."""
+    """A torch module as a function of NumPy arrays, so that it can be fitted as an activation.
+
+    It keeps its own copy of the module, in float64 and in evaluation mode.
+    """
 
     def __init__(self, module: nn.Module) -> None:
         self.module, self.__name__ = copy.deepcopy(module).cpu().double().eval(), repr(module)
@@ -54,15 +59,19 @@ class ModuleFunction:
 
 
 def as_activation(module: Any) -> str | ModuleFunction:
-    """Its name, or else a function of arrays."""
+    """The name of the built-in activation that equals the module, or else a function to fit.
+
+    Raises:
+        TypeError: The module couples its entries, or has parameters that differ between units.
+    """
     shown = repr(module).replace(", inplace=True", "").replace("inplace=True", "")
     for name, make in _MODULES.items():
         if type(module) is type(make()) and shown == repr(make()):
             return name
-    # A batch of three samples in four units, since a softmax or a norm may act along either.
+    # Try three samples in four units, since a softmax or a norm may act along either axis.
     function, batch = ModuleFunction(module), 4 * np.sin(np.arange(1.0, 13) ** 2).reshape(3, 4)
     shared = all(parameter.numel() == 1 for parameter in module.parameters())
-    with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it wants other shapes
+    with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it needs another shape
         if shared and check.acts_on_each_entry(function, batch):
             return function
     raise TypeError(
@@ -72,6 +81,7 @@ def as_activation(module: Any) -> str | ModuleFunction:
 
 
 def as_module(sigma: Any) -> nn.Module:
+    """A new torch module for an activation that is built in, or that came from a module."""
     if isinstance(getattr(sigma, "function", None), ModuleFunction):
         module: nn.Module = sigma.function.module
         return copy.deepcopy(module)

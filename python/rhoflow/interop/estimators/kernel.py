@@ -1,4 +1,4 @@
-"""The kernel limit as a regressor."""
+"""The kernel limit of an infinitely wide network as a scikit-learn regressor."""
 
 import math
 from typing import Any, Self
@@ -19,20 +19,21 @@ from .scaling import FLOATS, Scaling
 
 @stored_as("estimators.KernelLimitRegressor")
 class KernelLimitRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """What an infinitely wide network learns at α = ∞, on standardised targets.
+    """The function that an infinitely wide network learns at α = ∞, as a regressor.
 
-    The weights w move at the rate 1/d, as in the usual NTK parameterisation, so the kernel is near
-    1.
+    The targets are standardised for the fit. The weights w move at the rate 1/d, as in the usual
+    NTK parameterisation, so the kernel's values are near 1.
 
     Args:
         activation: As for `Network`.
-        ridge: At t = inf this is kernel ridge regression with H + n·ridge.
-        t: The end time.
-        b_std: Of the biases; None for a network without.
-        scale: Standardise the inputs.
+        ridge: The strength of the penalty. At t = inf the fit is kernel ridge regression with the
+            matrix H + n·ridge·I, where H is the tangent kernel of the n samples.
+        t: The time at which training stops.
+        b_std: The standard deviation of the biases, or None for a network without biases.
+        scale: Whether to standardise the inputs.
 
     Attributes:
-        predictor_: The `KernelPredictor`, on the scaled inputs and targets.
+        predictor_: The `KernelPredictor`, which works on the scaled inputs and targets.
     """
 
     def __init__(
@@ -51,10 +52,11 @@ class KernelLimitRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # 
         self.scale = scale
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        rows, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
-        self.scaling_ = Scaling.of_inputs(rows, scale=check.flag("scale", self.scale))
+        """Fit the inputs X, (n, d), to the targets y, (n,) or (n, c)."""
+        inputs, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
+        self.scaling_ = Scaling.of_inputs(inputs, scale=check.flag("scale", self.scale))
         self.target_scaling_ = Scaling.of_targets(targets)
-        data = Dataset(self.scaling_.applied(rows), self.target_scaling_.applied(targets))
+        data = Dataset(self.scaling_.applied(inputs), self.target_scaling_.applied(targets))
         model = InfiniteNetwork(data.dim, self.activation, b_std=self.b_std, outputs=data.outputs)
         run = kernel_flow(
             model, data, self.t, ridge=self.ridge, rates={"w": 1 / data.dim}, record=2
@@ -63,13 +65,16 @@ class KernelLimitRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # 
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """The mean over the network's starts, and on request their standard deviation."""
+        """The mean prediction over the network's random initial weights, in the units of y.
+
+        With `return_std`, the result is a pair: that mean, and the standard deviation about it.
+        """
         check_is_fitted(self)
-        rows = self.scaling_.applied(validate_data(self, X, dtype=FLOATS, reset=False))
-        mean = self.target_scaling_.undone(self.predictor_(rows))
+        inputs = self.scaling_.applied(validate_data(self, X, dtype=FLOATS, reset=False))
+        mean = self.target_scaling_.undone(self.predictor_(inputs))
         if not return_std:
             return mean
         spread = np.multiply.outer(
-            np.sqrt(self.predictor_.variance(rows)), self.target_scaling_.unit
+            np.sqrt(self.predictor_.variance(inputs)), self.target_scaling_.unit
         )
         return mean, spread.reshape(mean.shape)
