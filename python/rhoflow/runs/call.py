@@ -18,7 +18,7 @@ from .ranks.exchange import ALONE, Ranks
 from .run import Run
 from .saving.archive import checked_path
 from .saving.arguments import python_parts
-from .saving.fingerprint import Identified
+from .saving.fingerprint import Fingerprinted
 from .saving.origin import FREE_ARGUMENTS, Origin
 
 State = TypeVar("State")
@@ -26,11 +26,14 @@ T = TypeVar("T")
 
 _MUTABLE_TYPES = (list, dict, np.ndarray)
 _NOT_FINGERPRINTED = (*FREE_ARGUMENTS, "comm")
-_OWN_TO_A_RANK = ("net", "comm", "progress")  # the other arguments are the same on all ranks
+_MAY_DIFFER_BY_RANK = ("net", "comm", "progress")
 
 
 class Call(Generic[State]):
-    """The call of the `@dynamic` function that is running. That function makes it first thing.
+    """The current call of a `@dynamic` function, which makes this object before anything else.
+
+    It finds the earlier run to go on from, if there is one, and checks that this call asks the same
+    question. The dynamic then hands it to `drive`.
 
     Args:
         options: The call's options.
@@ -58,9 +61,9 @@ class Call(Generic[State]):
             self._trusted += options.checkpoint.trust
         for name in self._trusted:
             check.one_of("trust", name, self._arguments)
-        # This comes before any check calls a function, which may change that function's state.
-        self._identified = {
-            name: Identified(parts)
+        # Calling a function may change its state, so fingerprints are taken before any check does.
+        self._fingerprinted = {
+            name: Fingerprinted(parts)
             for name, value in self._arguments.items()
             if value is not None
             and name not in _NOT_FINGERPRINTED
@@ -80,7 +83,10 @@ class Call(Generic[State]):
         self._arguments.update(checked)
 
     def settle(self, name: str, value: T) -> T:
-        """Make a choice that holds for the whole run: `value`, unless the earlier run chose one."""
+        """Make a choice that holds for the whole run, and return it.
+
+        The choice is `value`, unless the earlier run settled this name, whose choice then stands.
+        """
         assert name in SETTLED, "a saved run holds this name, so it must be declared"
         before = self.earlier.origin.settled if self.earlier else {}
         kept: T = before.get(name, value)
@@ -92,14 +98,18 @@ class Call(Generic[State]):
         return self.settle("seed", self.ranks.first(check.seed(seed)))
 
     def begin(self, end: float) -> None:
-        """Check that the call can go on from the earlier run, once its arguments are sound."""
+        """Record the end time and the arguments, and check that they fit the earlier run.
+
+        The driver calls this after the dynamic has checked its arguments. Mutable arguments are
+        copied, so that the user's later changes to them do not reach the run.
+        """
         self.origin.end = end
         for name, value in self._arguments.items():
             if isinstance(value, _MUTABLE_TYPES):
                 self._arguments[name] = copy.copy(value)
-        for name, identified in self._identified.items():
+        for name, fingerprinted in self._fingerprinted.items():
             if python_parts(self._arguments[name]):  # it may have been replaced by an array
-                self.origin.fingerprints[name] = identified.fingerprint
+                self.origin.fingerprints[name] = fingerprinted.fingerprint
         try:
             self._check_code_on_ranks()
             if self.earlier is not None:
@@ -118,6 +128,7 @@ class Call(Generic[State]):
             self._note_own_changes()
 
     def _prefer_saved_run(self, saved: Run[State] | None, path: str) -> None:
+        """Go on from the checkpoint's run if there is one, rather than from the resumed run."""
         if saved is None:
             return
         if self._resumed is not None and saved.origin.settled != self._resumed.origin.settled:
@@ -125,6 +136,7 @@ class Call(Generic[State]):
         self.earlier = saved
 
     def _check_ranks(self) -> None:
+        """Check that the saved run is this rank's, and that all ranks make the same call."""
         rank, size = self.ranks.rank, self.ranks.size
         saved_rank, saved_size = self.settle("rank", (rank, size))
         if (saved_rank, saved_size) != (rank, size):
@@ -133,20 +145,23 @@ class Call(Generic[State]):
                 f"of {size}"
             )
         stats = self.earlier.stats if self.earlier else {}
-        shared = {k: value for k, value in self._arguments.items() if k not in _OWN_TO_A_RANK}
+        shared = {k: value for k, value in self._arguments.items() if k not in _MAY_DIFFER_BY_RANK}
         self.ranks.require_same(
             shared | {"the saved state": (stats.get("steps"), stats.get("time"))}
         )
 
     def _note_own_changes(self) -> None:
-        for identified in self._identified.values():
-            identified.note_own_changes()
+        """Note what the run's calls did to the state of its functions; see `Fingerprinted`."""
+        for fingerprinted in self._fingerprinted.values():
+            fingerprinted.note_own_changes()
 
     def _check_code_on_ranks(self) -> None:
         """Observers may differ from rank to rank, but a function that shapes the path may not."""
         if self.ranks.comm is None:
             return
-        digests = {name: mark["digest"] for name, mark in self.origin.fingerprints.items()}
+        digests = {
+            name: fingerprint["digest"] for name, fingerprint in self.origin.fingerprints.items()
+        }
         names = [name for name in self._arguments if name not in ("observe", *self._trusted)]
         self.ranks.require_same({f"the function in {name}": digests.get(name) for name in names})
 
@@ -163,8 +178,8 @@ class Call(Generic[State]):
         for name in self.origin.fingerprints:
             if name in self._trusted:
                 continue
-            vouched = resumed is not None and name not in resumed.origin.fingerprints
-            if reason := before.code_difference(name, self.origin, vouched=vouched):
+            assume_same = resumed is not None and name not in resumed.origin.fingerprints
+            if reason := before.code_difference(name, self.origin, assume_same=assume_same):
                 trusting = f'trust="{name}"'
                 if resumed is None:
                     trusting = f"checkpoint=rf.Checkpoint(path, {trusting})"
@@ -174,5 +189,6 @@ class Call(Generic[State]):
                 )
         if end < before.goal:
             raise ValueError(f"{source} can go on to t = {before.goal:g} or later, not to {end:g}")
-        # A fitted activation may go on without its function, which a later call can still bring.
+        # A fitted activation can go on without its function. Its fingerprint is kept, in case a
+        # later call passes the function again.
         self.origin.fingerprints = before.fingerprints | self.origin.fingerprints

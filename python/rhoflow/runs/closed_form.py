@@ -10,7 +10,9 @@ Solution = TypeVar("Solution")
 
 
 class ClosedFormStepper(Stepper[State], Generic[State, Solution]):
-    """It saves no state, so a resumed run solves again.
+    """Solves for the whole path in `advance`. A subclass's `at` then evaluates the `solution`.
+
+    It saves no state, so a resumed run solves again.
 
     Args:
         solve: A generator that does the work in small pieces, so that a run can show progress and

@@ -8,14 +8,17 @@ import numpy as np
 
 from .._base.progress import Progress
 from .call import Call
-from .records import Measure, Recorder, Row, headline, record_times
+from .records import Measure, Recorder, Row, first_value, record_times
 from .run import DivergenceError, Run, ToleranceError
 from .saving.origin import with_functions_of
 from .stepper import BlowUp, Finished, OutOfTolerance, Stepper
 
 State = TypeVar("State")
 
-SECONDS_A_TURN = 0.05  # that a stepper may spend in the core before Python gets a turn
+SECONDS_A_TURN = 0.05  # how long a stepper may stay in the core before it returns to Python
+# Rounding may put a record just after the end of the earlier run. Within this relative distance it
+# counts as that end, and is not taken again.
+_SAME_TIME = 1e-9
 
 
 def drive(
@@ -49,14 +52,18 @@ def drive(
 
 
 class _Driver(Generic[State]):
+    """The state of one call of `drive`."""
+
     def __init__(
         self, call: Call[State], stepper: Stepper[State], recorder: Recorder[State], bar: Progress
     ) -> None:
         self.call, self.stepper, self.recorder, self.bar = call, stepper, recorder, bar
         self.until, self.origin, self.started = call.options.until, call.origin, call.started
-        self.earlier_stats: dict[str, Any] = {}  # they stand until this call gets further
+        # The earlier run's stats are reported until this call has advanced the stepper.
+        self.earlier_stats: dict[str, Any] = {}
 
     def run(self, t: float, wanted: list[float]) -> Run[State]:
+        """Go on to the end time t, with a record at the state nearest to each wanted time."""
         times = list(dict.fromkeys(map(self.stepper.snap, wanted)))
         self.call.begin(t)
         earlier = self.call.earlier
@@ -68,8 +75,7 @@ class _Driver(Generic[State]):
                 self._measure_start(is_record=times[0] == 0)
             else:
                 self._take_over_records(earlier)
-            # Rounding may put a record a hair after an earlier end.
-            after = self.recorder.time * (1 + 1e-9)
+            after = self.recorder.time * (1 + _SAME_TIME)
             times = [when for when in times if when > after and when >= self.origin.goal]
         self._check_memory(len(times))
         try:
@@ -87,6 +93,7 @@ class _Driver(Generic[State]):
         return self._run_so_far()
 
     def _measure_start(self, *, is_record: bool) -> None:
+        """Note the loss at time 0, which must be finite. Record it too, if 0 is a record time."""
         recorder = self.recorder
         if is_record and recorder.add(0.0, recorder.state):
             row = recorder.rows[0.0]
@@ -98,6 +105,7 @@ class _Driver(Generic[State]):
         self.origin.first_loss = float(loss)
 
     def _take_over_records(self, earlier: Run[State]) -> None:
+        """Begin with the earlier run's records, so that the result covers the whole path."""
         start = self.recorder.state
         self.recorder.restore(earlier, lambda state: with_functions_of(start, state))
         self.origin.goal, self.origin.first_loss = earlier.origin.goal, earlier.origin.first_loss
@@ -139,7 +147,11 @@ class _Driver(Generic[State]):
         return stepper.at(t)
 
     def _check_memory(self, ahead: int) -> None:
-        """`until` may stop a run at any record, so then it only needs room for as many again."""
+        """Raise if the records so far and the `ahead` still to come would not fit in memory.
+
+        `until` may stop a run at any record. With it, there need only be room for twice the records
+        so far.
+        """
         made = len(self.recorder.rows)
         self.recorder.check_memory(made + (ahead if self.until is None else min(ahead, made)))
 
@@ -150,17 +162,19 @@ class _Driver(Generic[State]):
         """Go on to an end that is not among the records, and return its measurements."""
         state = self._state_at(t)
         row = self.recorder.measure(state, t)
-        if not np.isfinite(headline(row)):
+        if not np.isfinite(first_value(row)):
             raise BlowUp(self.recorder.time, self.recorder.state)
         self.recorder.time, self.recorder.state = t, state
         return row
 
     def _check_last_loss(self, row: Row) -> None:
-        if self.stepper.ran_away(self.origin.first_loss, headline(row)):
-            cause = f"the {next(iter(row))} grew to {headline(row):.3g}"
+        """Raise `BlowUp` if the stepper judges the last loss to have run away, though finite."""
+        if self.stepper.ran_away(self.origin.first_loss, first_value(row)):
+            cause = f"the {next(iter(row))} grew to {first_value(row):.3g}"
             raise BlowUp(self.recorder.time, self.recorder.state, cause)
 
     def _divergence(self, blow_up: BlowUp) -> DivergenceError:
+        """The error for a blow-up. Its run ends with a record of the last sound state."""
         if blow_up.time > self.recorder.time:
             with np.errstate(all="ignore"):
                 self.recorder.add(blow_up.time, blow_up.state)
@@ -174,6 +188,7 @@ class _Driver(Generic[State]):
         return error
 
     def _run_so_far(self) -> Run[State]:
+        """A `Run` of the records taken so far, which can be saved and resumed."""
         recorder, seconds = self.recorder, time.perf_counter() - self.started
         stats = self.earlier_stats or {
             **self.stepper.stats(),

@@ -11,7 +11,10 @@ from .stepper import BlowUp, Stepper
 State = TypeVar("State")
 
 MOST_STEPS = 10**12
-_MOST_AT_ONCE = 2**18  # steps in one attempt; it bounds the arrays of their sizes
+_MOST_AT_ONCE = 2**18  # steps in one attempt, which bounds the length of an array of step sizes
+# t/step counts as a whole number within this relative error, and this share of a step.
+_RELATIVE_ROUNDING, _MOST_ROUNDING = 1e-7, 1e-3
+_TIMER_FLOOR = 1e-6  # seconds added to a timing, so that the pace is never 0
 
 
 class StepTimes:
@@ -32,8 +35,8 @@ class StepTimes:
                 f"t = {t:g} at step {step:g} takes {exact:.1e} steps, and the limit is "
                 f"{MOST_STEPS:.0e}; take a larger step, on scaled data if it is not"
             )
-        # A t within rounding of a whole number of steps gets no sliver of a last one.
-        if abs(exact - round(exact)) <= min(1e-7 * exact, 1e-3):
+        # If t is a whole number of steps up to rounding, no tiny last step is added.
+        if abs(exact - round(exact)) <= min(_RELATIVE_ROUNDING * exact, _MOST_ROUNDING):
             self.total = self.full_steps = round(exact)
         else:
             self.total = math.ceil(exact)
@@ -63,7 +66,8 @@ class Attempt(NamedTuple):
 
     Attributes:
         steps: How many were taken. If that is not all, the state after these is the first bad one.
-        cause: Unless it is None, a step failed and `steps` does not say which. It may say why.
+        cause: None if `steps` locates any failure. A string means that some step failed, though
+            `steps` does not say which. It is the reason for the message, and may be empty.
     """
 
     steps: int
@@ -85,10 +89,12 @@ class FixedStepper(StepTimes, Stepper[State]):
     Attributes:
         committed: The number of steps up to the committed state.
         reached: The number of steps up to the trial state.
+        block: The number of steps that the subclass takes as one piece of work.
+        least_at_once: The fewest steps worth an attempt, which begins by copying the state.
     """
 
     block = 1
-    least_at_once = 16  # steps in an attempt, which begins by copying the state
+    least_at_once = 16
 
     def __init__(self, t: float, step: float, seconds_a_step: float, ranks: Ranks = ALONE) -> None:
         super().__init__(t, step)
@@ -121,7 +127,7 @@ class FixedStepper(StepTimes, Stepper[State]):
             self._take(count)
             self.commit()
             self.committed += count
-            self._set_pace((time.perf_counter() - started + 1e-6) / count)
+            self._set_pace((time.perf_counter() - started + _TIMER_FLOOR) / count)
         return self.committed >= goal
 
     def at(self, t: float) -> State:
@@ -135,7 +141,10 @@ class FixedStepper(StepTimes, Stepper[State]):
         return self.committed / max(self.total, 1)
 
     def _set_pace(self, seconds: float) -> None:
-        """Ranks use the mean of their paces, since they must take the same steps at a time."""
+        """Note the seconds that a step takes.
+
+        Ranks use the mean of their paces, since all must attempt the same number of steps.
+        """
         if self.ranks.comm is not None:
             seconds = float(self.ranks.sum(seconds)) / self.ranks.size
         self._seconds_a_step = seconds

@@ -9,6 +9,8 @@ State = TypeVar("State")
 
 
 class _Iterate(NamedTuple, Generic[State]):
+    """The state and the memory after `count` iterations. The fields' names are stored keys."""
+
     now: State
     memory: Any
     count: int  # type: ignore[assignment]  # the stored name hides tuple.count

@@ -9,6 +9,9 @@ from .._base import checks as check
 from .._base.checks import Floats
 from .stepper import BlowUp, Stepper
 
+_LEAST_TOL = 1e-13  # SciPy's solvers do not go below about 100 times the precision
+_TOL_MARGIN = 4  # the solver's tolerances are tol divided by this
+
 
 class _StepStart(NamedTuple):
     """Where the last step began. A resumed run takes that step again, for its interpolant."""
@@ -21,11 +24,11 @@ class _StepStart(NamedTuple):
 
 
 class OdeStepper(Stepper[Floats]):
-    """Keeps the error of each step within `tol`.
+    """Integrates dy/dt = F(y) by the Dormand–Prince method, with each step's error within `tol`.
 
     Args:
         method: The dynamic's name.
-        slope: F. It may give NaN outside its domain, and the step is then shortened.
+        slope: The function F. It may give NaN outside its domain, and the step is then shortened.
         start: y at time 0.
         t: The end time.
         tol: The error allowed in a step, relative to `units`.
@@ -48,7 +51,7 @@ class OdeStepper(Stepper[Floats]):
     ) -> None:
         self.method, self._end, self._shape, self._advice = method, t, start.shape, advice
         self._slope, self._view, self._units = slope, view, units
-        self._tol = check.tolerance(tol, 1e-13)
+        self._tol = check.tolerance(tol, _LEAST_TOL)
         self._interpolant: Any = None
         self._begin_at(_StepStart(start.ravel(), 0.0, None, 0))
 
@@ -87,6 +90,7 @@ class OdeStepper(Stepper[Floats]):
         return self._interpolant
 
     def _begin_at(self, start: _StepStart) -> None:
+        """Make a new solver whose first step begins there."""
         from scipy.integrate import DOP853
 
         with np.errstate(all="ignore"):
@@ -95,14 +99,14 @@ class OdeStepper(Stepper[Floats]):
                 start.time,
                 start.y,
                 np.inf,
-                rtol=self._tol / 4,
+                rtol=self._tol / _TOL_MARGIN,
                 atol=self._allowed_error(start.y),
                 first_step=start.size,
             )
         if not np.isfinite(self.solver.f).all():
             raise ValueError("the gradient is not finite at the start")
-        if self._units is not None:
-            self.solver.rtol = 2.0**-52  # only what rounding y takes
+        if self._units is not None:  # the units set the tolerance, and rtol only covers rounding
+            self.solver.rtol = 2.0**-52
         if start.evaluations is not None:
             self.solver.nfev = start.evaluations
         self._committed, self._steps = start, start.steps
@@ -123,4 +127,5 @@ class OdeStepper(Stepper[Floats]):
 
     def _allowed_error(self, y: Floats) -> Floats | float:
         """The absolute error that a step from y may make in each entry."""
-        return self._tol / 4 * (1.0 if self._units is None else self._units(self._shown(y)))
+        units = 1.0 if self._units is None else self._units(self._shown(y))
+        return self._tol / _TOL_MARGIN * units

@@ -17,7 +17,7 @@ DEFAULT_RECORDS = 101
 
 @dataclass
 class RunOptions(Generic[State]):
-    """None of these changes the path that a dynamic follows.
+    """The options that all dynamics share. None of them changes the path that a dynamic follows.
 
     Attributes:
         record: A count of records, both ends included, or their times.

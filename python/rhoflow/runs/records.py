@@ -1,4 +1,4 @@
-"""When to record, and what."""
+"""The times at which a run takes its records, and the `Recorder` that collects them."""
 
 import math
 from collections.abc import Callable
@@ -17,9 +17,21 @@ State = TypeVar("State")
 Row: TypeAlias = dict[str, Any]  # one record: a value for each series
 Measure: TypeAlias = Callable[[State, float], Row]  # a dynamic's own series, of a state at a time
 
+_MOST_RECORDS = 10**8
+_OVERSHOOT = 1e-7  # relative; times made by arithmetic, or in float32, may pass t by this much
+
 
 def log_times(t: float, count: int = DEFAULT_RECORDS, *, first: float | None = None) -> Floats:
-    """`count` times for `record=`: 0, then evenly spaced in log from `first` (t/10⁴) to t."""
+    """Times for a dynamic's `record=` that suit a logarithmic time axis.
+
+    Args:
+        t: The last time.
+        count: The number of times, with 0 and t.
+        first: The first time after 0, by default t/10⁴.
+
+    Returns:
+        An array that holds 0, and then times from `first` to t that are evenly spaced in log.
+    """
     t, count = check.positive("t", t), check.integer("count", count, 2)
     first = check.positive("first", t * 1e-4 if first is None else first)
     if first >= t:
@@ -28,31 +40,44 @@ def log_times(t: float, count: int = DEFAULT_RECORDS, *, first: float | None = N
 
 
 def record_times(record: int | ArrayLike, t: float) -> list[float]:
+    """The sorted times that the option `record` asks for, in a run that ends at t.
+
+    A count gives evenly spaced times from 0 to t, or only those two if t is infinite.
+    """
     if isinstance(record, (int, float, np.number)):
-        count = check.integer("record, as a count that includes both ends,", record, 2, 10**8)
+        count = check.integer(
+            "record, as a count that includes both ends,", record, 2, _MOST_RECORDS
+        )
         return [0.0, t] if math.isinf(t) else [t * (i / (count - 1)) for i in range(count)]
     times = check.floats("record", record, np.float64)
-    check.finite("record", np.where(times == t, 0, times))
+    check.finite("record", np.where(times == t, 0, times))  # t itself may be inf
     if times.ndim != 1 or len(times) == 0:
         raise ValueError(f"record must be a count or a list of times, not have shape {times.shape}")
-    # Times made by arithmetic, or in float32, may overshoot t by a rounding error.
-    outside = (times < 0) | (times > t * (1 + 1e-7))
+    outside = (times < 0) | (times > t * (1 + _OVERSHOOT))
     if outside.any():
         raise ValueError(f"record must lie between 0 and t = {t}, but has {times[outside][0]}")
     return list(map(float, np.sort(np.minimum(times, t))))
 
 
-def headline(row: dict[str, Any]) -> float:
-    """A dynamic's first measurement: its loss, or its energy."""
+def first_value(row: dict[str, Any]) -> float:
+    """The first measurement in a record, which is the dynamic's loss or energy."""
     return float(next(iter(row.values())))
 
 
 class Recorder(Generic[State]):
     """Collects, at each record, the dynamic's own measurements and the user's observations.
 
+    Args:
+        measure: Gives the dynamic's own measurements of a state at a time.
+        observe: The user's functions of the state, by the names of their series.
+        start: The state at time 0.
+        keep: Whether to store the state at each record.
+
     Attributes:
-        rows: By their times.
-        time, state: The latest that the run has shown.
+        rows: The records, by their times.
+        states: The kept states, by their times.
+        time: The latest time that the run has reached for a record or for its end.
+        state: The state at that time.
     """
 
     def __init__(
@@ -69,9 +94,12 @@ class Recorder(Generic[State]):
         self.states: dict[float, State] = {}
 
     def add(self, time: float, state: State) -> bool:
-        """Record the state, whole or not at all. Refuses one whose headline is not finite."""
+        """Take a record of the state, and return True. If an observer raises, nothing is stored.
+
+        If the state's loss is not finite, no record is taken and the result is False.
+        """
         row: dict[str, Any] = self.measure(state, time)
-        if not math.isfinite(headline(row)):
+        if not math.isfinite(first_value(row)):
             return False
         for name, observer in self.observers.items():
             if name in row or name == "time":
@@ -82,13 +110,14 @@ class Recorder(Generic[State]):
         if self.keep:
             self.states[time] = state
             if isinstance(self.state, Particles):
-                # Measuring the last one left it with a packed copy in the core, as large again.
+                # Measuring the previous state cached a packed copy of it in the core. Dropping that
+                # copy halves the memory of a kept state.
                 vars(self.state).pop("native", None)
         self.rows[time], self.time, self.state = row, time, state
         return True
 
     def check_memory(self, records: int) -> None:
-        """Refuse so many records, if they would not fit at the size of the latest."""
+        """Raise if this many records, each as large as the latest, would not fit in memory."""
         if not (self.keep or self.observers):
             return
         row = self.rows.get(self.time, {})
@@ -102,21 +131,28 @@ class Recorder(Generic[State]):
         )
 
     def restore(self, run: Run[State], revived: Callable[[State], State]) -> None:
+        """Take over an earlier run's records. `revived` gives its states their functions back."""
         times = run.times.tolist()
         self.rows = {t: {name: run[name][k] for name in run} for k, t in enumerate(times)}
         self.states = dict(zip(times, map(revived, run.states), strict=False))
         self.time, self.state = run.stats["time"], revived(run.final)
 
     def kept_states(self) -> list[State]:
+        """The state at each record, or an empty list if states are not kept."""
         return [self.states[time] for time in self.rows] if self.keep else []
 
     def series(self) -> dict[str, NDArray[Any]]:
-        """A series is NaN in the records of a run that was saved before it was recorded."""
+        """The records as one array for each name.
+
+        A resumed run's earlier records may lack a series that its later ones have. The series is
+        then NaN at those records.
+        """
         rows = self.rows.values()
         names = next(reversed(rows), ["loss"])
         return {name: np.array([row.get(name, np.nan) for row in rows]) for name in names}
 
     def _checked(self, name: str, value: Any) -> NDArray[Any]:
+        """A copy of an observer's value, which must be numeric and keep its first shape."""
         array = check.rectangular(f"what observer {name!r} gives", value).copy()
         if array.dtype.kind not in "biufc":
             raise TypeError(f"observer {name!r} must give a number or an array, not {value!r}")
@@ -127,8 +163,8 @@ class Recorder(Generic[State]):
 
 
 def _own_bytes(state: Any) -> int:
-    """The size of a state's own arrays. All states share the data that they may refer to."""
-    state = getattr(state, "net", state)  # of a policy
+    """The bytes of a state's own arrays, without any data, which all states share."""
+    state = getattr(state, "net", state)  # a policy holds a network
     if isinstance(state, Particles):
         return state.theta.nbytes
     parts = getattr(state, "__dict__", {"itself": state}).values()

@@ -17,7 +17,10 @@ from .records import Measure, Row
 State = TypeVar("State")
 Scorer: TypeAlias = Callable[[State], dict[str, float]]
 
-_PIECES = 32  # of a sample, whose spread gives its standard error
+# A population's scoring sample is cut into this many pieces. The spread of their losses gives the
+# standard error of the mean loss.
+_PIECES = 32
+_LEAST_LOSS_SCALE = 1e-12  # stands for the targets' squared size when they are all 0
 
 
 def measurements(net: Network, data: Data, test: Data | None) -> Measure[Network]:
@@ -34,22 +37,24 @@ def timeless(score: Callable[[State], Row]) -> Measure[State]:
 
 
 def with_test(score: Scorer[State], test: Scorer[State]) -> Scorer[State]:
+    """A scorer that gives the scores of both, with "test_" before the names of the second's."""
     return lambda state: score(state) | {f"test_{name}": v for name, v in test(state).items()}
 
 
 def matching_test(net: Network, data: Data, test: Data) -> Data:
+    """The test data, checked to have the training data's loss, and with their order of classes."""
     if checked_data("test", test).loss != data.loss:
         raise ValueError(f"test has the {test.loss} loss, but data has the {data.loss} loss")
     return test.with_classes_of(data.scoring_sample, net) if test.loss == "softmax" else test
 
 
 def pieces_of(sample: Dataset) -> NDArray[np.intp]:
-    """The rows of each piece."""
+    """The indices of the samples in each of the equal pieces, with shape (pieces, samples each)."""
     return np.arange(len(sample)).reshape(_PIECES, -1)
 
 
 def pooled(scores: list[dict[str, float]]) -> dict[str, float]:
-    """The mean of the pieces' scores, with the loss's standard error."""
+    """The mean of each score over the pieces, with the loss's standard error as "loss_error"."""
     with np.errstate(all="ignore"):
         means = {key: float(np.mean([row[key] for row in scores])) for key in scores[0]}
         error = np.std([row["loss"] for row in scores], ddof=1) / math.sqrt(_PIECES)
@@ -57,7 +62,10 @@ def pooled(scores: list[dict[str, float]]) -> dict[str, float]:
 
 
 def _scorer(net: Network, data: Data, name: str) -> Scorer[Network]:
-    """On a population it is exact where it can be, and otherwise from a fixed sample."""
+    """The function that scores a network on these data, which messages call `name`.
+
+    On a population it uses exact formulas where there are any, and otherwise a fixed sample.
+    """
     if not isinstance(data, Population):
         return objective_of(net, data, name, shared=True).score
 
@@ -89,5 +97,10 @@ def _scorer(net: Network, data: Data, name: str) -> Scorer[Network]:
 
 
 def loss_scale(data: Data, first_loss: float) -> float:
-    """To judge a rise by. From a start at the optimum, rounding alone may multiply the loss."""
-    return max(first_loss, data.probe_sample.target_scale**2 or 1e-12)
+    """The size against which a rise of the loss is judged to be a blow-up.
+
+    The first loss alone would not do: from a start at the optimum, rounding can multiply it many
+    times. So the scale is at least the squared size of the targets.
+    """
+    squared_targets = data.probe_sample.target_scale**2
+    return max(first_loss, _LEAST_LOSS_SCALE if squared_targets == 0 else squared_targets)

@@ -16,11 +16,11 @@ class Terminated(BaseException):
 
 
 class StopSignals:
-    """Signals that would have ended the process at once.
+    """Catches the signals that would end the process at once, so that work can be saved first.
 
     Attributes:
-        received: Those that have come.
-        interrupting: Whether the next one raises `Terminated`. Otherwise it is only noted.
+        received: The numbers of the signals that have come.
+        interrupting: Whether the next signal raises `Terminated`. Otherwise it is only noted.
     """
 
     def __init__(self, *, interrupting: bool) -> None:
@@ -29,9 +29,13 @@ class StopSignals:
 
     @contextmanager
     def held_back(self, *, with_ctrl_c: bool = False) -> Iterator[None]:
-        """The process ends by the first of them once the block has ended.
+        """Catch the signals during a block. Once it has ended, the first of them ends the process.
 
         A signal that the program handles or ignores itself, as under `nohup`, is left alone.
+        Outside the main thread Python cannot catch signals, and this does nothing.
+
+        Args:
+            with_ctrl_c: Whether to catch Ctrl-C too. The caller must then act on it.
         """
         usual: dict[int, Any] = dict.fromkeys(_ENDING, signal.SIG_DFL)
         if with_ctrl_c:

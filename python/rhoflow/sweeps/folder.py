@@ -1,4 +1,4 @@
-"""A sweep's finished points, a file for each."""
+"""The folder in which a sweep keeps its finished points, one file for each."""
 
 import re
 import warnings
@@ -10,20 +10,26 @@ from .._base import checks as check
 from ..runs.saving import archive
 from ..runs.saving.archive import PathLike
 from ..runs.saving.codec import digest
-from ..runs.saving.fingerprint import Fingerprint, Identified, mismatch
-from .first_folders import first_names
+from ..runs.saving.fingerprint import Fingerprint, Fingerprinted, mismatch
+from .format1_names import format1_names
 from .results import Columns
 
 _CONTENT = "point of a sweep"
-_FIRST_NAME = re.compile(r"[0-9a-f]{32}\.npz")
-TRUSTING = "trust=True (--trust)"
+_FORMAT1_NAME = re.compile(r"[0-9a-f]{32}\.npz")
+TRUST_OPTION = "trust=True (--trust)"  # as messages name it, for Python and for the command
 
 
 class Folder:
-    """A file is named for its point's fingerprint, and holds that of the function.
+    """Reads and writes the results of a sweep's points, which it knows by their numbers.
+
+    A file is named for the fingerprint of its point's settings, and holds the fingerprint of the
+    function that computed it.
 
     Attributes:
-        passed_over: How many points have a result from version 0.2.0 that was not used.
+        name: The function's name, for messages.
+        files: Each point's file name, or None if its settings have no complete fingerprint.
+        unused_format1: The number of points whose file of format 1 was not used. Such a file has no
+            fingerprint, so it is used only with `trust`.
     """
 
     def __init__(
@@ -33,25 +39,30 @@ class Folder:
         self.name = getattr(
             getattr(function, "func", function), "__name__", type(function).__name__
         )
-        self.function = Identified(function)
+        self.function = Fingerprinted(function)
         values = {id(value): value for point in points for value in point.values()}
-        self.values = {key: Identified(value) for key, value in values.items()}
+        self.values = {key: Fingerprinted(value) for key, value in values.items()}
         self.files = self._file_names()
-        self.passed_over = 0
+        self.unused_format1 = 0
         self.path.mkdir(parents=True, exist_ok=True)
 
     def read(self, *, trust: bool) -> list[Columns | None]:
-        """Each point's stored result, or None. With `trust`, they become this function's."""
+        """Each point's stored results, or None where it has none.
+
+        Results of another function raise `ValueError`. With `trust` they are accepted instead, and
+        saved again under this function's fingerprint.
+        """
         results = [self._read(number, trust=trust) for number in range(len(self.points))]
-        for number, name in self._first_files().items():
+        for number, name in self._format1_files().items():
             if results[number] is None and trust:
                 results[number] = columns = archive.read(self.path / name, _CONTENT)["results"]
                 self.write(number, columns)
             elif results[number] is None:
-                self.passed_over += 1
+                self.unused_format1 += 1
         return results
 
     def write(self, number: int, results: Columns) -> None:
+        """Save the results of the point with this number, unless it can have no file."""
         if (file := self.files[number]) is None:
             return
         point = self.points[number]
@@ -60,7 +71,10 @@ class Folder:
         archive.write(self.path / file, _CONTENT, parts | {"results": results})
 
     def note_own_changes(self) -> None:
-        """Points that ran on this process's threads may have changed their own state."""
+        """Note how points that ran in this process changed the state of the function or settings.
+
+        See `Fingerprinted` for why that does not make them different.
+        """
         for each in (self.function, *self.values.values()):
             each.note_own_changes()
 
@@ -74,24 +88,29 @@ class Folder:
                 raise ValueError(
                     f"{self.path} holds results of {saved['function']}, and this {self.name} is "
                     f"not known to be that function: {reason}. Give another folder, or pass "
-                    f"{TRUSTING} if the stored results still hold"
+                    f"{TRUST_OPTION} if the stored results still hold"
                 )
             self.write(number, saved["results"])
         return dict(saved["results"])
 
     def _file_names(self) -> list[str | None]:
-        """None for a point that cannot be told from others. Repeats of a point are numbered."""
+        """Each point's file name, or None if its fingerprint cannot tell it from other points.
+
+        The name ends in a count, so that each repeat of a point has its own file.
+        """
         files: list[str | None] = []
         repeats, unreadable = Counter[str](), None
         for point in self.points:
-            marks: dict[str, Fingerprint] = {
+            fingerprints: dict[str, Fingerprint] = {
                 name: self.values[id(value)].fingerprint for name, value in point.items()
             }
-            if causes := [mark["unreadable"] for mark in marks.values() if mark["unreadable"]]:
+            if causes := [
+                each["unreadable"] for each in fingerprints.values() if each["unreadable"]
+            ]:
                 files.append(None)
                 unreadable = causes[0]
                 continue
-            key = digest({name: mark["digest"] for name, mark in marks.items()}).hex()[:32]
+            key = digest({name: each["digest"] for name, each in fingerprints.items()}).hex()[:32]
             files.append(f"{key}-{repeats[key]}.npz")
             repeats[key] += 1
         if unreadable:
@@ -104,9 +123,9 @@ class Folder:
             )
         return files
 
-    def _first_files(self) -> dict[int, str]:
-        """The files of version 0.2.0, by the one point that each belongs to."""
-        found = {file.name for file in self.path.iterdir() if _FIRST_NAME.fullmatch(file.name)}
-        names = first_names(self.points) if found else []
+    def _format1_files(self) -> dict[int, str]:
+        """The folder's files of format 1, by their points' numbers, if each fits only one point."""
+        found = {file.name for file in self.path.iterdir() if _FORMAT1_NAME.fullmatch(file.name)}
+        names = format1_names(self.points) if found else []
         counts = Counter(names)
         return {k: name for k, name in enumerate(names) if name in found and counts[name] == 1}

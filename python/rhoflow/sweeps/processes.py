@@ -15,21 +15,25 @@ import loky
 
 from .._base.job import unbind_thread
 
-_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
-_SECONDS_TO_SAVE = 20
+_THREADED_LIBRARIES = ("OMP", "OPENBLAS", "MKL", "NUMBA")  # each reads its own *_NUM_THREADS
+_SECONDS_TO_SAVE = 20  # that a stopped worker gets for its checkpoint, before it is killed
 
 
 class Processes(ThreadPoolExecutor):
-    """A pool breaks as a whole when one worker dies, so each thread here has a pool of one.
+    """An executor of `count` worker processes, each of which may use `threads` threads.
 
-    Every worker watches one pipe, and ends when that closes: when the sweep is stopped, or when its
-    process dies. So no list of workers is needed, which loky's replacing of one would outdate.
+    A pool of processes breaks as a whole when one worker dies. So this is a pool of threads, each
+    of which hands its task to a loky pool with a single worker.
+
+    Every worker watches one pipe, and ends when it closes: when the sweep is stopped, or when the
+    sweep's process dies. That needs no list of the workers, which would go stale whenever loky
+    replaced one.
     """
 
     def __init__(self, count: int, threads: int) -> None:
         # Workers inherit the cores of the thread that starts them, and must not bind themselves.
         super().__init__(count, initializer=unbind_thread)
-        self.environment = {f"{pool}_NUM_THREADS": str(threads) for pool in _POOLS}
+        self.environment = {f"{name}_NUM_THREADS": str(threads) for name in _THREADED_LIBRARIES}
         self.environment["OMP_PROC_BIND"] = "false"
         self.pools: list[Any] = []
         self.free: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -40,7 +44,7 @@ class Processes(ThreadPoolExecutor):
         return super().submit(self._call, fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Busy workers first get time to save the checkpoints of their points."""
+        """End all workers. Busy ones first get time to save the checkpoints of their points."""
         super().shutdown(wait=False, cancel_futures=True)
         try:
             if busy := self.busy.copy():
@@ -53,6 +57,7 @@ class Processes(ThreadPoolExecutor):
             self.watched_end.close()
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call the function in a free worker, or a new one. A worker is not reused if it raises."""
         try:
             pool = self.free.get_nowait()
         except queue.Empty:
@@ -70,7 +75,7 @@ class Processes(ThreadPoolExecutor):
 
 
 def _follow_sweep(pipe: Connection) -> None:
-    """In each new worker, which leaves Ctrl-C to the sweep and ends by SIGTERM when that does."""
+    """Set up a new worker: it ignores Ctrl-C, and sends itself SIGTERM when the pipe closes."""
 
     def watch() -> None:
         pipe.poll(None)

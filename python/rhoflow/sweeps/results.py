@@ -1,4 +1,4 @@
-"""From what a sweep's function returns to one table."""
+"""Turns what a sweep's function returns into columns, and all points' columns into one table."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,10 +11,15 @@ from ..runs.saving.codec import plain
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Columns = dict[str, Any]  # arrays or lists, of one length
+Columns = dict[str, Any]  # one point's results by name, as arrays or lists of one length
 
 
 def columns_of(result: Any, point: Mapping[str, Any]) -> Columns:
+    """What the function returned at this point, as checked columns of one length.
+
+    A bare number or list gets the name "value", and a number is repeated down its column. A result
+    that only repeats one of the point's settings is dropped.
+    """
     if isinstance(result, Run):
         result = result.to_frame()
     if hasattr(result, "reset_index"):  # a DataFrame or a Series
@@ -38,9 +43,16 @@ def columns_of(result: Any, point: Mapping[str, Any]) -> Columns:
     return {name: np.resize(values, count) for name, values in columns.items() if name not in point}
 
 
-def tidy(
+def table_of(
     points: list[dict[str, Any]], results: list[Columns | None], failures: dict[int, str]
 ) -> "DataFrame":
+    """The sweep's table, in which a point's settings are repeated in each of its rows.
+
+    Args:
+        points: The settings of each point.
+        results: The columns of each point, or None if it failed.
+        failures: The text of each error, by the number of its point.
+    """
     import pandas as pd
 
     parts = [pd.DataFrame(result) if result else pd.DataFrame(index=[0]) for result in results]

@@ -1,8 +1,9 @@
-"""A schedule as a change of clock: the flow at time t is the plain flow at s(t) = ∫₀ᵗ ξ.
+"""A schedule ξ as a change of clock: the flow at time t is the plain flow at s(t) = ∫₀ᵗ ξ.
 
-Time is divided into fixed panels that grow geometrically, so every unit of time is treated alike.
-Each panel up to t is surveyed at a few nodes. Those whose survey leaves a doubt that matters to
-s(t) are then integrated adaptively. Both results are kept, but only to save work.
+Time is divided into fixed panels that grow geometrically, so that the unit of time does not matter.
+An octave is the run of panels over which the time doubles. Each panel up to t is first surveyed, by
+a fixed rule on a few pieces. If the survey's likely error matters to s(t), the panel is then
+integrated adaptively. Both results are cached, which saves work and changes no value.
 """
 
 import math
@@ -15,39 +16,55 @@ from ..._base.checks import Floats
 from ..._base.schedules import TimeFunction
 from .clock_quadrature import NODES, cut, integrate, sample, too_erratic
 
-# One panel reaches from 0 to 2⁻⁶⁴ = 5e-20. It is as accurate as the others, but for pulses.
+# The first panel reaches from 0 to 2⁻⁶⁴ = 5e-20. It is as accurate as the others, except that it
+# can miss a pulse that is short for its own time.
 _FIRST_OCTAVE, _PANELS_AN_OCTAVE = -64, 32
 _SURVEY_PIECES = 3  # in a panel, which puts the nodes at most 7.2e-4·t apart
-_NEGLIGIBLE = 1e-15  # of s(t), for a panel's doubt; a thousand such panels stay within 1e-12
+# A panel's survey is accepted if its error is below this share of s(t). A thousand such panels stay
+# within 1e-12.
+_NEGLIGIBLE = 1e-15
 
-# Where ξ is rough in most probes of this width, relative to t, its jumps are too many to follow.
+# A panel is crowded, with too many jumps to follow, if ξ is not smooth in this share of some narrow
+# probes. Their width is relative to t.
 _PROBE_WIDTH, _MOST_ROUGH_PROBES = 2.0**-21, 0.9
-_NOISE = 1e-7  # of s(t): so much doubt from such jumps passes as rounding, which float32 has
-_LOUD = 1e-3  # of s at its own time: so much doubt is no rounding, however large s grows later
+_LEAST_PROBED_WIDTH = 100 * _PROBE_WIDTH  # of a panel, relative to t
+# The error of crowded panels passes as rounding in ξ, such as float32 has, up to this share of
+# s(t).
+_NOISE = 1e-7
+# But a panel's error above this share of s at its own time is no rounding, however s grows later.
+_MOST_LOCAL_NOISE = 1e-3
 
-# After jumps, pieces are narrow enough for a node to fall within the shorter plateaus.
+# A plateau is the time between two jumps. Once jumps are found, pieces are made narrow enough for a
+# node to fall within a short plateau, which is one at this quantile of their lengths.
 _SHORT_QUANTILE, _PLATEAUS_A_PIECE = 0.1, 8  # nodes are under a tenth of a piece apart
 _MOST_PIECES_A_JUMP = 100  # enough for pulses that last a thousandth of their period
-_LEAST_JUMPS = 100  # a few short pulses may be all that was seen of a train, so they count as more
-# A rare plateau that is shorter still, as where two waves nearly cancel, is looked for again with
-# up to this many pieces a jump, and this many an octave: a few million values of ξ.
+# A few short pulses may be all that was seen of a long train, so jumps count as at least this many.
+_LEAST_JUMPS = 100
+# A rare plateau can be shorter still, as where two waves nearly cancel. More like it are looked for
+# with up to this many pieces a jump, and this many an octave: a few million values of ξ.
 _SEARCH_PIECES_A_JUMP, _SEARCH_PIECES = 1000, 2**18
 
 
 class _Survey(NamedTuple):
-    """For each panel: ∫ξ by a fixed rule, a low estimate of it, and the rule's likely error.
+    """What the fixed rule finds, with one entry for each panel.
 
-    `crowded` is 1 where the jumps are too many to follow, and otherwise 0.
+    Attributes:
+        integral: ∫ξ over the panel.
+        least: A low estimate of that integral, from the least value of ξ in each piece.
+        error: The likely error of `integral`, or 0 if ξ is smooth on every piece.
+        crowded: A mask, which is 1 where the jumps are too many to follow and otherwise 0.
     """
 
     integral: Floats
     least: Floats
-    doubt: Floats
+    error: Floats
     crowded: Floats
 
 
 class Clock:
-    """The reading s(t) = ∫₀ᵗ ξ. It depends on t alone, and ξ is never read beyond t.
+    """The function s(t) = ∫₀ᵗ ξ, whose value is called the clock's reading at time t.
+
+    A reading depends on t alone, and not on earlier calls. ξ is never evaluated beyond t.
 
     The error is about 1e-12 of s(t), in any units. Each jump is located to the nearest float,
     which adds at most 2e-16·t times its height. From about a million jumps or turns on, the call
@@ -60,7 +77,7 @@ class Clock:
     Two equal and opposite jumps that nearly coincide, as in a sum of square waves, are a pulse too.
 
     Attributes:
-        schedule: ξ.
+        schedule: The function ξ.
         stop: The clock stands still from this reading on, where the flow is known to be at rest.
     """
 
@@ -95,27 +112,31 @@ class Clock:
         return float(np.int64(late).view(np.float64))
 
     def _integral(self, t: float) -> float:
+        """∫₀ᵗ ξ, for a finite t and a schedule that is not constant."""
         edges = _edges(t)
         left, right = edges[:-1], edges[1:]
         survey = self._survey(left, right)
-        scale, noise = survey.least.sum(), survey.doubt * survey.crowded
+        scale, noise = survey.least.sum(), survey.error * survey.crowded
         if noise.sum() > _NOISE * scale:
             raise too_erratic(left[noise.argmax()])
-        if (loud := noise > _LOUD * survey.integral.cumsum()).any():
-            raise too_erratic(left[loud.argmax()])
+        if (too_noisy := noise > _MOST_LOCAL_NOISE * survey.integral.cumsum()).any():
+            raise too_erratic(left[too_noisy.argmax()])
         # Nothing is gained by following jumps that are lower than the noise elsewhere.
-        doubtful = survey.doubt > max(_NEGLIGIBLE * scale, noise.max())
+        inexact = survey.error > max(_NEGLIGIBLE * scale, noise.max())
         integrals, width = survey.integral, math.inf
         for first in range(0, len(left), _PANELS_AN_OCTAVE):
             octave = slice(first, first + _PANELS_AN_OCTAVE)
-            if width < math.inf or doubtful[octave].any():
+            if width < math.inf or inexact[octave].any():
                 integrals[octave], width = self._octave(
-                    left[octave], right[octave], integrals[octave], doubtful[octave], width
+                    left[octave], right[octave], integrals[octave], inexact[octave], width
                 )
         return float(integrals.sum())
 
     def _survey(self, left: Floats, right: Floats) -> _Survey:
-        """Of these panels, which begin at 0. The last one ends at t, and so is not kept."""
+        """The survey of the panels [left, right], which cover the time from 0 to t.
+
+        The last panel is cut short at t, so it alone is not cached.
+        """
         known = min(self._surveyed.shape[1], len(left) - 1)
         fresh = _survey(self.schedule, left[known:], right[known:])
         table = np.hstack([self._surveyed[:, :known], fresh])
@@ -128,17 +149,24 @@ class Clock:
         left: Floats,
         right: Floats,
         surveyed: Floats,
-        doubtful: NDArray[np.bool_],
+        inexact: NDArray[np.bool_],
         width: float,
     ) -> tuple[Floats, float]:
-        """The integral over each panel of an octave, and the width of piece that its jumps ask for.
+        """The integral over each panel of an octave, and the width of piece for the next octave.
 
-        It starts from pieces of the width that the octave before asked for, and starts again if
-        its own jumps show that those could have missed a pulse.
+        If the jumps that are found show that the pieces could have missed a pulse, the octave is
+        integrated again with narrower ones.
+
+        Args:
+            left: The start of each panel.
+            right: The end of each panel.
+            surveyed: Each panel's integral by the survey.
+            inexact: For each panel, whether the survey's error matters.
+            width: The widest piece that the jumps of the octave before allow, or inf.
         """
         while True:
             counts = np.maximum(np.ceil((right - left) / width), _SURVEY_PIECES).astype(np.intp)
-            chosen = doubtful | (counts > _SURVEY_PIECES)
+            chosen = inexact | (counts > _SURVEY_PIECES)
             results = self._integrate(left[chosen], right[chosen], counts[chosen])
             jumps = np.concatenate([[], *(times for _, times in results)])
             wanted = _piece_width(jumps, right[-1] - left[0])
@@ -169,17 +197,18 @@ def _edges(t: float) -> Floats:
 
 
 def _survey(schedule: TimeFunction, left: Floats, right: Floats) -> _Survey:
+    """Survey the panels [left, right], by the fixed rule on a few equal pieces of each."""
     starts, ends = cut(left, right, np.full(len(left), _SURVEY_PIECES))
     samples = sample(schedule, starts, ends)
 
     def by_panel(heights: Floats) -> Floats:
         return np.asarray((heights * (ends - starts)).reshape(len(left), -1).sum(axis=1))
 
-    doubt = by_panel(np.where(samples.smooth(starts, ends), 0.0, samples.tail))
-    rough, crowded = doubt > 0, np.zeros(len(left))
+    error = by_panel(np.where(samples.smooth(starts, ends), 0.0, samples.tail))
+    rough, crowded = error > 0, np.zeros(len(left))
     if rough.any():
         crowded[rough] = _crowded(schedule, left[rough], right[rough])
-    return _Survey(by_panel(samples.mean), by_panel(samples.least), doubt, crowded)
+    return _Survey(by_panel(samples.mean), by_panel(samples.least), error, crowded)
 
 
 def _crowded(schedule: TimeFunction, left: Floats, right: Floats) -> NDArray[np.bool_]:
@@ -188,12 +217,15 @@ def _crowded(schedule: TimeFunction, left: Floats, right: Floats) -> NDArray[np.
     starts = ends * (1 - _PROBE_WIDTH)
     smooth = sample(schedule, starts.ravel(), ends.ravel()).smooth(starts.ravel(), ends.ravel())
     rough = (~smooth).reshape(ends.shape).mean(axis=1) > _MOST_ROUGH_PROBES
-    # In a sliver of a panel the probes overlap, and could all meet one and the same jump.
-    return np.asarray(rough & (right - left > 100 * _PROBE_WIDTH * right))
+    # In a very narrow panel the probes overlap, and could all meet one and the same jump.
+    return np.asarray(rough & (right - left > _LEAST_PROBED_WIDTH * right))
 
 
 def _piece_width(jumps: Floats, span: float) -> float:
-    """How wide a piece may be, to find more pulses like those among these jumps in this span."""
+    """The widest piece that would find more pulses like those between these jumps.
+
+    `jumps` holds the sorted times of the jumps in an octave, and `span` is the octave's length.
+    """
     if len(jumps) < 2:
         return math.inf
     plateaus = np.diff(jumps)

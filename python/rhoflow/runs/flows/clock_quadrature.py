@@ -18,12 +18,15 @@ _EPS, _TINY = np.finfo(float).eps, np.finfo(float).tiny
 # near an end, and their spacings are incommensurate, so no period divides them all.
 _DEGREE = 16
 NODES = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2  # on [0, 1]
+# This matrix turns the values at the nodes into the coefficients of their Chebyshev series.
 _TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * NODES - 1, _DEGREE))
 _WEIGHTS = (1 / (1 - np.arange(0.0, _DEGREE + 1, 2) ** 2)) @ _TO_SERIES[::2]  # Clenshaw–Curtis
-# Equal jumps can cancel in one coefficient of the Chebyshev series, but not in all the last four.
+# The tail of the series is its last four coefficients. Equal jumps can cancel in one of them, but
+# not in all four.
 _TO_TAIL = _TO_SERIES[-4:]
 
-_TOLERANCE = 1e-13  # of that tail, relative to ξ; it is well above the rounding of the sums
+_TOLERANCE = 1e-13  # for the tail, relative to ξ; it is well above the rounding of the sums
+_KINK_MARGIN = 100  # a piece with a kink is done at an error this far below the rounding of ξ·t
 _PIECES_AT_ONCE = 2**12  # their samples fit in the cache
 _MOST_PIECES = 2**19  # in one panel; at this count a hopeless panel is given up within a second
 
@@ -51,11 +54,16 @@ class Samples(NamedTuple):
     def smooth(
         self, left: Floats, right: Floats, typical: Floats | float = 0.0
     ) -> NDArray[np.bool_]:
-        """Whether the rule can be trusted on each piece, where ξ nearby has this typical size."""
+        """For each piece [left, right], whether ξ is smooth enough there for `mean` to be trusted.
+
+        The tail is compared with the mean of ξ, or with its `typical` size nearby if that is more.
+        """
         size, width = np.maximum(self.mean, typical), right - left
         # Times are rounded by eps·t, which blurs ξ by its slope times that. And a piece around a
         # kink is narrow enough once its error is far below the rounding of ξ·t.
-        rounding = _EPS * right / np.maximum(width, _TINY) * (2 * self.variation + size / 100)
+        rounding = (
+            _EPS * right / np.maximum(width, _TINY) * (2 * self.variation + size / _KINK_MARGIN)
+        )
         return np.asarray(self.tail <= _TOLERANCE * size + rounding + _TINY)
 
 
@@ -82,7 +90,7 @@ def sample(schedule: TimeFunction, left: Floats, right: Floats) -> Samples:
 
 
 def cut(left: Floats, right: Floats, counts: NDArray[np.intp]) -> tuple[Floats, Floats]:
-    """The ends of the pieces, in order, when each panel is cut into its count of equal ones."""
+    """Cut each panel [left, right] into its count of equal pieces; return their starts and ends."""
     place = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
     starts = np.repeat(left, counts) + np.repeat((right - left) / counts, counts) * place
     ends = np.roll(starts, -1)
@@ -131,6 +139,7 @@ def integrate(
 
 
 def too_erratic(time: float) -> ValueError:
+    """The error for a schedule that cannot be integrated near this time."""
     return ValueError(
         f"schedule is too erratic to integrate near t = {time:g}: it is noise there, or it "
         "jumps or turns about every millionth of that time or faster. Give its running mean "
@@ -139,6 +148,7 @@ def too_erratic(time: float) -> ValueError:
 
 
 def _check_work(pieces: NDArray[np.intp], left: Floats) -> None:
+    """Give up if a panel has needed too many pieces. `left` holds the panels' starts."""
     if pieces.max() > _MOST_PIECES:
         raise too_erratic(left[pieces.argmax()])
 
@@ -148,8 +158,9 @@ def _find_jumps(
 ) -> tuple[NDArray[np.bool_], Floats, Floats]:
     """Whether each piece has a clear jump, and if so the neighbouring floats on its two sides.
 
-    Where one change between nodes outweighs the others, bisection follows it, at one value of ξ a
-    step. A jump keeps its height as the bracket shrinks, and a steep slope does not.
+    Where the change between two nodes outweighs all the others, bisection narrows it down, with one
+    value of ξ at each step. A jump keeps its height as the bracket shrinks, and a steep slope does
+    not.
     """
     jumped = samples.change > samples.variation / 2
     # Positive floats are ordered as their bits are, so bisecting the bits takes under 64 steps.

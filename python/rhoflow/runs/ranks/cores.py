@@ -12,9 +12,10 @@ from .exchange import Ranks
 
 
 def sharing_cores(ranks: Ranks) -> AbstractContextManager[None]:
-    """Hold this rank's threads to its share of the cores and of the CPU quotas.
+    """A context that limits this rank's threads to its share of the cores and the CPU quotas.
 
-    Each core, and each control group's quota, is divided evenly among the ranks that may use it.
+    Each core, and each control group's quota, is divided evenly among the ranks on this host that
+    may use it. All ranks must call this together.
     """
     _job.unbind_thread()
     host, cores, quotas = socket.gethostname(), _job.cores(), _job.cpu_quotas()
@@ -25,6 +26,6 @@ def sharing_cores(ranks: Ranks) -> AbstractContextManager[None]:
             users.update(claims)
     if all(users[claim] == 1 for claim in own):
         return nullcontext()
-    of_cores = int(sum(Fraction(1, users[core]) for core in cores))
-    of_quotas = [int(quota / users[group]) for group, quota in quotas.items()]
-    return threads(max(min(_core.thread_limit(), of_cores, *of_quotas), 1))
+    core_share = int(sum(Fraction(1, users[core]) for core in cores))
+    quota_shares = [int(quota / users[group]) for group, quota in quotas.items()]
+    return threads(max(min(_core.thread_limit(), core_share, *quota_shares), 1))

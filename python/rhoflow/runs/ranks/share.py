@@ -19,15 +19,19 @@ from ...models.network import Network
 from .cores import sharing_cores
 from .exchange import ALONE, Ranks
 
-_STAND_INS = 256
+_REPRESENTATIVES = 256  # the most particles that stand for the whole network
 
 
 @stored_as("Share")
 class Share(Network):
-    """The particles from `first` on, of a network of `whole_width` that lies across ranks.
+    """One rank's particles of a network that lies across MPI ranks.
 
-    Its predictions, `rf.loss` and `rf.velocity` are the whole network's, so every rank has to ask
-    for them together.
+    Its predictions, `rf.loss` and `rf.velocity` are those of the whole network, so all ranks must
+    ask for them together.
+
+    Attributes:
+        first: The index of this rank's first particle in the whole network.
+        whole_width: The number of particles on all ranks.
     """
 
     first: int
@@ -35,17 +39,18 @@ class Share(Network):
     is_share = True
 
     def gather(self) -> Network:
-        """The whole network, on every rank."""
+        """Collect the whole network on every rank. All ranks must call this together."""
         theta, mass = zip(*self._ranks.gathered((self.theta, self.mass)), strict=True)
         return self.replace(theta=np.vstack(theta), mass=np.concatenate(mass))
 
     def replace(self, **changes: Any) -> Network:  # type: ignore[override]
-        """These particles as a network of their own, with their masses."""
+        """A plain `Network` of this rank's particles and their masses, with these changes."""
         own = {name: getattr(self, name) for name in declared_attributes(Network)}
         return from_attributes(Network, own).replace(**changes)
 
     @cached_property
     def _ranks(self) -> Ranks:
+        """The ranks, which `spread` sets. This body runs only for a share that has lost them."""
         raise TypeError(
             "a share that was saved or copied has no communicator; pass it to a dynamic with "
             "comm=, or join the ranks' .theta and .mass"
@@ -66,22 +71,28 @@ class Share(Network):
 
     @cached_property
     def representative(self) -> Network:  # type: ignore[override]
-        """Neighbours come in pairs, so that a centred network stays so."""
-        count = min(self.whole_width, _STAND_INS)
+        """A small network of particles taken evenly from all ranks, the same on each rank.
+
+        They are taken as neighbouring pairs, so that the sample of a centred network is centred.
+        """
+        count = min(self.whole_width, _REPRESENTATIVES)
         places = np.arange(count)
-        chosen = (
-            places // 2 * (self.whole_width // 2) // max(count // 2, 1) * 2
-            + places % 2
-            - self.first
-        )
-        own, rows = (chosen >= 0) & (chosen < self.width), np.zeros((count, self.theta.shape[1]))
-        rows[own] = self.theta[chosen[own]]
+        pairs = places // 2 * (self.whole_width // 2) // max(count // 2, 1)
+        chosen = 2 * pairs + places % 2 - self.first  # as indices into this rank's particles
+        own = (chosen >= 0) & (chosen < self.width)
+        theta = np.zeros((count, self.theta.shape[1]))
+        theta[own] = self.theta[chosen[own]]
         mass = np.full(count, self._ranks.sum(self.mass.sum()) / count)
-        return self.replace(theta=self._ranks.sum(rows).astype(self.dtype), mass=mass)
+        return self.replace(theta=self._ranks.sum(theta).astype(self.dtype), mass=mass)
 
 
 def spread(net: Network, comm: Any) -> AbstractContextManager[tuple[Network, Ranks]]:
-    """With a communicator, this rank's particles as a share of all the ranks'."""
+    """The context in which a dynamic runs. It gives the network to step, and the ranks.
+
+    With a communicator, `net` holds this rank's particles, and becomes a `Share` of the network of
+    all ranks. Within the context the ranks share the cores, and an error on one ends all. With
+    `comm=None` it gives `net` itself and `ALONE`.
+    """
     if comm is not None:
         return _spread(net, Ranks(comm))
     if isinstance(net, Share):

@@ -1,4 +1,7 @@
-"""The file: an .npz archive, with the JSON in its array "metadata"."""
+"""The files of runs and of sweeps' points: .npz archives, written whole or not at all.
+
+An archive holds JSON text in its array "metadata", and beside it the arrays that the text names.
+"""
 
 import contextlib
 import json
@@ -18,10 +21,12 @@ from .codec import Encoder, decode
 PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMAT = 2  # `_base/stored/migrations.py` says how earlier formats differ
-_REFERRING = "arguments"  # the part whose mapped data stays in its own file
+# In this part, a memory-mapped array is saved as a link to its own file, and not copied.
+_PART_WITH_FILE_LINKS = "arguments"
 
 
 def checked_path(name: str, path: PathLike) -> Path:
+    """The absolute path for the argument `name`, which must be a file if it exists."""
     resolved = check.path(name, path).resolve()
     if resolved.exists() and not resolved.is_file():
         raise ValueError(f"{name} must be a file, and {path} is not")
@@ -29,26 +34,32 @@ def checked_path(name: str, path: PathLike) -> Path:
 
 
 def of_rank(path: Path, rank: int, size: int) -> Path:
-    mark = f".rank{rank}of{size}"
-    return path if mark in path.name else path.with_name(f"{path.stem}{mark}{path.suffix}")
+    """The path of one rank's file, as in run.rank0of4.npz. A name with that label is kept."""
+    label = f".rank{rank}of{size}"
+    return path if label in path.name else path.with_name(f"{path.stem}{label}{path.suffix}")
 
 
 def rank_counts(path: Path) -> set[int]:
-    """The numbers of ranks that have saved under this path."""
+    """The sizes of the MPI jobs whose ranks have saved files under this path."""
     pattern = re.compile(rf"{re.escape(path.stem)}\.rank\d+of(\d+){re.escape(path.suffix)}")
     names = (pattern.fullmatch(file.name) for file in path.parent.iterdir())
     return {int(name[1]) for name in names if name}
 
 
 def write(path: Path, content: str, parts: dict[str, Any], *, like: Path | None = None) -> None:
-    """The path holds the old file until it holds the whole new one.
+    """Write an archive. The path holds the old file until it holds the whole new one.
 
-    The new file gets the permissions of the old one, or of `like`.
+    Args:
+        path: The file, whose folder is made if need be.
+        content: What kind of thing it holds, such as "run". `read` checks this.
+        parts: The values to save, by name.
+        like: The file whose permissions the new one gets. By default that is the old file.
     """
     encoder, build = Encoder(), build_info()
     metadata = {"format": FORMAT, "content": content}
     metadata |= {"written_by": {name: build[name] for name in ("version", "simd", "compiler")}}
-    metadata |= {name: encoder(v, name, refer=name == _REFERRING) for name, v in parts.items()}
+    for name, value in parts.items():
+        metadata[name] = encoder(value, name, link_files=name == _PART_WITH_FILE_LINKS)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
@@ -63,7 +74,7 @@ def write(path: Path, content: str, parts: dict[str, Any], *, like: Path | None 
 
 
 def rename(file: Path, path: Path) -> None:
-    """A new name outlasts a power cut only once its folder is on the disk too."""
+    """Move `file` to `path`, and sync the folder so that the new name outlasts a power cut."""
     file.replace(path)
     with contextlib.suppress(OSError):  # some network file systems cannot sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
@@ -74,6 +85,7 @@ def rename(file: Path, path: Path) -> None:
 
 
 def _copy_permissions(source: Path, file: int) -> None:
+    """Give the open file with this descriptor the group and the mode of `source`, if it exists."""
     if not source.exists():
         return
     before = source.stat()
@@ -84,6 +96,11 @@ def _copy_permissions(source: Path, file: int) -> None:
 
 
 def read(path: Path, content: str) -> dict[str, Any]:
+    """The parts that `write` saved, together with "format", "content" and "written_by".
+
+    Raises:
+        ValueError: The file is damaged, holds another kind of `content`, or has a newer format.
+    """
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

@@ -1,4 +1,4 @@
-"""A call's arguments, as the values that a file holds and the Python objects that it does not."""
+"""Finds the Python code in a call's arguments, and compares their other values with a file's."""
 
 from collections.abc import Iterator, Mapping
 from os import PathLike
@@ -11,11 +11,16 @@ from ..._base.mapped_arrays import checksum, mapping_of
 from ...models.activations.fitted import Fitted
 from .codec import Absent, Unread, is_model, plain
 
+# Values of these types hold no Python code.
 _DATA = (type(None), int, float, str, np.ndarray, np.generic, complex, range, PathLike, Absent)
 
 
 def python_parts(value: Any) -> dict[str, Any]:
-    """The functions and objects in a value that a file would leave out, by their places in it."""
+    """The functions and objects in a value that a file would leave out, by their places in it.
+
+    A place is a path of keys such as "/activation/function", or "" for the value itself. A model
+    never changes, so its result is cached on it.
+    """
     if isinstance(value, _DATA):
         return {}
     if is_model(value):
@@ -35,7 +40,10 @@ def python_parts(value: Any) -> dict[str, Any]:
 
 
 def absent_parts(value: Any) -> Iterator[Absent]:
-    """What a loaded value needs to be given again. A fitted activation needs nothing."""
+    """The `Absent` placeholders in a loaded value, for which the user must pass it again.
+
+    Those in a fitted activation do not count, since its fit can stand in for its function.
+    """
     if isinstance(value, Absent):
         yield value
     elif isinstance(value, Immutable):
@@ -47,7 +55,10 @@ def absent_parts(value: Any) -> Iterator[Absent]:
 
 
 def same_values(saved: Any, given: Any) -> bool:
-    """Whether they agree in all that a file holds. Python objects are left to fingerprints."""
+    """Whether a saved argument and a given one agree in everything that a file holds.
+
+    Any two Python functions or objects agree here, since their fingerprints are compared instead.
+    """
     saved, given = plain(saved), plain(given)
     if saved is given:
         return True
@@ -77,6 +88,7 @@ def same_values(saved: Any, given: Any) -> bool:
 
 
 def _same_arrays(saved: Any, given: Any) -> bool:
+    """Whether two arrays are equal. Floats of different precisions never are."""
     if "f" == saved.dtype.kind == given.dtype.kind and saved.dtype != given.dtype:
         return False
     if mapping_of(saved) is None and mapping_of(given) is None:

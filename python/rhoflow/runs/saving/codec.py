@@ -1,4 +1,8 @@
-"""Values as JSON and named arrays, and back. Reading builds only data, and rhoflow's own models."""
+"""Turns values into JSON and named arrays, and back.
+
+A value that JSON lacks becomes an object with a key that begins with "$", such as {"$array": name}.
+Decoding builds only data and rhoflow's own models, so a file cannot run code.
+"""
 
 import hashlib
 import json
@@ -40,7 +44,12 @@ class Absent:
 @stored_as("Unread")
 @dataclass(frozen=True, repr=False)
 class Unread(Absent):
-    """Stands for mapped data whose file has gone or has changed."""
+    """Stands for a memory-mapped array whose file has gone or has changed.
+
+    Attributes:
+        mapped: Where the array was, and what it was like.
+        changed: True if the file has changed, and False if it cannot be opened.
+    """
 
     mapped: Mapped
     changed: bool
@@ -52,7 +61,10 @@ def is_model(value: Any) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """One of the types that the format has, or else `Absent`."""
+    """The value as one of the types that a file can hold, or else an `Absent` with its name.
+
+    Only the outermost value is converted: the entries of a container are left as they are.
+    """
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         return value.item()
     if value is None or isinstance(value, (bool, int, float, str, list, tuple, Mapping, Absent)):
@@ -82,18 +94,29 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 class Encoder:
-    """Each array is stored once, under a name that says where it first stood."""
+    """Turns values into JSON, and collects their arrays.
+
+    Attributes:
+        arrays: Each array once, under a name that says where it was first met.
+        names: Those names, by the ids of the arrays.
+    """
 
     def __init__(self) -> None:
         self.arrays: Arrays = {}
         self.names: dict[int, str] = {}
 
-    def __call__(self, value: Any, place: str, *, refer: bool = False) -> Any:
-        """With `refer`, an array that lies in a file stays there."""
+    def __call__(self, value: Any, place: str, *, link_files: bool = False) -> Any:
+        """The value as something that `json.dumps` takes.
+
+        Args:
+            value: Any value. Python code in it is saved only by its name.
+            place: The path of keys that leads to the value, from which its arrays are named.
+            link_files: Whether a memory-mapped array is saved as a link to its file.
+        """
         value = plain(value)
 
         def inner(part: Any, key: Any) -> Any:
-            return self(part, f"{place}/{key}", refer=refer)
+            return self(part, f"{place}/{key}", link_files=link_files)
 
         if isinstance(value, Named):
             return {"$activation": str(value)}
@@ -102,7 +125,7 @@ class Encoder:
                 k: inner(v, k) for k, v in saved_attributes(value).items()
             }
         if isinstance(value, np.ndarray):
-            mapped = Mapped.of(value) if refer else None
+            mapped = Mapped.of(value) if link_files else None
             return {"$file": mapped._asdict()} if mapped else {"$array": self._name(value, place)}
         if isinstance(value, Mapping):
             if all(isinstance(key, str) and not key.startswith("$") for key in value):
@@ -119,6 +142,7 @@ class Encoder:
         return value if finite else {"$float": str(value)}
 
     def _name(self, array: NDArray[Any], place: str) -> str:
+        """Add the array if it is new, and return its name."""
         if id(array) not in self.names:
             name = re.sub(r"[^\w/]", "_", place)
             while name in self.arrays:
@@ -128,6 +152,7 @@ class Encoder:
 
 
 def decode(node: Any, arrays: Arrays) -> Any:
+    """The value for a piece of JSON that an `Encoder` made, given that encoder's arrays."""
     if isinstance(node, list):
         return [decode(part, arrays) for part in node]
     if not isinstance(node, dict):
@@ -168,13 +193,13 @@ def _model(name: str, attributes: dict[str, Any]) -> Immutable:
 
 
 def without_python(value: Any) -> Any:
-    """As it would come back from a file."""
+    """The value as it would come back from a file, with `Absent` in place of Python code."""
     encoder = Encoder()
-    return decode(encoder(value, "", refer=True), encoder.arrays)
+    return decode(encoder(value, "", link_files=True), encoder.arrays)
 
 
 def digest(value: Any) -> bytes:
-    """Of what a file would hold of it. That is only the name of a Python function."""
+    """The SHA-256 of what a file would hold of the value. Of a function that is only its name."""
     encoder = Encoder()
     total = hashlib.sha256(json.dumps(encoder(value, ""), sort_keys=True).encode())
     for _, array in sorted(encoder.arrays.items()):

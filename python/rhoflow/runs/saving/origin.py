@@ -1,4 +1,4 @@
-"""The call that made a run, and where its stepper stood."""
+"""`Origin`: the call that made a run, and where its stepper stood."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,28 +14,30 @@ from ..dynamic import dynamic_named
 from .arguments import absent_parts, python_parts, same_values
 from .codec import Absent, Unread, leaves, without_python
 from .fingerprint import Fingerprint, mismatch
-from .witness import agree, witness
+from .sampled_values import agree, sample_argument
 
-# These arguments change neither the path nor a record.
+# These arguments change neither the path nor a record, so they may differ when a run goes on.
 FREE_ARGUMENTS = ("until", "progress", "checkpoint")
 
 
 @stored_as("Origin")
 @dataclass(eq=False)
 class Origin:
-    """With the run's records, all that the rest of the run depends on.
+    """The call that made a run. With the run's records, it is all that is needed to go on.
 
     Attributes:
         dynamic: The function's name under `rhoflow`.
-        arguments: Its arguments.
-        end_name: The argument that sets the end time, if one does.
-        end: That time.
-        settled: What was drawn or chosen for arguments left out: the seed, and the step.
-        stepper: Its committed state.
-        goal: The time that it was making for, and so the earliest that it can still show.
-        first_loss: By which a blow-up is judged.
-        fingerprints: Of the Python functions and objects in each argument that has any.
-        sampled_values: What a run that was saved by version 0.2.0 has in their place.
+        arguments: The function's arguments, by name.
+        end_name: The argument that sets the end time, or None if none does.
+        end: The end time.
+        settled: What was drawn or chosen once for the whole run, such as the seed and the step.
+        stepper: The stepper's committed state, from `Stepper.state`.
+        goal: The time that the stepper was advancing to. It may be past any earlier time, so this
+            is the earliest at which a resumed run can take a record or end.
+        first_loss: The loss at time 0, against which a blow-up is judged.
+        fingerprints: For each argument that holds Python functions or objects, their fingerprint.
+        sampled_values: What a file of format 1 has in place of fingerprints: the values of those
+            functions at fixed points.
     """
 
     dynamic: str
@@ -64,21 +66,29 @@ class Origin:
         self.arguments = migrated(self.dynamic, self.arguments)
         self.stepper = migrated(self.dynamic, self.stepper)
 
-    def completed(self, t: float | None, again: dict[str, Any]) -> dict[str, Any]:
-        """The arguments for going on to t."""
+    def resume_arguments(self, t: float | None, again: dict[str, Any]) -> dict[str, Any]:
+        """The arguments with which `Run.resume` calls the dynamic.
+
+        Args:
+            t: The new end time, or None to keep the first one. A list of record times is cut at t,
+                and t is added to it.
+            again: The arguments that the user passed again, which replace the stored ones.
+        """
         arguments = self.arguments | again
-        lacking = {name: gap for name, value in arguments.items() for gap in absent_parts(value)}
-        for name, gap in lacking.items():
-            if isinstance(gap, Unread) and gap.changed:
+        lacking = {
+            name: absent for name, value in arguments.items() for absent in absent_parts(value)
+        }
+        for name, absent in lacking.items():
+            if isinstance(absent, Unread) and absent.changed:
                 raise ValueError(
-                    f"this run was made with another {name}: {gap.name} has changed since; pass "
+                    f"this run was made with another {name}: {absent.name} has changed since; pass "
                     f"the first rows, as in run.resume(t, {name}=...)"
                 )
         if lacking:
             raise TypeError(
                 "a saved run holds no Python code and no mapped data; pass these again, as in "
                 "run.resume(t, name=...): "
-                + ", ".join(f"{name} ({gap.name})" for name, gap in lacking.items())
+                + ", ".join(f"{name} ({absent.name})" for name, absent in lacking.items())
             )
         if t is None:
             return arguments
@@ -90,7 +100,11 @@ class Origin:
         return arguments | {self.end_name: t}
 
     def differing_argument(self, later: "Origin", may_differ: tuple[str, ...]) -> str | None:
-        """The first setting in which a later call is not this one, Python code apart."""
+        """The name of the first argument in which a later call differs from this one, or None.
+
+        Python code is left to `code_difference`. The end time, `FREE_ARGUMENTS` and the arguments
+        in `may_differ` are not compared.
+        """
         if (self.dynamic, self.end_name) != (later.dynamic, later.end_name):
             return f"dynamic, {self.dynamic}"
         # A keyword that is newer than the file had its default there.
@@ -104,38 +118,46 @@ class Origin:
                 continue
             if not same_values(ours.get(name), given):
                 return name
-            # Version 0.2.0 kept the checksum of mapped data as a witness.
-            if name not in later.fingerprints and not self._witness_agrees(name, later):
+            # A file of format 1 has the checksum of mapped data among its sampled values.
+            if name not in later.fingerprints and not self._sampled_values_agree(name, later):
                 return name
         return None
 
-    def code_difference(self, name: str, later: "Origin", *, vouched: bool) -> str | None:
-        """Why the Python code in an argument cannot be taken for this run's; None if it can.
+    def code_difference(self, name: str, later: "Origin", *, assume_same: bool) -> str | None:
+        """Why a later call's Python code in the argument `name` may differ from this run's.
 
-        `vouched` says that the user has passed it to `resume` as the first call's, which counts
-        only where there is no fingerprint to compare it with.
+        Args:
+            name: An argument of which the later call has a fingerprint.
+            later: The later call.
+            assume_same: Whether the user passed the code to `resume` as the first call's. That
+                counts only where this run has no fingerprint to compare it with.
+
+        Returns:
+            A clause for a message, or None if the code can be taken to be the same.
         """
         stored, given = self.fingerprints.get(name), later.fingerprints[name]
         if stored is None:
-            if not self._witness_agrees(name, later):
+            if not self._sampled_values_agree(name, later):
                 return "it gives other values"
-            if vouched:
+            if assume_same:
                 return None
             return "it may have changed, since the file has no fingerprint of it"
         ours, theirs = (python_parts(each.arguments.get(name)) for each in (self, later))
-        # While a run is in memory, what cannot be read in its functions is the very same object.
+        # If these are the very same objects, as for a run that stayed in memory, it does not matter
+        # that the fingerprint could not read some part of them.
         same_objects = list(map(id, ours.values())) == list(map(id, theirs.values()))
         if same_objects and stored["digest"] == given["digest"]:
             return None
         return mismatch(stored, given)
 
-    def _witness_agrees(self, name: str, later: "Origin") -> bool:
-        seen = self.sampled_values.get(name)
-        return seen is None or agree(seen, witness(name, later.arguments, self.end))
+    def _sampled_values_agree(self, name: str, later: "Origin") -> bool:
+        """Whether the later call's argument gives the stored sampled values, if there are any."""
+        stored = self.sampled_values.get(name)
+        return stored is None or agree(stored, sample_argument(name, later.arguments, self.end))
 
 
 def trusted_names(trust: str | Iterable[str]) -> tuple[str, ...]:
-    """The names that the user gave for `trust`."""
+    """The user's `trust`, which is one argument's name or several, as a tuple of names."""
     names = tuple(trust) if np.iterable(trust) and not isinstance(trust, str) else (trust,)
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f'trust must name arguments, as in trust="schedule", not be {trust!r}')
@@ -143,7 +165,10 @@ def trusted_names(trust: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def with_functions_of(start: Any, state: Any) -> Any:
-    """A saved state, with the Python functions of the start that it came from."""
+    """A saved state, with the Python functions that it lost taken from the run's start.
+
+    It also gets the start's links to this process, such as the ranks of a `Share`.
+    """
     if not isinstance(state, Immutable):
         return state
     live = {

@@ -12,12 +12,13 @@ from .walk import Walk
 
 
 class Fingerprint(TypedDict):
-    """As a file holds it.
+    """A fingerprint, in the form in which a file holds it.
 
     Attributes:
-        digest: Of all that could be read.
-        unreadable: The first part that could not be read, if there was one.
-        variables: A short digest of each variable that the code reads, to say which has changed.
+        digest: The SHA-256, in hexadecimal, of all that could be read.
+        unreadable: A description of the first part that could not be read, or None.
+        variables: A short digest of each variable that the code reads, by which a message can say
+            which of them has changed.
     """
 
     digest: str
@@ -39,17 +40,23 @@ def mismatch(stored: Fingerprint, given: Fingerprint) -> str | None:
 
 
 class _OwnChange(NamedTuple):
-    """What a piece of work did to the state of its own functions."""
+    """How rhoflow's calls of a function changed that function's own state.
+
+    Attributes:
+        before: Its fingerprint before the calls.
+        objects: The objects that changed, by their ids.
+        in_globals: Whether a global variable changed.
+    """
 
     before: Fingerprint
-    objects: WeakValueDictionary[int, Any]  # those that changed, by their ids
+    objects: WeakValueDictionary[int, Any]
     in_globals: bool
 
 
 _OWN_CHANGES: dict[str, _OwnChange] = {}  # by the digest after the change
 
 
-class Identified:
+class Fingerprinted:
     """A value that is about to be used, with its fingerprint.
 
     A function may change its own state as it is called: it fills a cache, or draws from a
@@ -65,12 +72,16 @@ class Identified:
             digest=walk.digest, unreadable=walk.unreadable, variables=walk.variables
         )
         change = _OWN_CHANGES.get(walk.digest)
-        # A new object that merely equals what another has become is not that other.
+        # The earlier fingerprint is only for the objects that were changed. A new object that
+        # happens to equal them keeps its own.
         if change and (change.in_globals or not walk.seen.keys().isdisjoint(change.objects)):
             self.fingerprint = change.before
 
     def note_own_changes(self) -> None:
-        """Call it when the work that used the value has ended, or has failed."""
+        """Remember how the value's state has changed since this object was made.
+
+        Call this when the work that used the value has ended, or has failed.
+        """
         before, after = self._walk, Walk(self._value)
         if after.digest == before.digest:
             return

@@ -12,6 +12,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
+# Instructions that do not change what the code computes.
 _PADDING = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "PRECALL", "COPY_FREE_VARS"}
 _SYNONYMS = {
     "LOAD_METHOD": "LOAD_ATTR",
@@ -24,15 +25,20 @@ _KEY_LOADS = {"LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF"}
 _ITEM_ACCESSES = {"BINARY_SUBSCR": "[]", "STORE_SUBSCR": "[]="}
 _STORES = {"STORE_GLOBAL", "STORE_DEREF"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
+# What a class body stores about its own source.
 _CLASS_NOTES = ("__doc__", "__firstlineno__", "__qualname__")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class Variable(NamedTuple):
-    """One reading of a global or of a closure's variable, such as `settings.optimizer.step`.
+    """One place where the code reads a global or a closure's variable, as in `settings.step`.
 
-    `accesses` are the attributes that follow it, with "[]" for an item and "[]=" for setting one.
+    Attributes:
+        name: The variable's name.
+        accesses: The attributes that are then taken from it, in order. "[]" stands for reading an
+            item, and "[]=" for setting one.
+        is_global: Whether it is a global, and not a closure's variable.
     """
 
     name: str
@@ -57,9 +63,14 @@ class Code(NamedTuple):
 
 @lru_cache(1024)
 def read(code: CodeType, closure: frozenset[str]) -> Code:
-    """The code, with that of the functions defined in it. `closure` names what it has bound."""
+    """Digest a function's code, with that of the functions defined in it.
+
+    Args:
+        code: The function's code object.
+        closure: The names of the variables that it takes from enclosing functions.
+    """
     bytecode: Any = dis.Bytecode(code)
-    instructions = [_plainly(each) for each in bytecode if each.opname not in _PADDING]
+    instructions = [_normalised(each) for each in bytecode if each.opname not in _PADDING]
     offsets = [each.offset for each in instructions]
     assigned = {each.argval for each in instructions if each.opname in _STORES}
     steps: list[Any] = [_signature(code)]
@@ -96,8 +107,8 @@ def read(code: CodeType, closure: frozenset[str]) -> Code:
     return Code(hashlib.sha256(repr(steps).encode()).digest(), tuple(operands))
 
 
-def _plainly(instruction: dis.Instruction) -> Any:
-    """Under one name for all the forms that Python's versions and optimisations give it."""
+def _normalised(instruction: dis.Instruction) -> Any:
+    """The instruction, under one name for all the forms that Python's versions give it."""
     name = _SYNONYMS.get(instruction.opname, instruction.opname)
     if name == "BINARY_OP" and instruction.argrepr == "[]":
         name = "BINARY_SUBSCR"
@@ -105,12 +116,13 @@ def _plainly(instruction: dis.Instruction) -> Any:
 
 
 def _signature(code: CodeType) -> tuple[Any, ...]:
+    """The names and the kinds of the function's parameters."""
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return names, code.co_posonlyargcount, code.co_argcount, code.co_flags & _STARRED
 
 
 def _accesses(instructions: list[dis.Instruction], index: int) -> tuple[str, ...]:
-    """What is done with the variable that is loaded at this index."""
+    """`Variable.accesses` for the variable that the instruction at this index loads."""
     match instructions[index + 1 : index + 3]:
         case [load, *_] if load.opname == "LOAD_ATTR":
             return load.argval, *_accesses(instructions, index + 1)
@@ -121,7 +133,7 @@ def _accesses(instructions: list[dis.Instruction], index: int) -> tuple[str, ...
 
 
 def _only_counts(instructions: list[dis.Instruction], index: int) -> bool:
-    """Whether the load is that of `count += 1`, by which the count affects nothing else."""
+    """Whether the load is that of `count += 1`, where the count's value affects nothing else."""
     match instructions[index : index + 4]:
         case [load, amount, operation, store] if amount.opname == "LOAD_CONST":
             is_stored = store.opname in _STORES and store.argval == load.argval
@@ -130,7 +142,10 @@ def _only_counts(instructions: list[dis.Instruction], index: int) -> bool:
 
 
 def _starts_stopwatch(instructions: list[dis.Instruction], index: int) -> bool:
-    """Whether the load is that of `start` in `time.time() - start`, which no two runs share."""
+    """Whether the load is that of `start` in `time.time() - start`.
+
+    Such a value differs in every run of a script, so it is left out of the fingerprint.
+    """
     match instructions[max(index - 2, 0) : index + 2]:
         case [clock, call, _, operation] if call.opname == "CALL" and call.arg == 0:
             return clock.argval in _CLOCKS and operation.argrepr == "-"
@@ -138,4 +153,5 @@ def _starts_stopwatch(instructions: list[dis.Instruction], index: int) -> bool:
 
 
 def _is_class_note(following: list[dis.Instruction]) -> bool:
+    """Whether the following instruction stores a constant as one of the `_CLASS_NOTES`."""
     return any(each.opname == "STORE_NAME" and each.argval in _CLASS_NOTES for each in following)

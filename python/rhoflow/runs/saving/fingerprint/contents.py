@@ -23,15 +23,16 @@ from ...._base.stored import STORED_NAME
 from ..codec import is_model
 from .libraries import is_library, library_name
 
-_PROTOCOL = 4
+_PROTOCOL = 4  # of pickle; it is fixed so that a new default does not change fingerprints
 
 
 def contents(value: Any) -> Any:
-    """The values that determine it. Raises if they cannot be had."""
+    """The values that determine an object, for the walk to digest. Raises if they cannot be had."""
     return _reader(type(value))(value)  # type: ignore[arg-type, unused-ignore]
 
 
 def _pickled(value: Any) -> Any:
+    """What a pickle would hold of the object: how it is made, and its state and entries."""
     reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(_PROTOCOL)
     if isinstance(reduced, str):  # a pickle would hold only its name
@@ -47,18 +48,19 @@ def _pickled(value: Any) -> Any:
 
 
 def attributes(value: Any, *left_out: str) -> dict[str, Any]:
-    """Those that it holds itself, in the order of their names."""
+    """The object's own attributes in the order of their names, except for those left out."""
     own = getattr(value, "__dict__", {})
     return {name: own[name] for name in sorted(own) if name not in left_out}
 
 
 def compiled_file(module: ModuleType) -> bytes | None:
-    """The machine code of an extension module of the user's."""
+    """The bytes of an extension module's file, or None if the module is not compiled."""
     file = getattr(module, "__file__", None) or ""
     return Path(file).read_bytes() if file.endswith(".so") else None
 
 
 def _model(value: Immutable) -> Any:
+    """The contents of a model or of data: the class's stored name, and the attributes."""
     kind, own = type(value), attributes(value)
     if is_model(value):
         public = {name: own[name] for name in sorted(attributes_of(value)) if own[name] is not None}
@@ -77,14 +79,20 @@ def _environment(env: Any) -> Any:
 
 
 def _wrapper(env: Any) -> Any:
-    """Gymnasium's own wrappers record their arguments; the rest of them is counters and timers."""
+    """The contents of a Gymnasium wrapper.
+
+    Gymnasium's own wrappers count by their arguments, since the rest is counters and timers.
+    """
     if library_name(type(env)) and hasattr(env, "_saved_kwargs"):
         return type(env), env.env, env._saved_kwargs
     return type(env), attributes(env, "_cached_spec")
 
 
 def _c_function(function: Any) -> Any:
-    """The library that ctypes loaded it from; or the Numba `cfunc` whose `.ctypes` it is."""
+    """The contents of a ctypes function.
+
+    Those are its name and its library, or else the Python function that Numba compiled it from.
+    """
     if hasattr(function, "__name__"):
         return function.__name__, function._objects["0"]
     # A `cfunc` refers to its `.ctypes`, but not the other way round.
@@ -93,20 +101,25 @@ def _c_function(function: Any) -> Any:
 
 
 def _generator(generator: Any) -> Any:
-    """The process-wide generators, which SciPy's distributions refer to, start anywhere."""
+    """The state of a random generator, or only the type of a process-wide one.
+
+    SciPy's distributions refer to a process-wide generator, whose state differs in every process.
+    """
     shared = generator is np.random.mtrand._rand or generator is vars(random)["_inst"]
     return type(generator) if shared else _pickled(generator)
 
 
 def _kind_only(_: Any) -> str:
+    """A fixed text, for objects such as locks and progress bars. Saved digests depend on it."""
     return "its state has no effect on results"
 
 
 def _wrapped(function: Any) -> Any:
+    """The Python function inside a compiled or cached one, with the kind of its wrapper."""
     return type(function).__name__, function.__wrapped__
 
 
-# By package and class, so that none of the packages has to be imported.
+# The keys are "package.Class", so that none of the packages has to be imported.
 _SPECIAL: dict[str, Callable[[Any], Any]] = {
     "rhoflow.Immutable": _model,
     "rhoflow.Run": lambda run: (run.times, run.series, run.final, run.states),
@@ -125,7 +138,7 @@ _SPECIAL: dict[str, Callable[[Any], Any]] = {
     "gymnasium.Env": _environment,
     "gymnasium.Wrapper": _wrapper,
     "gymnasium.Space": lambda space: (type(space), attributes(space, "_np_random")),
-    # Places where a function shows its work, and means of taking turns.
+    # Outputs, progress bars, locks and communicators, whose state does not affect results.
     "_io._IOBase": lambda file: _pickled(file) if file.readable() else _kind_only(file),
     **dict.fromkeys(("tqdm.tqdm", "matplotlib.Artist", "_csv.writer"), _kind_only),
     **dict.fromkeys(("_thread.lock", "_thread.RLock", "mpi4py.Comm"), _kind_only),
@@ -134,5 +147,6 @@ _SPECIAL: dict[str, Callable[[Any], Any]] = {
 
 @lru_cache(256)
 def _reader(kind: type) -> Callable[[Any], Any]:
+    """The function that gives the contents of this class, by its nearest base in `_SPECIAL`."""
     names = (f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
     return next((_SPECIAL[name] for name in names if name in _SPECIAL), _pickled)

@@ -21,16 +21,18 @@ _NOTES = (
     *("__file__", "__cached__", "__path__", "__spec__", "__loader__", "__package__", "__name__"),
 )
 _HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
+# The containers that a function may add to, and those in which it may set an item.
 _LOGS, _TABLES = (list, deque, set), (dict, defaultdict, list, np.ndarray)
 
 
 def of_function(function: FunctionType) -> tuple[Any, ...]:
-    """What it has besides its code and the variables that the code reads."""
+    """What a function has besides its code and variables: its name, defaults and attributes."""
     defaults = function.__defaults__, function.__kwdefaults__
     return function.__name__, *defaults, attributes(function) or None
 
 
 def of_class(kind: type) -> tuple[Any, ...]:
+    """A class's name, bases and members. A built-in class counts by its module and name alone."""
     if not kind.__flags__ & _HEAP_TYPE:
         return kind.__module__, kind.__name__
     members = {
@@ -42,14 +44,16 @@ def of_class(kind: type) -> tuple[Any, ...]:
 
 
 def of_module(module: ModuleType) -> Any:
+    """A module's machine code if it is compiled, and otherwise its attributes."""
     return compiled_file(module) or attributes(module, *_NOTES)
 
 
 def looked_up(function: FunctionType, variable: Variable) -> tuple[str, Any]:
     """The name and the value of what the function reads at one place in its code.
 
-    Of a module or a plain object it reads only the attribute that it names, as in `args.step`. Of a
-    container that it merely writes to there, it reads nothing.
+    From a module or a plain object, the function reads only the attribute that it names, as in
+    `args.step`. From a container that it only writes to at this place, it reads nothing. Where
+    there is no value to read, a fixed text stands in, on which saved digests depend.
     """
     name = variable.name
     if variable.is_global and is_library(function.__globals__.get("__name__")):
@@ -61,14 +65,18 @@ def looked_up(function: FunctionType, variable: Variable) -> tuple[str, Any]:
     for index, attribute in enumerate(variable.accesses):
         if _only_writes(value, variable.accesses[index:]):
             return name, "a log"
-        if not _holds(value, attribute):
+        if not _is_plain_attribute(value, attribute):
             break
         name, value = f"{name}.{attribute}", vars(value)[attribute]
     return name, value
 
 
 def imported(function: FunctionType, statement: Import) -> Any:
-    """A library's name, or the user's module itself."""
+    """What an import statement in the function brings in.
+
+    A library counts by its name. For the user's own module, the result is the module, or the values
+    that the statement takes from it.
+    """
     relative, package = "." * statement.level, function.__globals__.get("__package__")
     name = importlib.util.resolve_name(relative + statement.module, package)
     if is_library(name) or is_library(function.__globals__.get("__name__")):
@@ -81,6 +89,7 @@ def imported(function: FunctionType, statement: Import) -> Any:
 
 
 def _value(function: FunctionType, variable: Variable) -> Any:
+    """The variable's present value, from the function's closure, its globals or the builtins."""
     if not variable.is_global:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         return cells[variable.name].cell_contents
@@ -90,7 +99,7 @@ def _value(function: FunctionType, variable: Variable) -> Any:
 
 
 def _only_writes(value: Any, accesses: tuple[str, ...]) -> bool:
-    """Whether they are those of `log.append(x)`, `logs[key].append(x)` or `table[key] = x`."""
+    """Whether the accesses are as in `log.append(x)`, `logs[key].append(x)` or `table[key] = x`."""
     match accesses:
         case ["append" | "extend" | "add"]:
             return type(value) in _LOGS
@@ -101,7 +110,7 @@ def _only_writes(value: Any, accesses: tuple[str, ...]) -> bool:
     return False
 
 
-def _holds(value: Any, attribute: str) -> bool:
+def _is_plain_attribute(value: Any, attribute: str) -> bool:
     """Whether `value.attribute` is a plain look-up, which depends on nothing else in the value."""
     if isinstance(value, (type, Dataset)):  # a data set is read whole, but only once
         return False

@@ -1,4 +1,7 @@
-"""Which code belongs to a library, and so counts by its name; the user's own is read."""
+"""Tells libraries from the user's own code.
+
+A library's function counts in a fingerprint by its name alone, and the user's own code is read.
+"""
 
 import importlib.util
 import json
@@ -37,6 +40,7 @@ def library_name(value: Any) -> str | None:
 
 @cache
 def _is_installed(package: str) -> bool:
+    """Whether the package is Python's own, or was installed other than from its source."""
     try:
         spec = importlib.util.find_spec(package)
     except (ImportError, ValueError):  # it was made at run time
@@ -54,9 +58,10 @@ def _is_installed(package: str) -> bool:
 
 @cache
 def _installed_from_source(folder: Path) -> set[str]:
-    """The packages that came from `pip install .` or from a repository: they are the user's own.
+    """The packages in this folder that came from `pip install .` or from a repository.
 
-    conda's packages also record the folder that they were built from, and are not.
+    They count as the user's own code. conda's packages also record the folder that they were built
+    from, but they are libraries.
     """
     packages: set[str] = set()
     for source in folder.glob("*.dist-info/direct_url.json"):

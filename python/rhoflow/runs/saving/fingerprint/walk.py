@@ -22,7 +22,8 @@ from .libraries import is_library, library_name
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes, type(...)}
 _MARSHAL_VERSION = 2  # the last in which equal values give equal bytes
-_DATASETS = WeakKeyDictionary[Dataset, bytes]()  # they are large, and never change
+# The digests of data sets are cached, since data sets are large and never change.
+_DATASETS = WeakKeyDictionary[Dataset, bytes]()
 
 
 class _Seen(NamedTuple):
@@ -31,14 +32,16 @@ class _Seen(NamedTuple):
 
 
 class Walk:
-    """The digests of a value and of its parts, as they are when it is made.
+    """The digests of a value and of its parts, as they are when the walk is made.
 
     Attributes:
-        digest: Of the whole value.
-        unreadable: The first part that could not be read. The digest has only its type.
-        seen: Each object that was met, by its id.
-        variables: A short digest of each variable that the code reads, other than functions.
-        globals: Those of them that are global.
+        digest: The digest of the whole value, in hexadecimal.
+        unreadable: A description of the first part that could not be read, or None. Only that
+            part's type enters the digest.
+        seen: Each object that was met, with its digest, by its id.
+        variables: A short digest of each variable that the code reads, by its name. Functions,
+            classes and modules are left out.
+        globals: The entries of `variables` that are global variables.
     """
 
     def __init__(self, value: Any) -> None:
@@ -50,10 +53,11 @@ class Walk:
         self.digest = _hashed(self._digest(value)).hex()
 
     def _digest(self, value: Any) -> bytes:
+        """The bytes that stand for a value: a scalar's own, or a hash of any other's parts."""
         if type(value) in _SCALARS:
-            return marshal.dumps(_tidied(value), _MARSHAL_VERSION)
+            return marshal.dumps(_normalised_path(value), _MARSHAL_VERSION)
         if id(value) not in self.seen:
-            # A part that refers back to this object meets its number in the walk.
+            # This ends cycles: a part that refers back to the object gets its number in the walk.
             self.seen[id(value)] = _Seen(value, b"@%d;" % len(self.seen))
             try:
                 digest = b"#" + _hashed(self._parts(value))
@@ -66,6 +70,7 @@ class Walk:
         return self.seen[id(value)].digest
 
     def _parts(self, value: Any) -> bytes:
+        """The kind of a value that is not a scalar, joined to the digests of its parts."""
         kind = type(value)
         if kind in (list, tuple):
             if set(map(type, value)) <= {int, float}:  # at once, since it may be long
@@ -98,6 +103,7 @@ class Walk:
         return self._joined("object", contents(value))
 
     def _function(self, function: FunctionType) -> bytes:
+        """The digest of a function's code, joined to those of all that the code refers to."""
         code = bytecode.read(function.__code__, frozenset(function.__code__.co_freevars))
         parts = [self._joined("function", code.digest, *definitions.of_function(function))]
         for operand in code.operands:
@@ -110,6 +116,7 @@ class Walk:
         return b"".join(parts)
 
     def _variable(self, function: FunctionType, variable: bytecode.Variable) -> bytes:
+        """The digest of a variable that the function reads, which is also noted by its name."""
         name, value = definitions.looked_up(function, variable)
         if value is eval or value is exec or value is globals:
             self._cannot_read(f"{name}()")
@@ -124,7 +131,7 @@ class Walk:
         return digest if type(value) in _SCALARS else self._digest(name) + digest
 
     def _digest_apart(self, value: Any) -> bytes:
-        """For a set's members, so that the order in which they come leaves no trace."""
+        """The digest of a set's member. It restores `seen`, so that their order has no effect."""
         if type(value) in _SCALARS:
             return self._digest(value)
         before = self.seen.copy()
@@ -143,8 +150,11 @@ def _hashed(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def _tidied(value: Any) -> Any:
-    """A script's `__file__` holds "/../" or "/./" when it is started from another folder."""
+def _normalised_path(value: Any) -> Any:
+    """An absolute path without its "/../" and "/./", and any other value as it is.
+
+    A script's `__file__` holds those when the script is started from another folder.
+    """
     if isinstance(value, str) and value.startswith("/") and "/." in value:
         return os.path.normpath(value)
     return value

@@ -1,7 +1,7 @@
-"""The names that version 0.2.0 gave the files of a sweep's points.
+"""The file names of a sweep's points in format 1, which release 0.2.0 wrote.
 
-They left out parts of some values, such as a dict in a closure, so one name could stand for
-several points. Nothing is written under them now.
+They serve only to find such files, so this computation must never change. It leaves out parts of
+some values, such as a dict in a closure, and so one name can stand for several points.
 """
 
 import functools
@@ -17,19 +17,24 @@ from .._base.stored import STORED_NAME
 from .._base.stored.migrations import as_first_released
 from ..runs.saving.codec import Absent, digest, plain
 
-_DEEPEST = 8
+_DEEPEST = 8  # levels of nesting that count in a name
+# A closure's variable counts in a name if it is a function, or has one of these types.
 _SETTINGS = (int, float, str, tuple, Path, np.generic, np.ndarray, Immutable)
 
 
-def first_names(points: list[dict[str, Any]]) -> list[str]:
+def format1_names(points: list[dict[str, Any]]) -> list[str]:
+    """The name of each point's file: 32 hexadecimal digits of a digest of its settings."""
     values = {id(value): value for point in points for value in point.values()}
-    marks = {key: digest(_described(value, _DEEPEST)).hex() for key, value in values.items()}
-    marked = ({name: marks[id(value)] for name, value in point.items()} for point in points)
-    return [f"{digest(point).hex()[:32]}.npz" for point in marked]
+    digests = {key: digest(_described(value, _DEEPEST)).hex() for key, value in values.items()}
+    digested = ({name: digests[id(value)] for name, value in point.items()} for point in points)
+    return [f"{digest(point).hex()[:32]}.npz" for point in digested]
 
 
 def _described(value: Any, depth: int) -> Any:
-    """As data. A function was its name and some of the values bound to it."""
+    """The value as plain data, down to this depth of nesting.
+
+    A function counts as its name and some of the values that are bound to it.
+    """
     if depth == 0:
         return None
     parts: Any
