@@ -1,4 +1,4 @@
-"""The `rhoflow` command."""
+"""The `rhoflow` command, whose subcommands are in the modules of this package."""
 
 from typing import Any
 
@@ -15,15 +15,16 @@ from .unmix import unmix
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        """A user's mistake is one line, not a traceback."""
+        """Run the subcommand, and report a user's mistake in one line, without a traceback."""
         try:
             return super().invoke(ctx)
         except ArithmeticError as error:
             raise click.ClickException(str(error)) from None
-        except BrokenPipeError:
+        except BrokenPipeError:  # as under `| head`; click ends quietly on it
             raise
         except (ValueError, TypeError, MemoryError, OSError) as error:
-            raise click.ClickException(" ".join(str(error).split()) or "out of memory") from None
+            message = " ".join(str(error).split())  # a MemoryError often has none
+            raise click.ClickException(message or "out of memory") from None
 
 
 @click.group(

@@ -1,11 +1,10 @@
-"""`rhoflow compare`."""
+"""`rhoflow compare`, which runs four methods from one start and tabulates their results."""
 
 import math
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from .. import plot
 from .._base import checks as check
 from .._base.arrays import rms
 from ..data.dataset import Dataset
@@ -13,39 +12,39 @@ from ..kernels.kernel_flow import kernel_flow
 from ..kernels.observers import kernel_drift
 from ..models.network import Network
 from ..natural.gradient import natural_gradient
-from ..plot import style
-from ..plot.overview import predictions
 from ..runs.run import Run, to_frame
+from .compare_figures import many_scales_figure, one_scale_figure
 from .output import Outputs
-from .plan import Plan
+from .plan import Plan, output_count
 from .sources import load
-from .study import Study, study_options
+from .training import Training, training_options
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 Runs = dict[tuple[str, float], Run[Any]]  # by method and α
 _LIMIT = ("kernel limit", math.inf)
-_DRIFT_ROWS = 600  # times the outputs
-_SILENT_ALPHA = 1e-30
+_DRIFT_PREDICTIONS = 600  # the kernel's drift is measured on about this many, over all outputs
+_VANISHING_ALPHA = 1e-30
 
 
 @click.command()
-@study_options
+@training_options
 @click.option(
     "--alpha",
     multiple=True,
     default=["1"],
     metavar="A[,A...]",
-    help="The scale; several make a sweep.",
+    help="The network's scale alpha. Give several to see the approach to the kernel limit.",
 )
-@click.option("--tol", type=float, help="Of the flows; by default it falls as the scale grows.")
+@click.option(
+    "--tol", type=float, help="The flows' tolerance; by default it falls as the scale grows."
+)
 @click.option(
     "--natural-time",
     default=20.0,
     type=click.FloatRange(0),
-    help="Where natural gradient stops, if that is sooner; 0 leaves it out.",
+    help="Natural gradient's end time, if that is before --time; 0 leaves it out.",
 )
 def compare(alpha: tuple[str, ...], tol: float | None, natural_time: float, **options: Any) -> None:
     """Run SGD, the mean-field flow, natural gradient and the kernel limit from one centred start.
@@ -53,58 +52,69 @@ def compare(alpha: tuple[str, ...], tol: float | None, natural_time: float, **op
     FILE is a table (.csv, .xlsx, .parquet, ...), `penguins`, or a population: `teacher`,
     `two-gaussians` or `staircase`. Writes table.csv, curves.csv and figure.png into DIR.
     """
-    study, alphas = Study(**options), _alphas(alpha)
-    outputs = Outputs(study.out, "table.csv", "curves.csv", "figure.png", inputs=[study.source])
-    data, test = load(study)
-    plan = Plan.of(data, study.width)
-    start, runs = study.begin(data, plan, centered=True), Runs()
+    training, alphas = Training(**options), _alphas(alpha)
+    outputs = Outputs(
+        training.out, "table.csv", "curves.csv", "figure.png", inputs=[training.source]
+    )
+    data, test = load(training)
+    plan = Plan.of(data, training.width)
+    start, runs = training.start(data, plan, centered=True), Runs()
     for scale in alphas:
         net = start.replace(alpha=scale)
-        error = plan.flow_tol(net) if tol is None else tol
-        run = study.sgd(net, data, test, plan)
-        runs["SGD", scale] = _told(run, f"step {run.stats['step']:g}, batches of {study.batch}")
-        run = study.flow(net, data, test, plan, error)
-        runs["mean field", scale] = _told(run, f"tol {error:g}, {run.final.dtype}")
+        flow_tol = plan.flow_tol(net) if tol is None else tol
+        run = training.sgd(net, data, test, plan)
+        runs["SGD", scale] = _report(
+            run, f"step {run.stats['step']:g}, batches of {training.batch}"
+        )
+        run = training.flow(net, data, test, plan, flow_tol)
+        runs["mean field", scale] = _report(run, f"tol {flow_tol:g}, {run.final.dtype}")
     if natural_time > 0 and data.loss != "correlation":
-        t, route = min(study.t, natural_time), plan.natural_route(data)
+        t, route = min(training.t, natural_time), plan.natural_route(data)
         net = start.replace(alpha=alphas[0])
-        run = natural_gradient(net, data, t, seed=study.seed, **route, **plan.recording(t, test))
+        run = natural_gradient(net, data, t, seed=training.seed, **route, **plan.recording(t, test))
         batches = f"batches of {route['batch']}" if route["batch"] else "all rows"
-        runs["natural gradient", alphas[0]] = _told(run, batches)
-    error = plan.limit_tol(error)
+        runs["natural gradient", alphas[0]] = _report(run, batches)
+    limit_tol = plan.limit_tol(flow_tol)
     limit = kernel_flow(
-        _one_of_each_pair(start), data, study.t, tol=error, **plan.recording(study.t, test)
+        _one_of_each_pair(start),
+        data,
+        training.t,
+        tol=limit_tol,
+        **plan.recording(training.t, test),
     )
-    runs[_LIMIT] = _told(limit, f"tol {error:g}")
+    runs[_LIMIT] = _report(limit, f"tol {limit_tol:g}")
 
-    rows, named = _table(start, runs, data, test), _named(runs, sweep=len(alphas) > 1)
-    click.echo(f"\n{rows.to_string(index=False, float_format='{:.4g}'.format)}\n")
-    outputs.write_table("table.csv", rows)
+    table, named = _table(start, runs, data, test), _named(runs, with_alpha=len(alphas) > 1)
+    click.echo(f"\n{table.to_string(index=False, float_format='{:.4g}'.format)}\n")
+    outputs.write_table("table.csv", table)
     outputs.write_table("curves.csv", to_frame(named))
     outputs.write_figure(
         "figure.png",
-        lambda: _sweep_figure(named, rows) if len(alphas) > 1 else _figure(named, data),
+        lambda: (
+            many_scales_figure(named, table) if len(alphas) > 1 else one_scale_figure(named, data)
+        ),
     )
     click.echo(f"Wrote {outputs}")
 
 
-def _told(run: Run[Any], settings: str) -> Run[Any]:
-    """Prints how a run was made, as soon as it ends."""
+def _report(run: Run[Any], settings: str) -> Run[Any]:
+    """Print a finished run's settings and its time, and return the run."""
     route = f", route {run.stats['route']}" if "route" in run.stats else ""
     click.echo(f"Ran {run.method}: {settings}{route}; {run.stats['seconds']:.1f} s")
     return run
 
 
 def _one_of_each_pair(centered: Network) -> Network:
-    """A network with the same kernel limit, for half the work.
+    """A network with the same kernel limit as a centred one, and half its particles.
 
-    The units of a pair add the same term to the kernel, which does not depend on α. They also
-    cancel in f₀, and a vanishing α does that as well.
+    The two units of a centred pair add the same term to the kernel, which does not depend on α.
+    They also cancel in the first predictions f₀, and a vanishing α makes those 0 as well.
     """
-    return centered.replace(theta=centered.theta[::2], mass=None, alpha=_SILENT_ALPHA)
+    return centered.replace(theta=centered.theta[::2], mass=None, alpha=_VANISHING_ALPHA)
 
 
 def _alphas(given: tuple[str, ...]) -> list[float]:
+    """The distinct numbers in the values of --alpha, in increasing order."""
     try:
         numbers = {float(word) for word in ",".join(given).split(",")}
     except ValueError:
@@ -114,19 +124,25 @@ def _alphas(given: tuple[str, ...]) -> list[float]:
     return sorted(check.positive("--alpha", number) for number in numbers)
 
 
-def _named(runs: Runs, *, sweep: bool) -> dict[str, Run[Any]]:
+def _named(runs: Runs, *, with_alpha: bool) -> dict[str, Run[Any]]:
+    """The runs by their labels in curves.csv and in the figure. The kernel limit has no α."""
     return {
-        method + f", alpha={alpha:g}" * (sweep and alpha < math.inf): run
+        f"{method}, alpha={alpha:g}" if with_alpha and alpha < math.inf else method: run
         for (method, alpha), run in runs.items()
     }
 
 
 def _table(start: Network, runs: Runs, data: Dataset, test: Dataset) -> "DataFrame":
-    """`from_limit` is the root mean square distance from the kernel limit's test predictions."""
+    """The table of results, with a row for each run.
+
+    "from_limit" is the root mean square distance of the run's test predictions from the kernel
+    limit's. "kernel_drift" is the relative change of the tangent kernel since the start.
+    """
     import pandas as pd
 
     limit = runs[_LIMIT].predict(test.X)
-    drift = kernel_drift(start, data.X[:: -(-len(data) * (data.outputs or 1) // _DRIFT_ROWS)])
+    stride = math.ceil(len(data) * output_count(data) / _DRIFT_PREDICTIONS)
+    drift = kernel_drift(start, data.X[::stride])
     return pd.DataFrame(
         {
             "method": method,
@@ -143,41 +159,3 @@ def _table(start: Network, runs: Runs, data: Dataset, test: Dataset) -> "DataFra
         }
         for (method, alpha), run in runs.items()
     )
-
-
-def _panels(runs: dict[str, Run[Any]]) -> tuple["Figure", Any]:
-    """The two losses above, and two panels to fill below."""
-    from matplotlib import pyplot
-
-    figure, (above, below) = pyplot.subplots(2, 2, figsize=(10, 8), layout="constrained")
-    for ax, name, title in zip(above, ("loss", "test_loss"), ("Training", "Test"), strict=True):
-        plot.compare(runs, name, test=False, ax=ax).set_title(f"{title} loss", loc="left")
-    if above[0].get_yscale() != above[1].get_yscale():
-        for ax in above:
-            ax.set_yscale("log")
-    return figure, below
-
-
-def _figure(runs: dict[str, Run[Any]], data: Dataset) -> "Figure":
-    figure, below = _panels(runs)
-    for ax, name in zip(below, ("mean field", "kernel limit"), strict=True):
-        predictions(name, runs[name], data, ax)
-    return figure
-
-
-def _sweep_figure(runs: dict[str, Run[Any]], rows: "DataFrame") -> "Figure":
-    figure, (losses, gaps) = _panels({name: run for name, run in runs.items() if "SGD" not in name})
-    flow, steps = (rows[rows.method == method] for method in ("mean field", "SGD"))
-    for ax, title in ((losses, "Final test loss"), (gaps, "Approach to the kernel limit")):
-        style.axes(ax).set(xscale="log", xlabel="α")
-        ax.set_title(title, loc="left")
-    losses.plot(flow.alpha, flow.test_loss, "o-", color="k", label="mean field")
-    losses.plot(steps.alpha, steps.test_loss, "x", color="0.4", label="SGD")
-    losses.axhline(rows.test_loss.iloc[-1], color="0.4", linestyle=":", label="kernel limit")
-    gaps.loglog(flow.alpha, flow.from_limit, "o-", color="k", label="distance of test predictions")
-    gaps.loglog(
-        flow.alpha, flow.kernel_drift, "s--", color="0.4", label="relative drift of the kernel"
-    )
-    for ax in (losses, gaps):
-        style.legend(ax, *ax.get_legend_handles_labels())
-    return figure

@@ -15,12 +15,12 @@ out_option = click.option(
 
 
 def format_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The options that say how a table is written. The command gets them as one `form`."""
+    """Adds the options that say how a table is written. The command gets them as one `form`."""
 
     @click.option(
         "--header/--no-header",
         default=None,
-        help="Whether the table has one; by default its first rows decide.",
+        help="Whether the table has a header; by default its first rows decide.",
     )
     @click.option(
         "--decimal", type=click.Choice(DECIMAL_MARKS), default=".", help="The decimal mark."
@@ -28,7 +28,9 @@ def format_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--thousands", type=click.Choice(THOUSANDS_MARKS), help="The mark between thousands."
     )
-    @click.option("--encoding", help="Of a text file that is not Unicode or Windows-1252.")
+    @click.option(
+        "--encoding", help="The encoding of a text file that is not Unicode or Windows-1252."
+    )
     @functools.wraps(command)
     def with_form(
         header: bool | None, decimal: str, thousands: str | None, encoding: str | None, **rest: Any

@@ -1,4 +1,4 @@
-"""What the commands print and write."""
+"""Writes the commands' files without replacing anyone else's, and prints the engine's line."""
 
 import hashlib
 import io
@@ -16,27 +16,30 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-_RECORD = ".rhoflow-outputs"
+_MANIFEST = ".rhoflow-outputs"
+# The start of text that a spreadsheet would take for a formula. A signed number is not one.
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?!(inf|[\d.]+(e[-+]?\d+)?)$)")
 
 
 def announce_engine() -> None:
+    """Print the instruction set and the number of threads that the core will use."""
     info = build_info()
-    click.echo(f"Engine: {info['simd']}, {info['threads']} threads" + " (OpenMP)" * info["openmp"])
+    openmp = " (OpenMP)" if info["openmp"] else ""
+    click.echo(f"Engine: {info['simd']}, {info['threads']} threads{openmp}")
 
 
 class Outputs:
     """The files that a command will write. It replaces only what rhoflow wrote and nobody changed.
 
-    A hidden file in the folder lists the SHA-256 of each output. Lines are only ever added to it,
-    so commands can share a folder.
+    A hidden file in the folder, the manifest, lists the SHA-256 of each output. Lines are only ever
+    added to it, so commands can share a folder.
 
     Args:
-        folder: Where they go.
-        names: They are checked at once, so that a refusal comes before the work.
-        inputs: Files that the command reads.
+        folder: The folder that the files go into.
+        names: The files' names. They are checked at once, so that a refusal comes before the work.
+        inputs: The files that the command reads, none of which may be an output.
         continued: Whether other files show that the folder holds this command's earlier work. If
-            the folder has no list yet, its outputs then count as rhoflow's.
+            the folder has no manifest yet, its outputs then count as rhoflow's.
     """
 
     def __init__(
@@ -49,9 +52,9 @@ class Outputs:
                 raise ValueError(
                     f"{source} would be overwritten by the results; choose another --out"
                 )
-        if continued and not (folder / _RECORD).exists():
+        if continued and not (folder / _MANIFEST).exists():
             for path in filter(Path.is_file, targets):
-                self._record(_digest(path))
+                self._add_to_manifest(_digest(path))
         self._refuse_others(names)
 
     def __str__(self) -> str:
@@ -59,13 +62,14 @@ class Outputs:
         return f"{', '.join(paths)} and {last}" if paths else last
 
     def write(self, name: str, content: bytes) -> None:
+        """Write one of the files, and add it to the manifest."""
         self._refuse_others([name])  # it may have appeared during the work
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._record(hashlib.sha256(content).hexdigest())
+        self._add_to_manifest(hashlib.sha256(content).hexdigest())
         (self.folder / name).write_bytes(content)
 
     def write_table(self, name: str, table: "DataFrame") -> None:
-        """As CSV, in which a spreadsheet will take no text for a formula."""
+        """Write a table as CSV, in which a spreadsheet will take no text for a formula."""
         safe = table.rename(columns=_as_text)
         for at, (_, column) in enumerate(table.items()):
             if column.dtype.kind == "O":
@@ -73,6 +77,7 @@ class Outputs:
         self.write(name, safe.to_csv(index=False).encode())
 
     def write_figure(self, name: str, draw: Callable[[], "Figure"]) -> None:
+        """Write the figure that `draw` makes, in the format of the name's suffix, or as PNG."""
         import matplotlib as mpl
         from matplotlib import pyplot
 
@@ -85,13 +90,14 @@ class Outputs:
             pyplot.close(figure)
         self.write(name, content.getvalue())
 
-    def _record(self, digest: str) -> None:
-        with (self.folder / _RECORD).open("a") as record:
-            record.write(f"{digest}\n")
+    def _add_to_manifest(self, digest: str) -> None:
+        with (self.folder / _MANIFEST).open("a") as manifest:
+            manifest.write(f"{digest}\n")
 
     def _refuse_others(self, names: Iterable[str]) -> None:
-        record = self.folder / _RECORD
-        ours = record.read_text().split() if record.exists() else []
+        """Raise if one of these files exists, and the manifest does not list its contents."""
+        manifest = self.folder / _MANIFEST
+        ours = manifest.read_text().split() if manifest.exists() else []
         others = [
             str(path)
             for path in (self.folder / name for name in names)
@@ -110,4 +116,5 @@ def _digest(path: Path) -> str:
 
 
 def _as_text(cell: object) -> object:
+    """The cell, with an apostrophe before any text that looks like a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

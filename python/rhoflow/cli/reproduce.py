@@ -1,4 +1,4 @@
-"""`rhoflow reproduce`."""
+"""`rhoflow reproduce`, which runs the scripts in `rhoflow.studies` and checks their values."""
 
 import importlib
 import inspect
@@ -16,8 +16,8 @@ from .output import Outputs
 @click.command()
 @click.argument("names", metavar="NAME...", type=click.Choice(NAMES), nargs=-1)
 @click.option("--list", "listed", is_flag=True, help="Say what each figure shows.")
-@click.option("--all", "every", is_flag=True, help="Make them all.")
-@click.option("--quick", is_flag=True, help="At a size that takes seconds.")
+@click.option("--all", "every", is_flag=True, help="Make every figure.")
+@click.option("--quick", is_flag=True, help="Use a size that takes seconds.")
 @click.option("--source", is_flag=True, help="Print the script, to start a study of your own from.")
 @out_option
 def reproduce(
@@ -39,14 +39,14 @@ def reproduce(
             click.echo(inspect.getsource(study), nl=False)
             continue
         click.echo(f"{name:<19}{str(study.__doc__).splitlines()[0]}")
-        if not listed and not _made(name, study, out, quick=quick):
+        if not listed and not _run_study(name, study, out, quick=quick):
             missed.append(name)
     if missed:
         raise click.ClickException(f"a value is off in {', '.join(missed)}")
 
 
-def _made(name: str, study: ModuleType, out: Path, *, quick: bool) -> bool:
-    """Returns whether every value is as expected."""
+def _run_study(name: str, study: ModuleType, out: Path, *, quick: bool) -> bool:
+    """Run a study, write its files and print its checks. Return whether all were met."""
     from matplotlib import pyplot
 
     pyplot.switch_backend("agg")
@@ -59,7 +59,7 @@ def _made(name: str, study: ModuleType, out: Path, *, quick: bool) -> bool:
     good = [abs(measured - expected) <= within for _, measured, expected, within in checks]
     click.echo(f"  {'':<58}{'measured':>12}{'expected':>12}")
     for (what, measured, expected, within), met in zip(checks, good, strict=True):
-        margin = f" ± {within:.2g}" * (within > 0)
+        margin = f" ± {within:.2g}" if within > 0 else ""
         click.echo(
             f"  {what:<58}{measured:>12.6g}{expected:>12.6g}{margin}{'' if met else '  OFF'}"
         )

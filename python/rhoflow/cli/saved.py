@@ -1,4 +1,4 @@
-"""`rhoflow resume` and `rhoflow plot`."""
+"""The commands that work on saved runs: `rhoflow resume` and `rhoflow plot`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,19 +24,24 @@ def resume(file: Path, t: float | None) -> None:
     """
     run = load(file)
     click.echo(f"Read {run!r}")
-    counted = t is not None and t.is_integer() and run.origin.end_name != "t"
-    click.echo(f"Wrote {run.resume(int(t) if t and counted else t, checkpoint=file)!r}")
+    # An end that is not called t is a count, such as of iterations, and must be an integer.
+    is_count = run.origin.end_name != "t"
+    end = int(t) if t is not None and is_count and t.is_integer() else t
+    click.echo(f"Wrote {run.resume(end, checkpoint=file)!r}")
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", type=_FILE, nargs=-1, required=True)
 @click.option(
-    "--series", metavar="NAME", multiple=True, help="Repeat for each; the first by default."
+    "--series",
+    metavar="NAME",
+    multiple=True,
+    help="A series to draw. Repeat for each; the first by default.",
 )
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="By default the first FILE, as .png.",
+    help="The figure's file; by default the first FILE, as .png.",
 )
 def plot(files: tuple[Path, ...], series: tuple[str, ...], out: Path | None) -> None:
     """Draw the curves of saved runs."""
@@ -44,18 +49,21 @@ def plot(files: tuple[Path, ...], series: tuple[str, ...], out: Path | None) -> 
         f"{run.method} ({file})" if len(files) > 1 else run.method: run
         for file, run in zip(files, map(load, files), strict=True)
     }
-    figure = out or files[0].with_suffix(".png")
+    figure = files[0].with_suffix(".png") if out is None else out
     outputs = Outputs(figure.parent, figure.name, inputs=files)
+    first_run = next(iter(runs.values()))
+    wanted = set(series) if series else {next(iter(first_run.series))}
     for file, run in zip(files, runs.values(), strict=False):
         if not len(run.times):
             raise ValueError(f"{file} has no records yet")
-        for name in set(series or [next(iter(next(iter(runs.values()))))]) - set(run):
-            raise ValueError(f"{file} has no series {name!r}, only {', '.join(run)}")
+        if missing := wanted - set(run):
+            raise ValueError(f"{file} has no series {min(missing)!r}, only {', '.join(run)}")
     outputs.write_figure(figure.name, lambda: _figure(runs, series))
     click.echo(f"Wrote {figure}")
 
 
 def _figure(runs: dict[str, Run[Any]], series: tuple[str, ...]) -> "Figure":
+    """A panel for each of these series, or for the first series if none is named."""
     from matplotlib import pyplot
 
     from ..plot import compare

@@ -1,4 +1,4 @@
-"""From what the user names to a training set and a test set."""
+"""Turns the FILE of `train` and `compare` into a training set and a test set."""
 
 from collections import Counter
 from pathlib import Path
@@ -14,46 +14,55 @@ from ..data.populations import GaussianTeacher, MultiIndex, Population, TwoGauss
 from ..data.tables import read_with_notes
 from ..data.tables.spelling import listing
 from ..models.network import Network
-from .study import Study
+from .training import Training
 
 POPULATIONS = ("teacher", "two-gaussians", "staircase")
-_DIM, _SAMPLES, _TEST_SAMPLES = 10, 500, 2000
+_DIM, _SAMPLES, _TEST_SAMPLES = 10, 500, 2000  # for a population; options can change the first two
 
 
-def load(study: Study) -> tuple[Dataset, Dataset]:
-    if study.source in POPULATIONS and not Path(study.source).is_file():
-        return _sample(study)
-    if study.dim or study.samples:
+def load(training: Training) -> tuple[Dataset, Dataset]:
+    """The training set and the test set, after printing what they hold.
+
+    A file takes precedence over a population or a built-in table of the same name.
+    """
+    if training.source in POPULATIONS and not Path(training.source).is_file():
+        return _sample(training)
+    if training.dim or training.samples:
         raise ValueError(f"--dim and --samples are for a population: {', '.join(POPULATIONS)}")
-    return _split(_table(study), study.test, study.seed)
+    return _split(_table(training), training.test, training.seed)
 
 
-def _sample(study: Study) -> tuple[Dataset, Dataset]:
-    if study.target or study.features or study.categorical:
-        raise ValueError(f"{study.source} is a population; it has no columns to choose")
-    dim, loss = study.dim or _DIM, study.loss or "square"
-    law: Population
-    if study.source == "teacher":
-        law = GaussianTeacher(Network.random(3, dim, alpha=3.0, seed=study.seed + 1), loss=loss)
-    elif study.source == "two-gaussians":
-        law = TwoGaussians(dim, 0.5, loss=loss)
+def _sample(training: Training) -> tuple[Dataset, Dataset]:
+    """Draw both sets from the population that the user named."""
+    if training.target or training.features or training.categorical:
+        raise ValueError(f"{training.source} is a population; it has no columns to choose")
+    dim = _DIM if training.dim is None else training.dim
+    loss = "square" if training.loss is None else training.loss
+    population: Population
+    if training.source == "teacher":
+        population = GaussianTeacher(
+            Network.random(3, dim, alpha=3.0, seed=training.seed + 1), loss=loss
+        )
+    elif training.source == "two-gaussians":
+        population = TwoGaussians(dim, 0.5, loss=loss)
     else:
-        law = MultiIndex(
+        population = MultiIndex(
             dim, lambda z: z.cumprod(axis=1).sum(axis=1), 3, inputs="hypercube", loss=loss
         )
-    samples = study.samples or _SAMPLES
-    rows = law.sample(samples + _TEST_SAMPLES, seed=study.seed)
-    click.echo(f"Population: {law!r}\nRows: {samples} to train, {_TEST_SAMPLES} to test")
-    return rows.split(test=_TEST_SAMPLES, seed=study.seed)
+    samples = _SAMPLES if training.samples is None else training.samples
+    drawn = population.sample(samples + _TEST_SAMPLES, seed=training.seed)
+    click.echo(f"Population: {population!r}\nRows: {samples} to train, {_TEST_SAMPLES} to test")
+    return drawn.split(test=_TEST_SAMPLES, seed=training.seed)
 
 
-def _table(study: Study) -> Dataset:
-    source, features = study.source, study.features
+def _table(training: Training) -> Dataset:
+    """Read the user's table, or the built-in penguins."""
+    source, features = training.source, training.features
     if source == "penguins" and not Path(source).is_file():
         if (
-            study.target not in (None, "species")
-            or study.loss not in (None, "softmax")
-            or study.categorical
+            training.target not in (None, "species")
+            or training.loss not in (None, "softmax")
+            or training.categorical
         ):
             raise ValueError(
                 "penguins predicts species by softmax; of the data options it takes --features"
@@ -63,15 +72,15 @@ def _table(study: Study) -> Dataset:
         return datasets.penguins(features) if features else datasets.penguins()
     if not Path(source).is_file():
         raise ValueError(f"{source} is {'a folder' if Path(source).is_dir() else 'not a file'}")
-    if study.target is None:
+    if training.target is None:
         raise ValueError("say which column to predict, with --target COLUMN; -1 is the last")
     data, notes = read_with_notes(
         source,
-        study.target,
+        training.target,
         features or None,
-        study.categorical,
-        study.form,
-        study.loss,
+        training.categorical,
+        training.form,
+        training.loss,
     )
     for note in notes:
         click.echo(note)
@@ -79,7 +88,10 @@ def _table(study: Study) -> Dataset:
 
 
 def _split(data: Dataset, test: float, seed: int) -> tuple[Dataset, Dataset]:
-    """Split and scale. A regression's target is scaled too, so that one end time suits any unit."""
+    """Split the data into a training set and a test set, and standardise the features.
+
+    A regression's target is standardised too, so that one end time suits targets in any unit.
+    """
     train_set, test_set = data.split(test=test, seed=seed, scale=True)
     click.echo(f"Rows: {len(train_set)} to train, {len(test_set)} to test")
     click.echo(f"Features: {listing(data.feature_names)}")

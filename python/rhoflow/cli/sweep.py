@@ -1,4 +1,4 @@
-"""`rhoflow sweep`."""
+"""`rhoflow sweep`, which calls a function in the user's script over a grid of settings."""
 
 import ast
 import re
@@ -19,9 +19,13 @@ from .output import Outputs
 @click.command()
 @click.argument("target", metavar="SCRIPT.py:FUNCTION")
 @click.argument("axes", metavar="NAME=VALUE[,VALUE...]...", nargs=-1, required=True)
-@click.option("--threads", type=int, help="For each point; by default the cores are shared out.")
 @click.option(
-    "--scheduler", metavar="ADDRESS", help="Of a Dask cluster; by default the local cores."
+    "--threads", type=int, help="The threads for each point; by default the cores are shared out."
+)
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="A Dask cluster's scheduler; by default the local cores are used.",
 )
 @click.option(
     "--trust", is_flag=True, help="Reuse the finished points although the script has changed."
@@ -63,6 +67,7 @@ def sweep(
 
 
 def _axis(text: str) -> tuple[str, list[Any]]:
+    """The name and the values of one argument such as width=10,100."""
     name, _, values = text.partition("=")
     words = [word.strip() for word in values.split(",")]
     if not name.isidentifier() or not all(words):
@@ -71,6 +76,7 @@ def _axis(text: str) -> tuple[str, list[Any]]:
 
 
 def _values(word: str) -> list[Any]:
+    """The values of one word: a range such as 0:8, a Python literal, inf, or else the text."""
     if re.fullmatch(r"-?\d+(:-?\d+){1,2}", word):
         return list(range(*map(int, word.split(":"))))
     for read in (float if word.lower().endswith("inf") else ast.literal_eval, _constant):
@@ -85,6 +91,7 @@ def _constant(word: str) -> Any:
 
 
 def _function(target: str) -> Any:
+    """Run the script in "script.py:name", and return its function of that name."""
     script, _, name = target.rpartition(":")
     if not Path(script).is_file():
         raise ValueError(f"{target} must be a script and a function in it, as in study.py:trial")
@@ -97,6 +104,7 @@ def _function(target: str) -> Any:
 
 
 def _client(address: str) -> Any:
+    """A Dask client of the scheduler at this address."""
     try:
         from distributed import Client
     except ImportError:

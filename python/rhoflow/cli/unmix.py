@@ -1,6 +1,7 @@
-"""`rhoflow unmix`."""
+"""`rhoflow unmix`, which runs independent component analysis on a table or a sound."""
 
 import io
+import math
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +20,9 @@ from .output import Outputs
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_DRAWN, _MOST_POINTS = 16, 20_000
+_MOST_DRAWN, _MOST_POINTS = 16, 20_000  # signals in a panel of the figure, and points of each
+_HALF_HEIGHT = 0.48  # of a drawn signal; the signals lie 1 apart
+_PEAK = 0.9  # of each source in a WAV file, where 1 is full scale
 
 
 @click.command()
@@ -27,9 +30,14 @@ _MOST_DRAWN, _MOST_POINTS = 16, 20_000
     "source", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option(
-    "--channels", metavar="COLUMN", multiple=True, help="A name or a position; repeat for each."
+    "--channels",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column to use, by name or position. Repeat for each.",
 )
-@click.option("--components", type=int, help="As many as the channels' rank by default.")
+@click.option(
+    "--components", type=int, help="The number of sources; by default the channels' rank."
+)
 @format_options
 @click.option("--seed", default=0)
 @out_option
@@ -50,8 +58,8 @@ def unmix(
     from scipy.io import wavfile
 
     sound = source.suffix.lower() in (".wav", ".wave")
-    found = "sources.wav" if sound else "sources.csv"
-    outputs = Outputs(out, found, "mixing.csv", "figure.png", inputs=[source])
+    sources_file = "sources.wav" if sound else "sources.csv"
+    outputs = Outputs(out, sources_file, "mixing.csv", "figure.png", inputs=[source])
     if sound and channels:
         raise ValueError("--channels names the columns of a table, and this is a sound")
     with warnings.catch_warnings(record=True) as caught:
@@ -77,11 +85,11 @@ def unmix(
 
     if sound:
         content = io.BytesIO()
-        wavfile.write(content, rate, (0.9 * sources / np.abs(sources).max(axis=0)).astype("f4"))
-        outputs.write(found, content.getvalue())
+        wavfile.write(content, rate, (_PEAK * sources / np.abs(sources).max(axis=0)).astype("f4"))
+        outputs.write(sources_file, content.getvalue())
     else:
         by_row = pd.DataFrame(sources, np.flatnonzero(kept), labels)
-        outputs.write_table(found, by_row.reindex(range(len(kept))))
+        outputs.write_table(sources_file, by_row.reindex(range(len(kept))))
     mixing = pd.DataFrame(result.mixing, pd.Index(names, name="channel"), labels)
     outputs.write_table("mixing.csv", mixing.reset_index())
     outputs.write_figure(
@@ -95,6 +103,7 @@ def unmix(
 
 
 def _read_sound(path: Path) -> tuple[int, Recording]:
+    """A WAV file's sampling rate, and its channels."""
     from scipy.io import wavfile
 
     try:
@@ -109,16 +118,17 @@ def _read_sound(path: Path) -> tuple[int, Recording]:
 
 
 def _figure(panels: dict[str, tuple[Floats, list[str]]]) -> "Figure":
+    """Two panels of stacked signals. `panels` maps each title to the signals and their names."""
     from matplotlib import pyplot
 
     figure, axes = pyplot.subplots(1, 2, figsize=(12, 7), sharex=True, layout="constrained")
     for ax, (title, (signals, names)) in zip(axes, panels.items(), strict=True):
-        every = -(-len(signals) // _MOST_POINTS)
-        shown = signals[::every, :_MOST_DRAWN] - signals[:, :_MOST_DRAWN].mean(axis=0)
+        stride = math.ceil(len(signals) / _MOST_POINTS)
+        shown = signals[::stride, :_MOST_DRAWN] - signals[:, :_MOST_DRAWN].mean(axis=0)
         levels, sizes = -np.arange(shown.shape[1]), np.abs(shown).max(axis=0)
         ax.plot(
-            np.arange(0, len(signals), every),
-            levels + 0.48 * shown / np.where(sizes > 0, sizes, 1),
+            np.arange(0, len(signals), stride),
+            levels + _HALF_HEIGHT * shown / np.where(sizes > 0, sizes, 1),
             color=style.colours(1)[0],
             linewidth=0.5,
         )

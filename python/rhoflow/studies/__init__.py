@@ -1,7 +1,9 @@
-"""Known results as figures: what `rhoflow reproduce` runs.
+"""Scripts that reproduce known results as figures, which `rhoflow reproduce` runs.
 
-Each module is a script on the public interface, to be copied as the start of a study. Its
-`main(quick)` returns a figure, its data, and rows of (what, measured, expected, tolerance).
+Each module uses only the public interface, so that it can be copied as the start of a new study.
+Its `main(quick)` returns the figure, a table of the figure's data, and a list of checks. A check is
+a tuple (description, measured value, expected value, tolerance). With `quick`, the sizes are small
+enough to take seconds.
 """
 
 NAMES = (

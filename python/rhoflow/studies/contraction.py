@@ -1,4 +1,8 @@
-"""In a strongly convex potential, two copies under one noise draw together, as do their laws."""
+"""In a strongly convex potential, two copies under one noise draw together, as do their laws.
+
+If V″ ≥ K, both the distance between the copies and the Wasserstein distance W₂ to equilibrium fall
+at least as fast as exp(−Kt). Two potentials here have K = 1, and the third is not convex.
+"""
 
 import numpy as np
 import pandas as pd
@@ -10,11 +14,15 @@ from rhoflow import diffusion as df
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     count, t, grid = 2000 if quick else 50_000, 5, df.Grid([(-6, 6)], 600)
-    start, ou = grid.gaussian(mean=2, std=0.2), df.Energy(df.Quadratic(1.0), temperature=0.5)
+    start, ornstein_uhlenbeck = (
+        grid.gaussian(mean=2, std=0.2),
+        df.Energy(df.Quadratic(1.0), temperature=0.5),
+    )
     x0 = grid.sample(start, count, seed=0)
-    particles = df.simulate(ou, x0, t, step=0.002, seed=0, record=21)
-    cells = df.fokker_planck(ou, grid, start, t, record=101)
+    particles = df.simulate(ornstein_uhlenbeck, x0, t, step=0.002, seed=0, record=21)
+    cells = df.fokker_planck(ornstein_uhlenbeck, grid, start, t, record=101)
     figure, (moments, copies, laws) = rf.plot.panels(
         "Ornstein–Uhlenbeck: particles (dots), grid",
         "Two copies under one noise",
@@ -27,7 +35,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     checks = [
         ("the mean at t = 5", cells["mean"][-1, 0], 2 * np.exp(-t), 1e-4),
         ("the variance", cells["variance"][-1, 0], 0.5 - 0.46 * np.exp(-2 * t), 1e-4),
-        ("the gap", df.spectral_gap(ou, grid), 1, 1e-3),
+        ("the gap", df.spectral_gap(ornstein_uhlenbeck, grid), 1, 1e-3),
     ]
 
     table = particles.to_frame()
@@ -38,6 +46,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     }
     for name, potential in potentials.items():
         energy = df.Energy(potential, temperature=0.5)
+        # With one seed the two copies get the same noise. They start a distance of 2 apart.
         one, other = (
             df.simulate(energy, x, t, step=0.002, seed=0, record=21, keep=True)
             for x in (x0, x0 - 2)

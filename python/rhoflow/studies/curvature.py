@@ -14,6 +14,11 @@ X = np.random.default_rng(0).normal(size=(8, 3))
 
 
 def measure(width: int, seed: int) -> dict[str, float]:
+    """The mean squares of a random network's second derivatives, and two least eigenvalues.
+
+    The derivatives are within one unit, by its output weight and its inner weights. The eigenvalues
+    are the tangent kernel's on X, at two scales of the inner weights.
+    """
     net = rf.Network.random(width, 3, "tanh", a_std=width**-0.5, alpha=width, seed=seed)
     squares = np.square(rf.hessian_blocks(net, X[0]))
     small = net.replace(w=net.w * np.sqrt(3 / width))
@@ -27,6 +32,7 @@ def measure(width: int, seed: int) -> dict[str, float]:
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     widths = 4 ** np.arange(3, 7 if quick else 9)
     table = pd.DataFrame(
         {"width": n, "seed": s, **measure(n, s)} for n in widths.tolist() for s in range(10)
@@ -36,6 +42,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         "Second derivatives of Φ", "The kernel's least eigenvalue"
     )
     checks = [("output–output, the largest", table["output–output"].max(), 0.0, 0.0)]
+    # Each rate is the expected exponent of N. None stands for a quantity that should not grow.
     for ax, name, rate in (
         (blocks, "mixed", 0),
         (blocks, "inner–inner", -1),

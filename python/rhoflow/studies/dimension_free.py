@@ -1,6 +1,7 @@
 """SGD's distance from the PDE falls as √max(1/N, Dε), whatever the dimension.
 
-After Mei, Misiakiewicz and Montanari (2019).
+After Mei, Misiakiewicz and Montanari (2019). N is the width, ε is SGD's step, and D = d + 1 is the
+number of a particle's parameters.
 """
 
 from typing import Any
@@ -14,11 +15,12 @@ import rhoflow as rf
 
 
 def teacher(dim: int) -> rf.GaussianTeacher:
+    """Gaussian inputs, with noisy targets from a single tanh unit."""
     return rf.GaussianTeacher(rf.Network([1.0], np.eye(1, dim), activation="tanh"), noise=0.3)
 
 
 def fluctuation(dim: int, width: int, repeats: int) -> dict[str, float]:
-    """Over starts, with the samples held fixed."""
+    """The standard deviation of SGD's predictions over random starts, on the same samples."""
     data, X = teacher(dim), teacher(dim).sample(300, seed=0).X
     starts = (rf.Network.random(width, dim, "tanh", seed=seed) for seed in range(repeats))
     f = [rf.sgd(net, data, 1, step=0.1 / dim, seed=0, record=[1]).predict(X) for net in starts]
@@ -26,6 +28,7 @@ def fluctuation(dim: int, width: int, repeats: int) -> dict[str, float]:
 
 
 def step_error(dim: int, scaled_step: float, repeats: int) -> dict[str, float]:
+    """The rms distance of SGD's predictions from the flow's, at the step ε = scaled_step / D."""
     data, X = teacher(dim), teacher(dim).sample(300, seed=0).X
     net, step = rf.Network.random(32, dim, "tanh", seed=0), scaled_step / (dim + 1)
     flow = rf.gradient_flow(net, data, 1, record=[1]).predict(X)
@@ -36,7 +39,7 @@ def step_error(dim: int, scaled_step: float, repeats: int) -> dict[str, float]:
 
 
 def radial(dim: int, t: float) -> rf.Run[rf.Network]:
-    """The target is a Lipschitz function of ‖x‖, and time counts samples over 10 d."""
+    """SGD on a target that is a Lipschitz function of ‖x‖. A unit of time is 10·d samples."""
 
     def draw(rng: np.random.Generator, n: int) -> tuple[Any, Any]:
         X, radius = rng.normal(size=(n, dim)), rng.uniform(0, 2, n)
@@ -49,6 +52,7 @@ def radial(dim: int, t: float) -> rf.Run[rf.Network]:
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     dims, repeats = ([10, 100], 8) if quick else ([10, 100, 1000], 24)
     tables = {
         "width": rf.sweep(

@@ -1,4 +1,8 @@
-"""Particles, a grid and JKO steps agree in the double well, and relax at the spectral gap."""
+"""Particles, a grid and JKO steps agree in the double well, and relax at the spectral gap.
+
+The three solve one Fokker–Planck equation, at two inverse temperatures β. A JKO step (Jordan,
+Kinderlehrer and Otto) is an implicit step of the free energy in the Wasserstein distance W₂.
+"""
 
 from typing import Any
 
@@ -11,6 +15,7 @@ from rhoflow import diffusion as df
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     runs: dict[str, rf.Run[Any]] = {}
     grid, checks = df.Grid([(-3.5, 3.5)], 700), []
     start = grid.gaussian(mean=-1.5, std=0.3)

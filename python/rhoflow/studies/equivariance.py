@@ -1,6 +1,8 @@
 """The relative-gradient rule of ICA takes one path, however badly the sources are mixed.
 
-After Amari, and Cardoso and Laheld.
+After Amari, and Cardoso and Laheld. A is the mixing matrix and W the estimate of its inverse. The
+rule's path depends only on the product WA, so runs that start from one WA agree for any A. The
+Amari index of WA is 0 once the sources are separated.
 """
 
 import numpy as np
@@ -13,6 +15,7 @@ import rhoflow as rf
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     rng, ticks = np.random.default_rng(0), np.arange(10_000 if quick else 20_000)
     sources = np.c_[np.sin(ticks / 9), np.sign(np.sin(ticks / 23.7)), rng.laplace(size=len(ticks))]
     sources /= sources.std(axis=0)
@@ -23,16 +26,17 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     figure, (indices, mixed, found) = rf.plot.panels(
         "From one first WA", "The mixtures, condition 10⁶", "What the rule finds"
     )
-    for power, width in ((0, 6), (3, 3.5), (6, 1.2)):
-        turns = ortho_group.rvs(3, 2, random_state=power)
-        mixing = turns[0] * np.logspace(0, -power, 3) @ turns[1]
+    # The mixing matrix has the condition number 10^power.
+    for power, linewidth in ((0, 6), (3, 3.5), (6, 1.2)):
+        rotations = ortho_group.rvs(3, 2, random_state=power)
+        mixing = rotations[0] * np.logspace(0, -power, 3) @ rotations[1]
         X, rule, path = sources @ mixing.T, rf.ica.Online(first @ np.linalg.inv(mixing), 1e-3), []
         for chunk in np.split(X, len(table)):
             separated = rule.update(chunk)
             path.append(rf.ica.amari_index(rule.unmixing @ mixing))
         table[f"condition 1e{power}"] = path
         indices.semilogy(
-            table.samples / 1000, path, linewidth=width, label=f"condition $10^{power}$"
+            table.samples / 1000, path, linewidth=linewidth, label=f"condition $10^{power}$"
         )
     indices.set(xlabel="thousands of samples", ylabel="Amari index of WA")
     indices.legend(frameon=False, fontsize="small")

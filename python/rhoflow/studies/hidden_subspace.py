@@ -1,6 +1,7 @@
 """ReLU units find the 60 axes of 320 that matter, as the PDE in (a, b, r₁, r₂) predicts.
 
-After Mei, Montanari and Nguyen (2018).
+After Mei, Montanari and Nguyen (2018). The two classes are Gaussians that differ, by Δ, only along
+those 60 axes. r₁ is the norm of w within that subspace, and r₂ its norm outside it.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 import rhoflow as rf
 
 MODEL, STEP = rf.InfiniteNetwork(320, "relu", law={"a": 1, "b": 1}), 4e-4
+# The same four means are observed in a full network and in the PDE's reduced state.
 FULL = {
     "a": lambda net: net.a.mean(),
     "r₁": lambda net: np.linalg.norm(net.w[:, :60], axis=1).mean(),
@@ -22,7 +24,8 @@ FULL = {
 REDUCED = {name: lambda state, k=k: state.theta[:, k].mean() for k, name in enumerate(FULL)}
 
 
-def both(delta: float, t: float, step: float, width: int) -> tuple[rf.Run[Any], rf.Run[Any]]:
+def sgd_and_pde(delta: float, t: float, step: float, width: int) -> tuple[rf.Run[Any], rf.Run[Any]]:
+    """The run of SGD and that of the reduced PDE, under the same decaying schedule."""
     data, net = rf.TwoGaussians(320, delta, informative=60), MODEL.sample(width, seed=0)
     options: dict[str, Any] = {"schedule": lambda t: (t + STEP) ** -0.25}
     sparse, dense = rf.log_times(t, 27, first=0.01), rf.log_times(t, 201, first=0.01)
@@ -33,6 +36,7 @@ def both(delta: float, t: float, step: float, width: int) -> tuple[rf.Run[Any], 
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     t, width = (100, 400) if quick else (1000, 800)
     titles = "Output weight", "Radius in the subspace", "Radius outside it", "Bias"
     figure, (*axes, noise) = rf.plot.panels(
@@ -41,7 +45,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     runs: dict[str, rf.Run[Any]] = {}
     checks = []
     for delta in (0.6,) if quick else (0.2, 0.4, 0.6):
-        run, pde = runs[f"SGD, Δ = {delta}"], runs[f"PDE, Δ = {delta}"] = both(
+        run, pde = runs[f"SGD, Δ = {delta}"], runs[f"PDE, Δ = {delta}"] = sgd_and_pde(
             delta, t, STEP, width
         )
         rf.plot.overlay(run, pde, label=f"Δ = {delta}", ax=axes[0])
@@ -55,7 +59,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
 
     gaps = []
     for step in STEP / np.array([1, 4] if quick else [1, 4, 16]):
-        run, pde = both(0.6, 10 if quick else 100, step, width)
+        run, pde = sgd_and_pde(0.6, 10 if quick else 100, step, width)
         runs[f"SGD, Δ = 0.6, step {step:g}"] = run
         noise.semilogx(run.times[1:], run["r₂"][1:], "o", markersize=3.5, label=f"step {step:g}")
         gaps.append(run["r₂"][-1] - pde["r₂"][-1])

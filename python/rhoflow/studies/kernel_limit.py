@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 
 import rhoflow as rf
 
-LAW = rf.MultiIndex(3, lambda z: np.sin(2 * z[:, 0]) + z[:, 0] * z[:, 1], 2)
-DATA, TEST, T = LAW.sample(40, seed=0), LAW.sample(300, seed=1), 5.0
+POPULATION = rf.MultiIndex(3, lambda z: np.sin(2 * z[:, 0]) + z[:, 0] * z[:, 1], 2)
+DATA, TEST, T = POPULATION.sample(40, seed=0), POPULATION.sample(300, seed=1), 5.0
 
 
 def distances(activation: str, alpha: float, width: int) -> dict[str, float]:
+    """How far the flow's test predictions end from the kernel limit's, and its kernel's drift."""
     net = rf.Network.random(width, 3, activation, bias=True, centered=True, alpha=alpha, seed=0)
     run = rf.gradient_flow(net, DATA, T, tol=1e-4 if activation == "relu" else 1e-9, record=2)
     limit = rf.kernel_flow(net, DATA, T, tol=1e-10, record=2)
@@ -25,6 +26,7 @@ def distances(activation: str, alpha: float, width: int) -> dict[str, float]:
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     alphas = 10.0 ** np.arange(0, 2.1 if quick else 3.1, 0.5)
     table = rf.sweep(
         distances,
@@ -33,13 +35,13 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     figure, (*axes, curves) = rf.plot.panels(
         "Distance from the kernel limit", "Drift of the kernel", "N = ∞ first, tanh"
     )
-    checks, late = [], alphas > 20
+    checks, large = [], alphas > 20  # the exponents are fitted where α is large
     for ax, name, label in zip(
         axes, ("distance", "drift"), ("rms over test inputs", "‖H − H₀‖ / ‖H₀‖"), strict=True
     ):
         for activation, rate in (("tanh", -2), ("relu", -0.5)):
             values = table[table.activation == activation][name].to_numpy()
-            slope = np.polyfit(np.log(alphas[late]), np.log(values[late]), 1)[0]
+            slope = np.polyfit(np.log(alphas[large]), np.log(values[large]), 1)[0]
             ax.loglog(alphas, values, "o-", label=f"{activation}: slope {slope:z.2f}")
             checks.append(
                 (f"{activation}: the {name}'s exponent", slope, rate, 0.05 if rate == -2 else 0.3)

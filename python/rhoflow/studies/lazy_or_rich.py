@@ -13,13 +13,15 @@ import rhoflow as rf
 DIM = 100
 
 
-def on_the_sphere(teacher: rf.Network, rows: int, seed: int) -> rf.Dataset:
-    X = np.random.default_rng(seed).normal(size=(rows, DIM))
+def on_the_sphere(teacher: rf.Network, samples: int, seed: int) -> rf.Dataset:
+    """A data set with inputs uniform on the sphere of radius √d, and the teacher's targets."""
+    X = np.random.default_rng(seed).normal(size=(samples, DIM))
     X *= np.sqrt(DIM) / np.linalg.norm(X, axis=1, keepdims=True)
     return rf.Dataset(X, teacher(X))
 
 
 def trial(alpha: float, seed: int, t: float) -> dict[str, float]:
+    """The final losses of full-batch gradient descent at the scale α, for one random teacher."""
     w = rf.Network.random(3, DIM, seed=100 + seed).w
     teacher = rf.Network([1.0, -1.0, 1.0], w, alpha=3.0)
     train, test = on_the_sphere(teacher, 1000, seed), on_the_sphere(teacher, 5000, 200 + seed)
@@ -29,6 +31,7 @@ def trial(alpha: float, seed: int, t: float) -> dict[str, float]:
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     alphas = [0.1, 3.0, 100.0] if quick else np.logspace(-1, 3, 9)
     table = rf.sweep(
         trial, {"alpha": alphas, "seed": range(1 if quick else 5), "t": 100 if quick else 300}

@@ -1,6 +1,7 @@
 """With a dip in the activation, the PDE predicts which start fails, and SGD does fail.
 
-After Mei, Montanari and Nguyen (2018).
+After Mei, Montanari and Nguyen (2018). The weights start with ‖w‖ near κ. Below a barrier in that
+radius, the PDE shrinks them and learns nothing. A large step's noise can carry SGD over it.
 """
 
 from typing import Any
@@ -18,11 +19,13 @@ RADIUS = {"mean radius": lambda net: np.linalg.norm(net.w, axis=1).mean()}
 
 
 def drift(radius: float) -> float:
+    """How far particles that all have this radius move in a short time. It is 0 at the barrier."""
     sphere = rf.reduced.Reduced([1.0], [[radius]], activation=SIGMA, trainable=["w"])
     return float(rf.reduced.two_gaussians(sphere, DATA, 1e-4, record=2).final.w[0, 0] - radius)
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     t, width = (0.2, 100) if quick else (2, 800)
     times = rf.log_times(t, 25, first=2e-3)
     runs: dict[str, rf.Run[Any]] = {}
@@ -39,7 +42,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
         runs |= {f"SGD, κ = {kappa}": run, f"PDE, κ = {kappa}": pde}
         for ax, name in zip(axes, ("loss", "mean radius"), strict=True):
             rf.plot.overlay(run, pde, name, label=f"κ = {kappa}", ax=ax)
-    small = net.replace(w=net.w / 4)
+    small = net.replace(w=net.w / 4)  # the start with κ = 0.1
     noisy = runs["noisy SGD"] = rf.sgd(
         small, DATA, t, step=2e-4, seed=0, record=times, observe=RADIUS
     )

@@ -1,6 +1,7 @@
 """A staircase z₁ + z₁z₂ + z₁z₂z₃ is learned in stages, and z₁z₂z₃ alone never is.
 
-After Abbe, Boix-Adserà and Misiakiewicz (2022).
+After Abbe, Boix-Adserà and Misiakiewicz (2022). The inputs are uniform on the hypercube, and z
+holds their first three coordinates. "Never" is in the limit d = ∞, which the reduced flow follows.
 """
 
 from typing import Any
@@ -19,11 +20,16 @@ TERMS = ("z₁", "z₁z₂", "z₁z₂z₃")
 
 
 def staircase(z: Any) -> Any:
+    """The target z₁ + z₁z₂ + z₁z₂z₃, for each row of z."""
     return z.cumprod(axis=1).sum(axis=1)
 
 
 def coefficients(X: Any) -> dict[str, Any]:
-    """Observers of E[f(x) · term]. A reduced state's w = (u, s) acts on the inputs (z, G)."""
+    """For each term of the staircase, an observer of its coefficient E[f(x)·term] on the inputs X.
+
+    In a reduced state w = (u, s), where u acts on z and s on one Gaussian input G that stands for
+    all the other coordinates. So for such a state X must hold (z, G).
+    """
     terms = X[:, :3].cumprod(axis=1)
     return {
         name: lambda net, k=k: (rf.Network(net.a, net.w, activation=SIGMA)(X) * terms[:, k]).mean()
@@ -32,6 +38,7 @@ def coefficients(X: Any) -> dict[str, Any]:
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     t, data = 3000, rf.MultiIndex(100, staircase, 3, inputs="hypercube")
     X, times = data.sample(2000 if quick else 20_000, seed=1).X, rf.log_times(t, 61, first=1)
     net, late = MODEL.quadrature(128, seed=0), 300 if quick else t

@@ -1,6 +1,8 @@
 """SGD tells two Gaussians apart as the PDE for the radius of w predicts.
 
-After Mei, Montanari and Nguyen (2018).
+After Mei, Montanari and Nguyen (2018). The two classes are centred Gaussians with the standard
+deviations 1 + Δ and 1 − Δ. By symmetry the mean-field PDE then depends only on the law of ‖w‖. The
+paper's risk is twice rhoflow's loss L.
 """
 
 import numpy as np
@@ -15,6 +17,7 @@ MODEL = rf.InfiniteNetwork(40, SIGMA, w_std=0.8 / np.sqrt(40), law={"a": 1}, tra
 
 
 def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, float, float, float]]]:
+    """Return the figure, its data, and checks of (description, measured, expected, tolerance)."""
     t, data = 1 if quick else 20, rf.TwoGaussians(40, 0.8)
     times = np.r_[0, t * np.logspace(-4, 0, 25)]
     run = rf.sgd(MODEL.sample(800, seed=0), data, t, step=2e-6, seed=0, record=times, keep=True)
@@ -29,6 +32,7 @@ def main(quick: bool = False) -> tuple[Figure, pd.DataFrame, list[tuple[str, flo
     for ax, net, limit in zip(clouds, run.states[13::6], pde.states[13::6], strict=True):
         rf.plot.histogram(net, limit, ax=ax)
 
+    # A reduced state's w holds the radii themselves.
     radii = np.linalg.norm(run.final.w, axis=1)
     checks = [
         ("W₂ between SGD's last radii and the PDE's", rf.wasserstein(radii, pde.final.w), 0, 0.08),

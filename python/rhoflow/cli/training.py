@@ -1,4 +1,4 @@
-"""What the commands that train a network share: their options, their start and their SGD."""
+"""What `train` and `compare` share: their options, their starting network, SGD and the flow."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,41 +21,54 @@ from .plan import Plan
 _OPTIONS: tuple[Any, ...] = (
     click.argument("source", metavar="FILE"),
     click.option(
-        "--target", metavar="COLUMN", help="To predict: a name, or a position such as -1."
+        "--target",
+        metavar="COLUMN",
+        help="The column to predict: a name, or a position such as -1.",
     ),
     click.option(
-        "--features", metavar="COLUMN", multiple=True, help="Repeat for each; all by default."
+        "--features",
+        metavar="COLUMN",
+        multiple=True,
+        help="An input column. Repeat for each; all by default.",
     ),
     click.option(
-        "--categorical", metavar="COLUMN", multiple=True, help="Numbers that are categories."
+        "--categorical",
+        metavar="COLUMN",
+        multiple=True,
+        help="A column whose numbers are categories. Repeat for each.",
     ),
     format_options,
     click.option(
         "--loss", type=click.Choice(list(LOSSES)), help="Inferred from the target by default."
     ),
-    click.option("--dim", type=click.IntRange(3), help="Of a population; 10 by default."),
+    click.option("--dim", type=click.IntRange(3), help="A population's dimension; 10 by default."),
     click.option(
         "--samples", type=click.IntRange(1), help="Rows to draw from a population; 500 by default."
     ),
-    click.option("--width", type=int, help="Particles; 2000, or fewer for a large table."),
+    click.option(
+        "--width", type=int, help="The number of particles; 2000, or fewer for a large table."
+    ),
     click.option("--activation", type=click.Choice(list(NAMED)), default="tanh"),
     click.option("--time", "t", default=300.0, help="The end time."),
     click.option("--step", type=float, help="SGD's step; from the data by default."),
-    click.option("--batch", default=1, help="SGD's batch."),
+    click.option("--batch", default=1, help="The samples in each step of SGD."),
     click.option("--test", default=0.3, help="The share of rows held out."),
     click.option("--seed", default=0),
     out_option,
 )
 
 
-def study_options(command: Any) -> Any:
+def training_options(command: Any) -> Any:
+    """Decorates a command with the options whose values make a `Training`."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
 @dataclass(frozen=True)
-class Study:
+class Training:
+    """The values of `training_options`. `source` is the FILE, and `form` how it is written."""
+
     source: str
     target: str | None
     features: tuple[str, ...]
@@ -73,7 +86,8 @@ class Study:
     seed: int
     out: Path
 
-    def begin(self, data: Dataset, plan: Plan, *, centered: bool) -> Network:
+    def start(self, data: Dataset, plan: Plan, *, centered: bool) -> Network:
+        """Draw the starting network, make the output folder, and print what was chosen."""
         net = Network.random(
             plan.width,
             data.dim,
@@ -96,11 +110,13 @@ class Study:
         return net
 
     def sgd(self, net: Network, data: Dataset, test: Dataset, plan: Plan) -> Run[Network]:
+        """Run SGD from `net`, with the user's step, batch and seed."""
         recording = plan.recording(self.t, test)
         return sgd(net, data, self.t, step=self.step, batch=self.batch, seed=self.seed, **recording)
 
     def flow(
         self, net: Network, data: Dataset, test: Dataset, plan: Plan, tol: float
     ) -> Run[Network]:
+        """Run the gradient flow from `net`, to the tolerance `tol`."""
         start = plan.flow_start(net, tol)
         return gradient_flow(start, data, self.t, tol=tol, **plan.recording(self.t, test))
