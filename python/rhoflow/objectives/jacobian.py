@@ -1,4 +1,4 @@
-"""Products with a network's Jacobian, which is never formed whole."""
+"""Products with the Jacobian J = ∂f/∂θ of a network's predictions, without forming J."""
 
 import numpy as np
 
@@ -10,33 +10,43 @@ from .gaussian.units import as_sources
 
 
 def pull_back(net: Network, X: Floats, u: Floats, *, inner: bool = True) -> Floats:
-    """E[u·∇σ*]/α over the rows, laid out as theta: the velocity that residuals u, (n, c), give."""
+    """The velocity that given residuals cause: the mean of u·∇σ*(x; θᵢ)/α over the samples.
+
+    For particle i this is the product Jᵀu, divided by n α² mᵢ.
+
+    Args:
+        net: The network.
+        X: The inputs, (n, d).
+        u: Their residuals, (n, c).
+        inner: Whether the columns of w and b are wanted. Those of a always are.
+
+    Returns:
+        An array with the shape of `net.theta`.
+    """
     if isinstance(net.activation, Unit):
-        pulled = net.activation.pull_back(X, net.w, net.a_matrix, u, inner=inner)
-        return (pulled / (net.alpha * len(X))).astype(net.dtype)
+        sums = net.activation.pull_back(X, net.w, net.a_matrix, u, inner=inner)
+        return (sums / (net.alpha * len(X))).astype(net.dtype)
     return net.with_native_activation(
         lambda sigma: net.native.velocity(sigma, as_sources(X, u), inner)
     )
 
 
 def inner_gradients(net: Network, X: Floats) -> Floats:
-    """∂φᵢ/∂wᵢ for a few rows, (n, N, p), of units that are no ridges."""
+    """∂φ(x; wᵢ)/∂wᵢ for units that are not ridges. It is (n, N, p), so pass only a few inputs."""
     assert isinstance(net.activation, NonRidge)
     return net.activation.inner_gradients(X, net.w)
 
 
 def with_ones(net: Network, X: Floats) -> Floats:
+    """The inputs, followed by a column of ones if the network has a bias."""
     return np.column_stack([X, np.ones(len(X), X.dtype)]) if net.has_bias else X
 
 
 def push_forward(net: Network, X: Floats, direction: Floats) -> Floats:
-    """How the predictions, (n, c), change as theta moves along a direction."""
+    """The product Jv: the derivative of the predictions, (n, c), along a direction v in theta."""
     if isinstance(net.activation, Unit):
-        a, w, weight = (
-            net.layout.columns["a"],
-            net.layout.columns["w"],
-            net.alpha * net.mass[:, None],
-        )
+        a, w = net.layout.columns["a"], net.layout.columns["w"]
+        weight = net.alpha * net.mass[:, None]
         outer = net.activation.weighted_sum(X, net.w, weight * direction[:, a])
         inner = net.activation.weighted_sum_change(X, net.w, weight * net.a_matrix, direction[:, w])
         return np.asarray(outer + inner, net.dtype)

@@ -154,7 +154,7 @@ class _Radii(Forces[Reduced]):
         lengths = np.hypot(inside, outside)
         s = np.maximum(lengths, hermite.least_spread(ridge_activation(net.activation), blur))
         m, degree = np.zeros(net.width) if net.b is None else net.b, int(self.degrees.max()) + 2
-        h = hermite.widened(ridge_activation(net.activation), m, s, lengths, degree)
+        h = hermite.corrected_coefficients(ridge_activation(net.activation), m, s, lengths, degree)
         p, q = (np.vander(part / s, degree, increasing=True) for part in (inside, outside))
         units = h[:, self.degrees] * p[:, self.first] * q[:, self.second]
         residual = -net.alpha * self.weights * np.einsum("i,it->t", net.mass * net.a, units)

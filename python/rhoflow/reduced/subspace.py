@@ -88,7 +88,9 @@ def _smoothed(net: Particles, z: Floats) -> tuple[Floats, Floats]:
         np.abs(net.w[:, -1]), hermite.least_spread(ridge_activation(net.activation))
     ).astype(float)
     lengths = np.abs(net.w[:, -1]).repeat(len(z))
-    h = hermite.widened(ridge_activation(net.activation), m.ravel(), s.repeat(len(z)), lengths, 2)
+    h = hermite.corrected_coefficients(
+        ridge_activation(net.activation), m.ravel(), s.repeat(len(z)), lengths, 2
+    )
     return h.T.reshape(3, *m.shape), s
 
 

@@ -1,4 +1,4 @@
-"""What the formulas for pairs of units take and give."""
+"""Units in the form that the pair formulas take, and sums over pairs by the tile kernel."""
 
 from typing import NamedTuple
 
@@ -11,21 +11,30 @@ from ...models.activations import Activation, AnyUnit, ridge_activation
 
 
 class NoExactRoute(TypeError, ValueError):
-    """There is no formula for this on a population."""
+    """Raised when a quantity has no exact formula on a population. Its argument says why."""
 
     def __str__(self) -> str:
         return f"{self.args[0]}; use a finite sample of the population, from .sample(n)"
 
 
 class Units(NamedTuple):
-    """`weights` is (N, outputs): a for the units that feel a force, α m a for its sources."""
+    """N units of one kind, as the targets or the sources of a pair force.
+
+    Attributes:
+        sigma: Their activation.
+        w: Their inner weights, (N, d).
+        b: Their biases, (N,), which are zeros for a network that has none.
+        weights: Their output weights, (N, c): a for targets, and α m a for sources.
+        blur: The distance from w = 0 within which a kink is smoothed; see `Forces.flow_velocity`.
+        needs_exact_series: Whether to refuse a Hermite series that would have to be cut short.
+    """
 
     sigma: AnyUnit
     w: Floats
     b: Floats
     weights: Floats
-    blur: float = 0.0  # see `Forces.flow_velocity`
-    whole_series: bool = False  # refuse a Hermite series that would have to be cut short
+    blur: float = 0.0
+    needs_exact_series: bool = False
 
     @property
     def ridge_sigma(self) -> Activation:
@@ -33,16 +42,8 @@ class Units(NamedTuple):
         return ridge_activation(self.sigma)
 
 
-class Pull(NamedTuple):
-    """E[φᵢ g] for the sources' sum g, (N, outputs); and the gradient of aᵢ·E[φᵢ g]."""
-
-    value: Floats
-    w: Floats
-    b: Floats
-
-
 def dots(left: Floats, right: Floats) -> Floats:
-    """Row by row, as a column."""
+    """The dot product of each row of `left` with the same row of `right`, as a column, (N, 1)."""
     return np.asarray(np.einsum("ik,ik->i", left, right))[:, None]
 
 
@@ -55,9 +56,20 @@ def tile_sums(
     *,
     inner: bool,
 ) -> Floats:
-    """Σⱼ yⱼ F(pᵢ·xⱼ) beside Σⱼ (aᵢ·yⱼ) F′(pᵢ·xⱼ) xⱼ, without the matrix of pairs.
+    """Sums of a function F over all pairs of a point pᵢ and a source (xⱼ, yⱼ), with no matrix.
 
-    That is a network's velocity under the correlation loss, so the tile kernel does it.
+    They are a network's velocity under the correlation loss, so the tile kernel computes them.
+
+    Args:
+        function: F.
+        p: The points, (N, d).
+        a: Their weights, (N, c).
+        sources: From `as_sources`.
+        count: The number of sources.
+        inner: Whether the last d columns of the result are wanted.
+
+    Returns:
+        Σⱼ yⱼ F(pᵢ·xⱼ) in the first c columns, and Σⱼ (aᵢ·yⱼ) F′(pᵢ·xⱼ) xⱼ in the last d.
     """
     pack: type[Cloud] = sized("Cloud", p.itemsize)
     cloud = pack(np.hstack([a, p], dtype=p.dtype), a.shape[1], False, 1 / count, None)
@@ -65,6 +77,7 @@ def tile_sums(
 
 
 def as_sources(x: Floats, y: Floats) -> _core.Data:
+    """Points x, (M, d), with weights y, (M, c), as core data whose residuals are always y."""
     return _core.Data(
         np.ascontiguousarray(x), y.astype(np.float64, order="C"), _core.Loss.correlation
     )
