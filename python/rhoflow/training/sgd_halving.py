@@ -43,6 +43,7 @@ class HalvingSgdStepper(SgdStepper):
         self.reviewed: dict[str, Any] = {"halvings": 0, "skipped": 0, "sizes": sizes}
         self.reviewed |= self.core.state()
         self.restoring: dict[str, Any] | None = None  # keeps `state` whole under Ctrl-C
+        self._net_at_record = settings.net
 
     def snap(self, t: float) -> float:
         return self.first_times.snap(t)
@@ -53,19 +54,18 @@ class HalvingSgdStepper(SgdStepper):
             self._review()  # one that Ctrl-C cut short
             is_reached = super().advance(t, seconds)
             self._review()
+            if not is_reached or self.step != step:
+                return False
+            # The uncommitted steps up to t can blow up too. They are taken here, and not in `at`,
+            # since only `advance` can tell the driver that there are steps to take again.
+            self._net_at_record = super().at(t)
         except BlowUp as blow_up:
             self._retreat_from(blow_up)
             return False
-        return is_reached and self.step == step
+        return True
 
     def at(self, t: float) -> Network:
-        try:
-            return super().at(t)
-        except BlowUp as blow_up:
-            self._retreat_from(blow_up)
-        while not self.advance(t, math.inf):
-            pass
-        return self.at(t)
+        return self._net_at_record
 
     def state(self) -> dict[str, Any]:
         return self.restoring or super().state() | {"reviewed": self.reviewed}
