@@ -1,7 +1,6 @@
 """SGD's default step is halved after a blow-up, wherever in the run that happens."""
 
 import numpy as np
-
 import rhoflow as rf
 from rhoflow.runs.fixed_steps import Attempt
 from rhoflow.training.sgd_stepper import SgdStepper

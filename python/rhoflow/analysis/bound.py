@@ -1,4 +1,4 @@
-"""How far is SGD from its limit? The errors over widths, steps and dimensions, and their rates."""
+"""Measures how far SGD is from its mean-field limit, over widths, steps and dimensions."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,21 +18,25 @@ from ..training.sgd import sgd
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+# For each error, the variables whose exponents are fitted.
 _RATES = {"width_error": ("width", "dim"), "step_error": ("step", "dim")}
+_TEST_SAMPLES = 2048  # of a population, on which predictions are compared
+_RESAMPLINGS = 1000  # of the repeats, for the exponents' intervals
 
 
 @stored_as("Bound")
 class Bound(NamedTuple):
-    """What `measure_bound` found.
+    """The result of `measure_bound`: the errors of each run, and how they scale.
 
     Attributes:
-        errors: A row for each dim, width, step and repeat, with these errors at time t.
-            `error` is the root mean square difference of SGD's predictions from the limit's.
-            `width_error` is that of the flow at this width from the limit, and `step_error` that of
-            SGD from that flow. `loss_error` is SGD's loss less the limit's, and `coupling` is the
-            root mean square distance of each particle from its copy in the limit.
-        rates: The exponents in width_error ∝ width^p dim^q and step_error ∝ step^p dim^q, with 95%
-            intervals from resampling the repeats; indexed by the error and the variable.
+        errors: A table with a row for each dim, width, step and repeat, and these errors at time t.
+            `error` is the root mean square difference between the predictions of SGD and of the
+            limit. `width_error` is the same between the flow at this width and the limit, and
+            `step_error` between SGD and that flow. `loss_error` is SGD's loss less the limit's.
+            `coupling` is the root mean square distance of each particle from its copy in the limit.
+        rates: A table of the exponents in width_error ∝ width^p dim^q and step_error ∝ step^p
+            dim^q, indexed by the error and the variable. Its columns `low` and `high` are a 95%
+            interval, from resampling the repeats.
     """
 
     errors: "DataFrame"
@@ -56,26 +60,30 @@ def measure_bound(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Bound:
-    """Run batch-1 SGD, the flow at the same width and the limit N = ∞ from the same particles.
+    """Measure how SGD's distance from the mean-field limit scales with width, step and dimension.
+
+    It runs batch-1 SGD, the gradient flow at the same width and the limit N = ∞, all from the same
+    particles. That separates the error of a finite width from the error of a finite step.
 
     Args:
-        problem: Gives the initial law and the data for a dimension.
+        problem: A function that takes a dimension, and returns the initial law and the data.
         t: The end time.
-        widths: Of the networks.
-        steps: Of SGD.
-        dims: For `problem`.
-        repeats: Independent starts for each setting.
-        limit_width: Quasi-Monte Carlo particles that stand for the limit, a power of two; by
-            default at least 8 times the largest width.
-        seed: For the starts and the samples.
-        progress: Show a bar. By default, on long work in a terminal or a notebook.
+        widths: The widths of the networks.
+        steps: The steps of SGD.
+        dims: The dimensions to give to `problem`.
+        repeats: The number of independent starts for each setting, at least 2.
+        limit_width: The number of quasi-Monte Carlo particles that stand for the limit, a power of
+            two. By default it is at least 8 times the largest width.
+        seed: The seed of the starts and the samples.
+        progress: Whether to show a bar. By default long work shows one in a terminal or a notebook.
+
+    Returns:
+        A `Bound`, with the table of errors and the table of fitted exponents.
     """
     import pandas as pd
 
     check.function("problem", problem)
-    widths, dims = (
-        _listed(name, given, check.integer) for name, given in (("widths", widths), ("dims", dims))
-    )
+    widths, dims = _listed("widths", widths, check.integer), _listed("dims", dims, check.integer)
     steps, repeats = _listed("steps", steps, check.positive), check.integer("repeats", repeats, 2)
     limit_width = 2 ** (8 * max(widths) - 1).bit_length() if limit_width is None else limit_width
     check.power_of_two("limit_width", limit_width)
@@ -86,13 +94,13 @@ def measure_bound(
         for dim in dims:
             model, data = problem(dim)
             check.instance("the model that problem gives", model, InfiniteNetwork)
-            X = data.X if isinstance(data, Dataset) else data.sample(2048, seed=0).X
+            X = data.X if isinstance(data, Dataset) else data.sample(_TEST_SAMPLES, seed=0).X
             starts = [
                 (r, model.sample(n, seed=int(rng.integers(2**63))))
                 for r in range(repeats)
                 for n in widths
             ]
-            # Massless copies of every start ride along in the limit's flow.
+            # Massless copies of every start follow the limit's flow without changing it.
             cloud = model.quadrature(limit_width, seed=seed).with_massless(
                 np.vstack([s.theta for _, s in starts])
             )
@@ -100,21 +108,21 @@ def measure_bound(
             copies = np.split(
                 limit.final.theta[limit_width:], np.cumsum([s.width for _, s in starts])[:-1]
             )
-            ideal = limit.predict(X)
+            f_limit = limit.predict(X)
             for (repeat, start), copy in zip(starts, copies, strict=True):
-                flowed = gradient_flow(start, data, t, **quiet).predict(X)
+                f_flow = gradient_flow(start, data, t, **quiet).predict(X)
                 for step in steps:
                     run = sgd(start, data, t, step=step, seed=int(rng.integers(2**63)), **quiet)
-                    found = run.predict(X)
+                    f_sgd = run.predict(X)
                     rows.append(
                         {
                             "dim": dim,
                             "width": start.width,
                             "step": step,
                             "repeat": repeat,
-                            "error": rms(found - ideal),
-                            "width_error": rms(flowed - ideal),
-                            "step_error": rms(found - flowed),
+                            "error": rms(f_sgd - f_limit),
+                            "width_error": rms(f_flow - f_limit),
+                            "step_error": rms(f_sgd - f_flow),
                             "loss_error": run.loss[-1] - limit.loss[-1],
                             "coupling": rms(np.linalg.norm(run.final.theta - copy, axis=1)),
                         }
@@ -127,12 +135,13 @@ def measure_bound(
 
 
 def _fit_rates(errors: "DataFrame", repeats: int, rng: np.random.Generator) -> "DataFrame":
-    """Least squares in logarithms, on each setting's root mean square over the repeats."""
+    """Fit the exponents by least squares to the logarithm of each setting's root mean square."""
     import pandas as pd
     from scipy.stats import t as student
 
     settings, rates = errors[errors["repeat"] == 0], []
-    draws = np.vstack([np.arange(repeats), rng.integers(repeats, size=(1000, repeats))])
+    # The first draw is the repeats themselves, and the others resample them with replacement.
+    draws = np.vstack([np.arange(repeats), rng.integers(repeats, size=(_RESAMPLINGS, repeats))])
     spread = student.ppf(0.975, repeats - 1) * np.sqrt(repeats / (repeats - 1))
     for name, variables in _RATES.items():
         varied = [variable for variable in variables if settings[variable].nunique() > 1]
@@ -148,12 +157,9 @@ def _fit_rates(errors: "DataFrame", repeats: int, rng: np.random.Generator) -> "
 
 
 def _listed(name: str, values: Any, each: Callable[[str, Any], Any]) -> list[Any]:
-    listed = sorted(
-        {
-            each(f"each of {name}", value)
-            for value in np.atleast_1d(check.rectangular(name, values)).tolist()
-        }
-    )
+    """The distinct values of the argument `name`, sorted, after `each` has checked every one."""
+    given = np.atleast_1d(check.rectangular(name, values)).tolist()
+    listed = sorted({each(f"each of {name}", value) for value in given})
     if not listed:
         raise ValueError(f"{name} is empty")
     return listed

@@ -1,4 +1,4 @@
-"""Distances between clouds of particles, from POT."""
+"""Wasserstein distances between clouds of particles, computed with the POT library."""
 
 import math
 from types import ModuleType
@@ -10,13 +10,17 @@ from .._base import checks as check
 from .._base.checks import Floats
 from ..models.particles import Particles
 
-# The network simplex finds its optimum to within a fixed share of the largest cost. So costs are
-# cut off at this many times the largest that the plan uses.
+# POT's network simplex finds its optimum only to within a fixed share of the largest cost. So costs
+# are cut off at this many times the largest cost that the transport plan uses.
 _HEADROOM = 100.0
 
 
 def wasserstein(first: Particles | ArrayLike, second: Particles | ArrayLike) -> float:
-    """W₂ between two networks' laws of θ, or two arrays of points. Masses are normalised."""
+    """The exact Wasserstein distance W₂ between two clouds. It needs the POT library.
+
+    Each cloud is a network, which stands for the law of its particles θ, or an array of points with
+    the shape (points, dim). The masses of each cloud are normalised to sum to 1.
+    """
     ot, (x, p), (y, q) = _prepared(first, second)
     if x.shape[1] == 1:
         return math.sqrt(ot.wasserstein_1d(x[:, 0], y[:, 0], p, q, p=2) / p.sum())
@@ -35,7 +39,16 @@ def sliced_wasserstein(
     directions: int = 200,
     seed: int = 0,
 ) -> float:
-    """The root mean square of W₂ between projections on random directions. It is at most W₂."""
+    """The root mean square of W₂ between two clouds' projections on random directions.
+
+    It is at most `wasserstein`, and needs no matrix of all the pairs of points.
+
+    Args:
+        first: A network or an array of points, as for `wasserstein`.
+        second: The other cloud.
+        directions: The number of random directions.
+        seed: The seed of the directions.
+    """
     ot, (x, p), (y, q) = _prepared(first, second)
     count, seed = check.integer("directions", directions), check.integer("seed", seed, 0, 2**32 - 1)
     centre = np.median(x, axis=0)  # projections of a distant cloud would lose its digits
@@ -46,7 +59,12 @@ def sliced_wasserstein(
 
 
 def _least_cost(ot: ModuleType, p: Floats, q: Floats, costs: Floats) -> float:
-    """A plan that is best under costs that are cut off, and uses none of those, is best of all."""
+    """The least cost of moving the masses p onto the masses q, given the cost of each pair.
+
+    Costs are cut off at a ceiling, which is adjusted until it lies above those that the plan uses,
+    but not far above. A plan that is best under the cut costs, and uses no pair whose cost was cut,
+    is also best under the true ones.
+    """
     ceiling, may_lower = float(check.finite("the squared distances", costs).max()), True
     while ceiling > 0:
         plan = ot.emd(p, q, np.minimum(costs, ceiling) / ceiling, numItermax=2**31 - 1)
@@ -64,7 +82,7 @@ def _least_cost(ot: ModuleType, p: Floats, q: Floats, costs: Floats) -> float:
 def _prepared(
     first: Particles | ArrayLike, second: Particles | ArrayLike
 ) -> tuple[ModuleType, tuple[Floats, Floats], tuple[Floats, Floats]]:
-    """POT, and each cloud's points and masses. The masses have one sum, but it is not 1."""
+    """The POT module, and each cloud's points and masses. The masses' sums are equal, but not 1."""
     (x, p), (y, q) = _cloud("first", first), _cloud("second", second)
     if x.shape[1] != y.shape[1]:
         raise ValueError(f"first has {x.shape[1]} coordinates, but second has {y.shape[1]}")
@@ -79,6 +97,7 @@ def _prepared(
 
 
 def _cloud(name: str, cloud: Particles | ArrayLike) -> tuple[Floats, Floats]:
+    """A cloud's points, and its masses scaled so that the largest is 1."""
     if isinstance(cloud, Particles):
         return cloud.theta.astype(float), cloud.mass / cloud.mass.max()
     points = check.floats(name, cloud, np.float64)

@@ -1,4 +1,7 @@
-"""What a network and its data determine. On a population each is exact, with no sampling."""
+"""The loss, the velocity and the mean-field potentials of a network on its data.
+
+On a population each is computed from exact formulas, with no sampling.
+"""
 
 from functools import reduce
 from operator import iadd
@@ -15,16 +18,23 @@ from ..kernels.predictor import KernelPredictor
 from ..models.network import Network
 from ..objectives import Data, Objective, dataset_for, objective_of
 
+# The samples become a kernel's units a band at a time. A band has about this many entries, to bound
+# the memory, and at least this many samples, to keep the products efficient.
+_BAND_ENTRIES, _LEAST_BAND_SAMPLES = 2**22, 256
+
 
 def loss(net: Network | KernelPredictor, data: Data) -> float:
-    """L = E ℓ(f(x), y), with no penalty."""
+    """The loss L = E ℓ(f(x), y) of a network or a kernel predictor, with no penalty term."""
     if isinstance(net, KernelPredictor):
         return net.scores_on(dataset_for("the loss of a kernel predictor", data))["loss"]
     return objective_of(net, data, shared=True).score(net)["loss"]
 
 
 def velocity(net: Network, data: Data) -> Floats:
-    """v(θᵢ) = −∇L / (α² mᵢ) for each particle, laid out as `net.theta`; zero for frozen parts."""
+    """The velocity v(θᵢ) = −∇L / (α² mᵢ) of each particle under the gradient flow.
+
+    The result has the shape of `net.theta`, and is zero in the columns of frozen parts.
+    """
     velocities = objective_of(net, data, shared=True).velocity(net)
     for part, columns in net.layout.columns.items():
         if part not in net.trainable:
@@ -33,13 +43,20 @@ def velocity(net: Network, data: Data) -> Floats:
 
 
 def potential(net: Network, data: Data) -> Floats:
-    """V(θᵢ) = −E[y · σ*(x; θᵢ)], (N,). Class labels count as one-hot rows."""
-    pulled = objective_of(net, data).target_correlations(net)
-    return against_a(net.theta, pulled).astype(net.dtype)
+    """The potential V(θᵢ) = −E[y · σ*(x; θᵢ)] of each particle, with the shape (N,).
+
+    Here σ*(x; θ) is a times the unit. Class labels count as one-hot vectors.
+    """
+    correlations = objective_of(net, data).target_correlations(net)
+    return against_a(net.theta, correlations).astype(net.dtype)
 
 
 def interaction(net: Network, data: Data, other: Network | None = None) -> Floats:
-    """U(θᵢ, θ′ⱼ) = E[σ*(x; θᵢ) · σ*(x; θ′ⱼ)], (N, M), against `other` or the network itself."""
+    """The interaction U(θᵢ, θ′ⱼ) = E[σ*(x; θᵢ) · σ*(x; θ′ⱼ)] of all pairs of particles.
+
+    The θᵢ are the N particles of `net`, and the θ′ⱼ are the M of `other`, which by default is `net`
+    itself. The result has the shape (N, M).
+    """
     objective = objective_of(net, data)
     other = net if other is None else _matching("other", other, net)
     check.fits_in_memory(
@@ -58,7 +75,11 @@ def interaction(net: Network, data: Data, other: Network | None = None) -> Float
 
 
 def _overlaps_of_ridges(net: Network, other: Network, data: Dataset) -> Floats:
-    """E[σ(w·x) σ(w′·x)] is the NNGP kernel at w and w′ of a network whose units are the rows."""
+    """E[σ(w·x + b) σ(w′·x + b′)] for all pairs of particles, (N, M).
+
+    With the roles of weights and inputs exchanged, this is the NNGP kernel at (w, b) and (w′, b′)
+    of a network whose units are the samples.
+    """
     dtype = np.result_type(net.dtype, other.dtype)
 
     def inner(of: Network) -> Floats:
@@ -67,19 +88,21 @@ def _overlaps_of_ridges(net: Network, other: Network, data: Dataset) -> Floats:
     def share(X: Floats) -> Floats:
         ones = np.ones(len(X), dtype)
         units = np.column_stack([X.astype(dtype), ones])
-        rows = Network(ones, units, activation=net.activation, mass=np.full(len(X), 1 / len(data)))
-        return FiniteKernel(rows, None).matrix(left, right)
+        dual = Network(ones, units, activation=net.activation, mass=np.full(len(X), 1 / len(data)))
+        return FiniteKernel(dual, None).matrix(left, right)
 
     left = inner(net)
     right = left if other is net else inner(other)
-    shares = (share(data.X[rows]) for rows in bands(len(data), max(2**22 // net.dim, 256)))
+    band_size = max(_BAND_ENTRIES // net.dim, _LEAST_BAND_SAMPLES)
+    shares = (share(data.X[band]) for band in bands(len(data), band_size))
     return reduce(iadd, shares)
 
 
 def first_variation(net: Network, data: Data, at: Network | None = None) -> Floats:
-    """Ψ(θ; ρ) = −E[u · σ*(x; θ)] at the particles of `at`, or at the network's own.
+    """The first variation Ψ(θ; ρ) = −E[u · σ*(x; θ)] of the loss, where u is the residual of `net`.
 
-    For the square loss it is V(θ) + α ∫ U(θ, θ′) ρ(dθ′).
+    The result has an entry for each particle θ of `at`, which by default is `net` itself. For the
+    square loss it is V(θ) + α ∫ U(θ, θ′) ρ(dθ′).
     """
     objective = objective_of(net, data)
     if at is None:
@@ -92,18 +115,19 @@ def first_variation(net: Network, data: Data, at: Network | None = None) -> Floa
 
 
 def probe(net: Network, objective: Objective, theta: Floats) -> tuple[Floats, Floats]:
-    """Ψ and the velocity at any points."""
+    """Ψ, (M,), and the velocity, (M, D), that `net` gives to a massless particle at each row."""
     velocities = objective.velocity_at(net, theta)
     psi = net.alpha * against_a(theta, velocities[:, net.layout.columns["a"]])
     return psi.astype(net.dtype), velocities
 
 
-def against_a(theta: Floats, pull: Floats) -> Floats:
-    """−a·pull for each particle. For the velocity of a, that is Ψ/α."""
-    return np.asarray(-(theta[:, : pull.shape[1]] * pull).sum(axis=1))
+def against_a(theta: Floats, a_force: Floats) -> Floats:
+    """−a·a_force for each particle, (N,). If `a_force` is the velocity of a, that is Ψ/α."""
+    return np.asarray(-(theta[:, : a_force.shape[1]] * a_force).sum(axis=1))
 
 
 def _matching(name: str, other: Network, net: Network) -> Network:
+    """Return the argument `name`, which must be a network with the inputs and outputs of `net`."""
     check.instance(name, other, Network)
     if (other.dim, other.outputs or 1) != (net.dim, net.outputs or 1):
         raise ValueError(

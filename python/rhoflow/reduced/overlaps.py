@@ -1,13 +1,16 @@
-"""Online SGD against a teacher, as ODEs for overlaps Q = WWᵀ and R = WBᵀ (Saad and Solla, 1995).
+"""Online SGD against a teacher, as ODEs for the overlaps (Saad and Solla, 1995).
+
+The rows of W are the weights of K students, and the rows of B those of M teacher units. Their
+overlaps Q = WWᵀ and R = WBᵀ follow
 
     dR/dt = V Bᵀ,    dQ/dt = V Wᵀ + W Vᵀ + η aᵢaⱼ E[u² σ′(zᵢ) σ′(zⱼ)] / α²,    η = step·dim,
 
-where V is the population's velocity. Only the overlaps matter, so V is worked out on vectors in
-K + M dimensions that have them. With η = 0 those vectors themselves follow the gradient flow, and
-are integrated in place of the overlaps, which would square the small differences between students.
+where V is the velocity of W on the population. Only the overlaps matter, so V is worked out for
+vectors in K + M dimensions that have those overlaps. With η = 0 these vectors themselves follow the
+gradient flow. They are then integrated in place of the overlaps, which would square the small
+differences between students and so lose them to rounding.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,7 +23,6 @@ from .._base.checks import Floats
 from .._base.stored import stored_as
 from .._base.threads import one_blas_thread
 from ..data.populations import GaussianTeacher
-from ..models.activations import activation, ridge_activation
 from ..models.network import Network
 from ..objectives import Forces, Objective, objective_of
 from ..runs.call import Call
@@ -36,22 +38,28 @@ from ..runs.scores import timeless
 from ..training.flow_settings import FlowSettings
 from ..training.gradient_flow import particle_flow
 from ..training.motion import Motion
+from .overlap_noise import NoiseTerm
 from .state import Reduced
 
 _NAME = "overlap ODEs"
-_POINTS = 2**14
+_RANK_CUT = 1e-12  # a smaller eigenvalue of BBᵀ, relative to the largest, is taken for 0
 
 
 @stored_as("reduced.Overlaps")
 class Overlaps(Reduced):
-    """K students against M teachers: `w` holds R (K, M) and Q (K, K) side by side."""
+    """The state of `saad_solla`: the overlaps of K students with M teacher units and each other.
+
+    Its `w` holds R and Q side by side, and not weights.
+    """
 
     @property
     def R(self) -> Floats:
+        """The overlaps WBᵀ of the students' weights with the teacher's, (K, M)."""
         return self.w[:, : -self.width]
 
     @property
     def Q(self) -> Floats:
+        """The overlaps WWᵀ of the students' weights with each other, (K, K)."""
         return self.w[:, -self.width :]
 
 
@@ -71,13 +79,13 @@ def saad_solla(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Overlaps]:
-    """The limit d → ∞ of batch-1 SGD at a fixed η = step·dim, from this network's overlaps.
+    """Follow batch-1 SGD in the limit d → ∞ at a fixed η = step·dim, by the ODEs of its overlaps.
 
     Args:
-        net: The students: ridge units with one output and no bias. Any dimension with the wanted
-            overlaps will do.
+        net: The students, which are ridge units with one output and no bias. Only their overlaps
+            matter, so any dimension in which they have the wanted overlaps will do.
         data: A teacher of that kind too, on x ~ N(0, I), with the square loss.
-        t: The end time, on the usual clock: after t/step samples.
+        t: The end time, which SGD reaches after t/step samples.
         eta: The step times the dimension. With 0 this is the gradient flow.
         tol: The root mean square error allowed in a, R and Q.
         method: "auto", or the kind of step to force. It and the other options are as for
@@ -88,7 +96,7 @@ def saad_solla(
     """
     call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     teacher = check.instance("data", data, GaussianTeacher).teacher
-    objective_of(net, data)
+    objective_of(net, data)  # checks that the network fits the data and has formulas on it
     if data.axes is not None or (data.variances != 1).any() or data.loss != "square":
         raise ValueError("the overlaps close only for the square loss and the identity covariance")
     if any(
@@ -99,10 +107,8 @@ def saad_solla(
     if check.non_negative("eta", eta) == 0:
         return _flow_in_span(call, net, data, t, tol, method)
     start = _overlaps_of(net.in_float64(), teacher)
-    settings, field = (
-        FlowSettings.of(start, t, tol, method, Motion.of(start)),
-        _OverlapField(start, data, eta),
-    )
+    settings = FlowSettings.of(start, t, tol, method, Motion.of(start))
+    field = _OverlapField(start, data, eta)
     route = FieldRoute(lambda _: field, lambda y, _: field.overlaps(y), settings.tol, method)
     stepper = FlowStepper(_NAME, [route], settings.clock, settings.t)
     return drive(call, stepper, timeless(field.score), start, settings.t)
@@ -120,6 +126,7 @@ def _overlaps_of(students: Network, teacher: Network) -> Overlaps:
 def _flow_in_span(
     call: Call[Overlaps], net: Network, data: GaussianTeacher, t: float, tol: float, method: str
 ) -> Run[Overlaps]:
+    """The run at η = 0: the gradient flow in the span of the teacher's and students' weights."""
     both = np.vstack([data.teacher.w, net.w], dtype=float)
     with one_blas_thread():
         coordinates = np.linalg.qr(both.T).R.T
@@ -134,7 +141,7 @@ def _flow_in_span(
 
 
 class _InSpan(Forces[Network]):
-    """The `Forces` of the population on real students, whose error is judged in their overlaps."""
+    """The population's forces on students, with errors judged in a and the overlaps."""
 
     def __init__(self, students: Network, teacher: Network) -> None:
         self.objective, self.teacher = objective_of(students, GaussianTeacher(teacher)), teacher
@@ -150,7 +157,7 @@ class _InSpan(Forces[Network]):
 
 
 class _OverlapField(Field):
-    """y has a row (a, R, Q) for each student, and each of those three is a part."""
+    """The overlaps' ODE. y has a row (a, R, Q) for each student, and each has its own scale."""
 
     def __init__(self, start: Overlaps, data: GaussianTeacher, eta: float) -> None:
         students, self.first = start.width, start
@@ -158,39 +165,44 @@ class _OverlapField(Field):
         kinds = np.repeat([0, 1, 2], [1, data.teacher.width, students])
         self.parts = (3 * np.arange(students)[:, None] + kinds).ravel()
         self.moving = np.tile(start.layout.trainable_columns, students)
-        self.eta, self.noise, teacher = eta, data.noise, data.teacher
+        self.eta, teacher = eta, data.teacher
         values, vectors = np.linalg.eigh(teacher.w.astype(float) @ teacher.w.T)
-        spanning = values > 1e-12 * values[-1]
+        spanning = values > _RANK_CUT * values[-1]
         lengths = np.sqrt(values[spanning])
-        # Coordinates in an orthonormal basis of the teachers' span, and then of the students' rest.
+        # The coordinates are in an orthonormal basis of the teacher's span, followed by K axes for
+        # what the students have outside that span. R times this matrix gives the first kind.
         self.from_overlaps = vectors[:, spanning] / lengths
         self.teacher = teacher.replace(
             w=np.pad(vectors[:, spanning] * lengths, ((0, 0), (0, students)))
         )
         self.data = GaussianTeacher(self.teacher, noise=data.noise)
         self.objective: Objective | None = None
-        self.points: Floats | None = None
+        self.noise_term = NoiseTerm(self.teacher, data.noise)
 
     def overlaps(self, y: Floats) -> Overlaps:
         return self.first.moved_to(y.reshape(self.first.theta.shape))
 
     def score(self, state: Overlaps) -> dict[str, Any]:
         students = self._students(state.theta)
-        return {**self._exact(students).score(students), "Q": state.Q.copy(), "R": state.R.copy()}
+        return {
+            **self._objective_for(students).score(students),
+            "Q": state.Q.copy(),
+            "R": state.R.copy(),
+        }
 
     def predictions(self, y: Floats) -> Floats:
         return y
 
     def velocity(self, y: Floats) -> Floats:
         students = self._students(y)
-        v = self._exact(students).velocity(students)
-        turning = v[:, 1:] @ students.w.T
+        v = self._objective_for(students).velocity(students)
+        v_dot_w = v[:, 1:] @ students.w.T
         gains = self.eta * np.outer(students.a, students.a) / students.alpha**2
-        along_q = turning + turning.T + gains * self._jitter(students)
-        rows = np.column_stack([v[:, 0], v[:, 1:] @ self.teacher.w.T, along_q])
-        return np.asarray(rows.ravel() * self.moving)
+        along_q = v_dot_w + v_dot_w.T + gains * self.noise_term(students)
+        change = np.column_stack([v[:, 0], v[:, 1:] @ self.teacher.w.T, along_q])
+        return np.asarray(change.ravel() * self.moving)
 
-    def _exact(self, students: Network) -> Objective:
+    def _objective_for(self, students: Network) -> Objective:
         self.objective = self.objective or objective_of(students, self.data)
         return self.objective
 
@@ -203,41 +215,3 @@ class _OverlapField(Field):
         outside = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
         w = np.hstack([inside, outside])
         return Network(a[:, 0], w, activation=net.activation, alpha=net.alpha, mass=net.mass)
-
-    def _jitter(self, students: Network) -> Floats:
-        """E[u² σ′(zᵢ) σ′(zⱼ)]"""
-        if students.activation is self.teacher.activation is activation("erf"):
-            return self._erf_jitter(students)
-        if self.points is None:
-            from scipy.stats import qmc
-
-            self.points = qmc.MultivariateNormalQMC(np.zeros(students.dim), rng=0).random(_POINTS)
-        squares = (
-            np.square(self.teacher(self.points).ravel() - students(self.points)) + self.noise**2
-        )
-        slopes = ridge_activation(students.activation)(
-            np.einsum("nk,ik->ni", self.points, students.w), 1
-        )
-        return np.asarray(np.einsum("ni,nj->ij", slopes * squares[:, None], slopes) / _POINTS)
-
-    def _erf_jitter(self, students: Network) -> Floats:
-        """σ′σ′ is a Gaussian factor, which leaves the inputs Gaussian with a smaller covariance."""
-        both = (self.teacher, students)
-        w = np.vstack([net.w for net in both])
-        signed = np.concatenate(
-            [
-                sign * net.alpha * net.mass * net.a.ravel()
-                for sign, net in zip((1, -1), both, strict=True)
-            ]
-        )
-        cov, jitter = w @ w.T, np.empty((students.width,) * 2)
-        for i, j in zip(*np.triu_indices(students.width), strict=True):
-            pair = self.teacher.width + np.array([i, j])
-            block = np.eye(2) + cov[np.ix_(pair, pair)]
-            tilted = cov - cov[:, pair] @ np.linalg.solve(block, cov[pair])
-            spreads = np.sqrt(1 + tilted.diagonal())
-            square = 2 / math.pi * signed @ np.arcsin(tilted / np.outer(spreads, spreads)) @ signed
-            jitter[i, j] = jitter[j, i] = (
-                2 / math.pi * (square + self.noise**2) / math.sqrt(np.linalg.det(block))
-            )
-        return jitter

@@ -1,12 +1,16 @@
-"""Two Gaussians: the PDE for the radius r, or for the radii r₁, r₂ in and out of the subspace.
+"""The mean-field PDE for two Gaussians, reduced to the lengths of w.
 
-With w spread evenly over its spheres, the correlation of two units' inputs in class y is
-p p′ c₁ + q q′ c₂. Here (p, q) = (τr₁, r₂)/s with τ = 1 + yΔ and s² = τ²r₁² + r₂², and c₁, c₂ are
-the cosines of random directions. Mehler's formula then factors, U = a a′ Σ Φ Φ′, into the features
+By symmetry only the radius r = ‖w‖ matters. If only some axes are informative, there are two radii:
+r₁ within their subspace and r₂ outside it.
+
+With w spread evenly over its spheres, the correlation of two units' inputs in class y is p p′ c₁ +
+q q′ c₂. Here (p, q) = (τr₁, r₂)/s with τ = 1 + yΔ and s² = τ²r₁² + r₂², and c₁, c₂ are the cosines
+between random directions. Mehler's formula then factors as U = a a′ Σ Φ Φ′, with the features
 
     Φⱼₗ = √(C(j + l, j) E c₁ʲ E c₂ˡ) h_(j+l)(b, s) pʲ qˡ,    j and l even,
 
-so a step costs O(N), and L is the mean over the classes of ½‖α Σ m a Φ − y e₀₀‖².
+where the h are Hermite coefficients. So a step costs O(N). L is the mean over the classes of ½‖α Σ
+m a Φ − y e₀₀‖², where e₀₀ selects the constant feature.
 """
 
 import math
@@ -35,9 +39,13 @@ from ..runs.saving.archive import PathLike
 from ..training.flow_settings import FlowSettings
 from ..training.gradient_flow import particle_flow
 from ..training.motion import Motion
-from .state import Reduced, reduce, with_positive_lengths
+from .state import Reduced, reduced_start, with_positive_lengths
 
-_NEGLIGIBLE = 1e-8
+_NEGLIGIBLE = 1e-8  # a feature whose square is bounded by this share of its h² is left out
+# The last degree of the series. Averaging over a sphere damps high degrees, but hardly so on a
+# line or a circle, which need the larger one.
+_DEGREE, _DEGREE_ON_A_CIRCLE = 96, 1024
+_MOST_TAIL = 2e-3  # of the loss, or of 1 if that is more, in the upper half of the degrees
 
 
 @dynamic("reduced.two_gaussians")
@@ -61,15 +69,18 @@ def two_gaussians(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Reduced]:
-    """The mean-field PDE in (a, b, r), or in (a, b, r₁, r₂) if only some axes are informative.
+    """Solve the mean-field PDE for a `TwoGaussians` population, in the lengths of w alone.
+
+    A particle is (a, r, b) with r = ‖w‖. If only some axes are informative it is (a, r₁, r₂, b),
+    with the lengths of w along those axes and along the others.
 
     Args:
-        start: A law, which becomes `width` quasi-Monte Carlo particles; a network, whose particles'
-            radii are taken; or a `Reduced` state.
-        data: Its `dim` may be inf.
+        start: An `InfiniteNetwork`, whose law becomes `width` quasi-Monte Carlo particles; a
+            network, whose particles' radii are taken; or a `Reduced` state.
+        data: The population. Its `dim` may be inf.
         t: The end time.
-        width: A power of two.
-        tol: As for `gradient_flow`, and so are the other options.
+        width: The number of particles that stand for a law, a power of two.
+        tol: The error allowed. It and the other options are as for `gradient_flow`.
 
     Returns:
         A run of `Reduced` states, whose `w` holds the radii.
@@ -78,8 +89,10 @@ def two_gaussians(
     check.instance("data", data, TwoGaussians)
     rest = (1 if math.isinf(data.dim) else data.dim) - data.informative
     blocks = [data.informative, rest] if rest else [data.informative]
-    objective = _Radii(data.delta, [math.inf] * len(blocks) if math.isinf(data.dim) else blocks)
-    state = reduce(start, data, 0, blocks, width)
+    objective = _RadiiForces(
+        data.delta, [math.inf] * len(blocks) if math.isinf(data.dim) else blocks
+    )
+    state = reduced_start(start, data, 0, blocks, width)
     motion = Motion.of(state, rates, weight_decay, sphere=sphere)
     settings = FlowSettings.of(state, t, tol, method, motion, schedule, birth_death)
     view = partial(with_positive_lengths, first=0)
@@ -87,19 +100,28 @@ def two_gaussians(
 
 
 def _cosine_moments(dim: float, degree: int) -> Floats:
-    """E cᵏ for k = 0, 2, 4, …"""
+    """E cᵏ for even k up to the degree, where c is the cosine between two random directions."""
     k = np.arange(2, degree + 1, 2)
     return np.append(1.0, np.cumprod((k - 1) / (dim + k - 2)))
 
 
-class _Radii(Forces[Reduced]):
-    """The `Forces` on particles (a, r₁, r₂, b)."""
+class _RadiiForces(Forces[Reduced]):
+    """The forces on particles (a, r₁, r₂, b), by the module's series of features Φⱼₗ.
+
+    Args:
+        delta: The population's Δ.
+        dims: The dimension of the subspace of each radius, which may be inf.
+
+    Attributes:
+        p_powers: The j of each feature that is kept. `q_powers` holds its l, and `degrees` j + l.
+        weights: The square root that multiplies each feature.
+    """
 
     def __init__(self, delta: float, dims: list[float]) -> None:
-        # Averaging over a sphere damps high degrees, but hardly so on a line or a circle.
-        self.delta, self.most = delta, 1024 if sum(dims) <= 2 and len(dims) == 1 else 96
-        first = _cosine_moments(dims[0], self.most)
-        second = _cosine_moments(dims[1], self.most) if len(dims) > 1 else np.ones(1)
+        self.delta = delta
+        self.last_degree = _DEGREE_ON_A_CIRCLE if sum(dims) <= 2 and len(dims) == 1 else _DEGREE
+        first = _cosine_moments(dims[0], self.last_degree)
+        second = _cosine_moments(dims[1], self.last_degree) if len(dims) > 1 else np.ones(1)
         terms = [
             (2 * i, 2 * j, math.comb(2 * i + 2 * j, 2 * i) * one * other)
             for i, one in enumerate(first)
@@ -109,15 +131,15 @@ class _Radii(Forces[Reduced]):
         terms = [
             (j, k, w) for j, k, w in terms if w * (j**j * k**k / (j + k) ** (j + k)) > _NEGLIGIBLE
         ]
-        self.first, self.second, weights = map(np.array, zip(*terms, strict=True))
-        self.weights, self.degrees = np.sqrt(weights.astype(float)), self.first + self.second
+        self.p_powers, self.q_powers, weights = map(np.array, zip(*terms, strict=True))
+        self.weights, self.degrees = np.sqrt(weights.astype(float)), self.p_powers + self.q_powers
 
     def score(self, net: Particles) -> dict[str, float]:
-        squares = sum(np.square(self._class(net, y)[0]) for y in (1, -1)) / np.array(4)
+        squares = sum(np.square(self._expand_class(net, y)[0]) for y in (1, -1)) / np.array(4)
         loss = float(squares.sum())
         # For a kink, what the series leaves out is about half of what its upper half holds.
-        upper = squares[self.degrees > self.most // 2].sum()
-        if self.degrees.max() == self.most and upper > 2e-3 * max(loss, 1):
+        upper = squares[self.degrees > self.last_degree // 2].sum()
+        if self.degrees.max() == self.last_degree and upper > _MOST_TAIL * max(loss, 1):
             raise ValueError(
                 "in so few dimensions these units are too sharp for the reduced equations; use "
                 "mean_field or gradient_flow"
@@ -125,30 +147,30 @@ class _Radii(Forces[Reduced]):
         return {"loss": loss}
 
     def probe_predictions(self, net: Particles) -> Floats:
-        residuals = np.concatenate([self._class(net, y)[0] for y in (1, -1)])
+        residuals = np.concatenate([self._expand_class(net, y)[0] for y in (1, -1)])
         return np.asarray(residuals * math.sqrt(len(residuals) / 2))
 
     def flow_velocity(self, net: Particles, blur: float) -> Floats:
-        j, k, n = self.first, self.second, self.degrees
+        j, k, n = self.p_powers, self.q_powers, self.degrees
         total = np.zeros((net.width, 4))  # a, r₁, r₂, b
         for y in (1, -1):
-            residual, h, s, p, q = self._class(net, y, blur)
+            residual, h, s, p, q = self._expand_class(net, y, blur)
             u, pj, qk = residual * self.weights / (2 * net.alpha), p[:, j], q[:, k]
             monomials, own = pj * qk * u, h[:, n]
-            # As in series.pull_by_moments, with the unit vector e = (p, q).
-            stretching = (h[:, n + 2] * monomials) @ np.sqrt((n + 1) * (n + 2))
+            # As in series.force_from_moments, with the unit vector e = (p, q).
+            radial = (h[:, n + 2] * monomials) @ np.sqrt((n + 1) * (n + 2))
             along_p = (own * p[:, np.maximum(j - 1, 0)] * qk) @ (u * j)
             along_q = (own * pj * q[:, np.maximum(k - 1, 0)]) @ (u * k)
             total[:, 0] += (own * monomials).sum(axis=1)
-            total[:, 1] += net.a / s * (along_p + stretching * p[:, 1]) * (1 + y * self.delta)
-            total[:, 2] += net.a / s * (along_q + stretching * q[:, 1])
+            total[:, 1] += net.a / s * (along_p + radial * p[:, 1]) * (1 + y * self.delta)
+            total[:, 2] += net.a / s * (along_q + radial * q[:, 1])
             total[:, 3] += net.a / s * ((h[:, n + 1] * monomials) @ np.sqrt(n + 1))
         return total[:, [True, True, net.dim == 2, net.b is not None]]
 
-    def _class(
+    def _expand_class(
         self, net: Particles, y: int, blur: float = 0.0
     ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """The residual's features; and for each particle h, s and the powers of p and q."""
+        """In class y: the residual's features, and each particle's h, s and powers of p and q."""
         inside = (1 + y * self.delta) * net.w[:, 0].astype(float)
         outside = net.w[:, 1].astype(float) if net.dim == 2 else np.zeros(net.width)
         lengths = np.hypot(inside, outside)
@@ -156,7 +178,7 @@ class _Radii(Forces[Reduced]):
         m, degree = np.zeros(net.width) if net.b is None else net.b, int(self.degrees.max()) + 2
         h = hermite.corrected_coefficients(ridge_activation(net.activation), m, s, lengths, degree)
         p, q = (np.vander(part / s, degree, increasing=True) for part in (inside, outside))
-        units = h[:, self.degrees] * p[:, self.first] * q[:, self.second]
+        units = h[:, self.degrees] * p[:, self.p_powers] * q[:, self.q_powers]
         residual = -net.alpha * self.weights * np.einsum("i,it->t", net.mass * net.a, units)
         residual[0] += y
         return residual, h, s, p, q

@@ -1,4 +1,4 @@
-"""The states of the reduced equations, and their starts."""
+"""The state of the reduced equations, and how a network or a law is reduced to it."""
 
 import math
 from typing import Self
@@ -16,25 +16,33 @@ from ..models.particles import Particles
 
 @stored_as("reduced.Reduced")
 class Reduced(Particles):
-    """Particles whose `w` holds reduced coordinates, (r,), (r₁, r₂) or (u, s), and not weights.
+    """Particles whose `w` holds reduced coordinates, and not weights.
 
-    Make one to start from any coordinates, as you would a `Network`. It holds the law of w only
-    up to a symmetry, so it cannot predict.
+    The coordinates are the radii (r,) or (r₁, r₂) for `two_gaussians`, and (u, s) for
+    `multi_index`. To start from coordinates of your choice, make one as you would a `Network`. It
+    holds the law of w only up to a symmetry, so it cannot predict.
     """
 
     @classmethod
     def _like(cls, net: Particles, coordinates: Floats) -> Self:
-        """The network's particles, with these in place of w."""
+        """The network's particles, with these coordinates in place of w."""
         settings = {name: getattr(net, name) for name in ("activation", "alpha", "trainable")}
         return cls(net.a.reshape(-1), coordinates, net.b, mass=net.given_mass, **settings)
 
 
-def reduce(
+def reduced_start(
     start: Model | Reduced, data: Population, kept: int, blocks: list[float], width: int
 ) -> Reduced:
-    """Keep w's first `kept` entries, and take the lengths of the blocks that follow.
+    """Check a dynamic's `start`, and turn it into a `Reduced` state.
 
-    At dim=inf the blocks are shares, and a law's own dimension sets only its scale, w_std √dim.
+    Args:
+        start: A law, a network, or a state that is reduced already.
+        data: The population.
+        kept: The number of leading entries of w that stay as they are.
+        blocks: The sizes of the blocks of w that follow, each of which is replaced by its length.
+            At dim=inf they are shares of the axes, and a law's own dimension sets only the scale of
+            its w, which is w_std √dim.
+        width: The number of particles that stand for a law.
     """
     if not isinstance(start, Reduced):
         checked_model("start", start)
@@ -64,6 +72,7 @@ def reduce(
 def _quadrature(
     model: InfiniteNetwork, data: Population, kept: int, blocks: list[float], width: int
 ) -> tuple[Network, Floats]:
+    """Quasi-Monte Carlo particles of the law: a network for a and b, and reduced coordinates."""
     from scipy.special import gammaincinv, ndtr
 
     if callable(model.law) or "w" in (model.law or {}):
@@ -82,7 +91,10 @@ def _quadrature(
 
 
 def with_positive_lengths(state: Reduced, first: int) -> Reduced:
-    """A length that the flow took through zero stands for its absolute value."""
+    """The state with the absolute values of its lengths, which are w's columns from `first` on.
+
+    The flow may take a length through zero, and it then stands for its absolute value.
+    """
     theta = state.theta.copy()
     lengths = theta[:, state.layout.columns["w"]][:, first:]
     np.abs(lengths, out=lengths)

@@ -1,4 +1,9 @@
-"""A multi-index target at d = ∞: the flow in (a, u, s), with the unit a E σ(u·z + b + sG)."""
+"""The mean-field flow for a multi-index target, in the limit d = ∞.
+
+The target depends on k coordinates z of the input. A particle keeps its weights u on those axes,
+and the length s of its other weights. The other axes add a Gaussian sG to its pre-activation, so
+its unit is E σ(u·z + b + sG).
+"""
 
 import math
 from collections.abc import Callable
@@ -29,7 +34,9 @@ from ..runs.saving.archive import PathLike
 from ..training.flow_settings import FlowSettings
 from ..training.gradient_flow import particle_flow
 from ..training.motion import Motion
-from .state import Reduced, reduce, with_positive_lengths
+from .state import Reduced, reduced_start, with_positive_lengths
+
+_PROBE_POINTS = 64  # values of z at which a flow on Gaussian inputs judges its error
 
 
 @dynamic("reduced.multi_index")
@@ -53,25 +60,26 @@ def multi_index(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Reduced]:
-    """The mean-field flow in u, the weights on the k relevant axes, and s, the others' length.
+    """Follow the mean-field flow for a `MultiIndex` population, in k + 1 coordinates of w.
 
-    The equations are those of d = ∞. A finite `data.dim` only spreads the start: u ~ N(0, w_std²),
-    where dim=inf has u = 0.
+    They are u, the weights on the k relevant axes, and s, the length of the other weights. The
+    equations are those of d = ∞. A finite `data.dim` affects only the start, where it gives u ~
+    N(0, w_std²), while dim=inf gives u = 0.
 
     Args:
-        start: A law, which becomes `width` quasi-Monte Carlo particles; a network, whose particles
-            are reduced; or a `Reduced` state.
-        data: Its `dim` may be inf.
+        start: An `InfiniteNetwork`, whose law becomes `width` quasi-Monte Carlo particles; a
+            network, whose particles are reduced; or a `Reduced` state.
+        data: The population. Its `dim` may be inf.
         t: The end time.
-        width: A power of two.
-        tol: As for `gradient_flow`, and so are the other options.
+        width: The number of particles that stand for a law, a power of two.
+        tol: The error allowed. It and the other options are as for `gradient_flow`.
 
     Returns:
         A run of `Reduced` states, whose `w` holds (u, s).
     """
     call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     k = check.instance("data", data, MultiIndex).k
-    state = reduce(start, data, k, [1 if math.isinf(data.dim) else data.dim - k], width)
+    state = reduced_start(start, data, k, [1 if math.isinf(data.dim) else data.dim - k], width)
     objective: Forces[Reduced] = (
         _OnCorners(data) if data.inputs == "hypercube" else _OnGaussians(data)
     )
@@ -81,41 +89,45 @@ def multi_index(
     return particle_flow("reduced flow", call, settings, objective, view, objective.score)
 
 
-def _smoothed(net: Particles, z: Floats) -> tuple[Floats, Floats]:
-    """h₀, h₁, h₂ of σ(u·z + b + sG), as (3, particles, points); and s, with its sign."""
+def _unit_coefficients(net: Particles, z: Floats) -> tuple[Floats, Floats]:
+    """The Hermite coefficients h₀, h₁, h₂ of σ(u·z + b + sG) in G, and the spreads that they use.
+
+    The coefficients are (3, particles, points), and h₀ is the unit's value. The spreads are |s|,
+    raised to `hermite.least_spread`.
+    """
     m = np.einsum("ik,nk->in", net.w[:, :-1], z) + (0 if net.b is None else net.b[:, None])
-    s = np.maximum(
-        np.abs(net.w[:, -1]), hermite.least_spread(ridge_activation(net.activation))
-    ).astype(float)
-    lengths = np.abs(net.w[:, -1]).repeat(len(z))
+    sigma, lengths = ridge_activation(net.activation), np.abs(net.w[:, -1])
+    s = np.maximum(lengths, hermite.least_spread(sigma)).astype(float)
     h = hermite.corrected_coefficients(
-        ridge_activation(net.activation), m.ravel(), s.repeat(len(z)), lengths, 2
+        sigma, m.ravel(), s.repeat(len(z)), lengths.repeat(len(z)), 2
     )
     return h.T.reshape(3, *m.shape), s
 
 
 def _predict(net: Particles, units: Floats) -> Floats:
+    """The predictions α Σᵢ mᵢ aᵢ φᵢ, from the units' values, (particles, points)."""
     return np.asarray(net.alpha * np.einsum("i,in->n", net.mass * net.a, units))
 
 
 class _OnCorners(Forces[Reduced]):
-    """The `Forces` on particles (a, u, s, b), as a sum over the hypercube's corners."""
+    """The forces on particles (a, u, s, b) for z on a hypercube, as a sum over its corners."""
 
     def __init__(self, data: MultiIndex) -> None:
-        self.z, self.floor = corners(data.k), data.noise**2 / 2
+        self.z, self.noise_floor = corners(data.k), data.noise**2 / 2
         self.y = data.link_at(self.z)
         self.scale = rms(self.y) or 1.0
 
     def probe_predictions(self, net: Particles) -> Floats:
-        return _predict(net, _smoothed(net, self.z)[0][0])
+        return _predict(net, _unit_coefficients(net, self.z)[0][0])
 
     def score(self, net: Particles) -> dict[str, float]:
         return {
-            "loss": float(np.square(self.y - self.probe_predictions(net)).mean()) / 2 + self.floor
+            "loss": float(np.square(self.y - self.probe_predictions(net)).mean()) / 2
+            + self.noise_floor
         }
 
     def flow_velocity(self, net: Particles, blur: float) -> Floats:
-        h, s = _smoothed(net, self.z)
+        h, s = _unit_coefficients(net, self.z)
         u = (self.y - _predict(net, h[0])) / (len(self.y) * net.alpha)
         # E σ′ = h₁/s, and the derivative in s is √2 h₂/s.
         slopes, gain = h[1] * u, (net.a / s)[:, None]
@@ -128,17 +140,21 @@ class _OnCorners(Forces[Reduced]):
 
 
 class _OnGaussians(GaussianForces[Reduced]):
-    """Two particles' s point in orthogonal directions, so the sources' get their own axis."""
+    """The forces on particles (a, u, s, b) for Gaussian z, by the formulas for pairs of units.
+
+    At d = ∞ the irrelevant weights of two particles are orthogonal. So the pair formulas work in k
+    + 2 dimensions, with w = (u, s, 0) for a unit that feels a force and (u, 0, s) for a source.
+    """
 
     def __init__(self, data: MultiIndex) -> None:
         super().__init__(data, [Component(1, np.ones(data.k + 2), link_of(data))], data.noise)
-        self.z = np.random.default_rng(0).normal(size=(64, data.k))
+        self.z = np.random.default_rng(0).normal(size=(_PROBE_POINTS, data.k))
 
     def probe_predictions(self, net: Particles) -> Floats:
-        return _predict(net, _smoothed(net, self.z)[0][0])
+        return _predict(net, _unit_coefficients(net, self.z)[0][0])
 
-    def _as_velocity(self, net: Particles, pulled: Floats) -> Floats:
-        return super()._as_velocity(net, np.delete(pulled, net.layout.columns["w"].stop, axis=1))
+    def _as_velocity(self, net: Particles, force: Floats) -> Floats:
+        return super()._as_velocity(net, np.delete(force, net.layout.columns["w"].stop, axis=1))
 
     def _units(self, net: Particles, dtype: type | np.dtype) -> Units:
         units = super()._units(net, dtype)

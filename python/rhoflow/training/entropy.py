@@ -1,4 +1,4 @@
-"""The entropy of a law, from a sample of it."""
+"""Estimates the entropy of a law from a sample of it, for the free energy."""
 
 import math
 from functools import lru_cache
@@ -10,15 +10,23 @@ from .. import _core
 from .._base.arrays import is_constant, mean_and_std
 from .._base.checks import Floats
 
-_NEIGHBOUR, _MOST_KINDS = 4, 16
+_NEIGHBOUR = 4  # a point's spacing is the distance to its fourth nearest neighbour
+_MOST_GROUPS = 16  # fixed columns with no more distinct values than this count as discrete
+# Neighbours are sought among at most this many points; fewer in many dimensions, where a tree is
+# slow.
+_MOST_POINTS, _MOST_POINTS_IN_MANY_DIMS, _FEW_DIMS = 4096, 1024, 4
+_REFERENCE_DRAWS = 8  # Gaussian samples, whose scatter gives the standard error
+_FLAT = 1e-14  # a cloud lies in a plane if the ratio of its extreme variances is below this
 
 
 def entropy_estimate(points: Floats) -> tuple[float, float]:
-    """−∫ ρ log ρ and its standard error; −inf for points that coincide, or lie in a plane.
+    """The entropy −∫ ρ log ρ of the law of `points`, (count, dim), and its standard error.
 
-    It is the entropy of the Gaussian with the sample's covariance, and what Kozachenko and
-    Leonenko's nearest neighbours find beyond that. Their large bias in many dimensions is taken out
-    by comparing with a Gaussian sample of the same size. So it is best for laws near to a Gaussian.
+    The estimate is the entropy of the Gaussian with the sample's covariance, plus a correction from
+    Kozachenko and Leonenko's nearest-neighbour estimator. That estimator has a large bias in many
+    dimensions, which is taken out by comparing with a Gaussian sample of the same size. So the
+    result is best for laws near to a Gaussian. It is −inf for points that coincide or lie in a
+    plane.
     """
     from scipy.special import digamma
 
@@ -28,9 +36,9 @@ def entropy_estimate(points: Floats) -> tuple[float, float]:
     white, log_volume = _whitened(points.astype(float))
     if white is None:
         return -math.inf, math.inf
-    # What the logarithm of a sample's volume falls short by, on average.
+    # A sample's covariance underestimates the logarithm of the volume, by this on average.
     log_volume -= (digamma((count - np.arange(1, dim + 1)) / 2) - math.log(count / 2)).sum() / 2
-    used = min(count, 4096 if dim <= 4 else 1024)  # a tree is slow in many dimensions
+    used = min(count, _MOST_POINTS if dim <= _FEW_DIMS else _MOST_POINTS_IN_MANY_DIMS)
     reference, spread = _gaussian_reference(count, used, dim)
     gaussian = dim / 2 * math.log(2 * math.pi * math.e) + log_volume
     return gaussian + _log_spacing(white, used) - reference, math.hypot(
@@ -39,32 +47,41 @@ def entropy_estimate(points: Floats) -> tuple[float, float]:
 
 
 def conditional_entropy(points: Floats, free: NDArray[np.bool_]) -> float:
-    """Of the `free` columns, given the others."""
+    """The entropy of the columns that the mask `free` selects, given the other columns.
+
+    If the others take few values, it is the mean over the groups of points that share one.
+    Otherwise it is the joint entropy less that of the others.
+    """
     if not free.any():
         return 0.0
-    fixed, kinds = points[:, ~free & (np.ptp(points, axis=0) > 0)], np.zeros(len(points), int)
+    fixed, group_of = points[:, ~free & (np.ptp(points, axis=0) > 0)], np.zeros(len(points), int)
     if fixed.size:
-        kinds = np.unique(fixed, axis=0, return_inverse=True)[1]
-    if kinds.max() < _MOST_KINDS:
-        groups = [points[kinds == kind][:, free] for kind in range(kinds.max() + 1)]
+        group_of = np.unique(fixed, axis=0, return_inverse=True)[1]
+    if group_of.max() < _MOST_GROUPS:
+        groups = [points[group_of == number][:, free] for number in range(group_of.max() + 1)]
         return sum(len(group) * entropy_estimate(group)[0] for group in groups) / len(points)
     return entropy_estimate(np.hstack([fixed, points[:, free]]))[0] - entropy_estimate(fixed)[0]
 
 
 def _whitened(points: Floats) -> tuple[Floats | None, float]:
+    """The points with zero mean and unit covariance, and ½ log det of their first covariance.
+
+    A cloud that lies in a plane gives None and −inf.
+    """
     if is_constant(points).any():
         return None, -math.inf
-    # Columns in unlike units must not pass for a flat cloud.
+    # Each column is standardised first, so that unlike scales do not pass for a flat cloud.
     mean, std = mean_and_std(points)
     centred = (points - mean) / std
     variances, axes = np.linalg.eigh(_core.product(centred.T, centred) / len(points))
-    if not variances[0] > 1e-14 * variances[-1]:
+    if not variances[0] > _FLAT * variances[-1]:
         return None, -math.inf
     log_volume = float(np.log(variances).sum() / 2 + np.log(std).sum())
     return _core.product(centred, axes / np.sqrt(variances)), log_volume
 
 
 def _log_spacing(white: Floats, used: int) -> float:
+    """The dimension times the mean logarithm of the spacing, among `used` of the points."""
     from scipy.spatial import KDTree
 
     some = white[np.random.default_rng(0).permutation(len(white))[:used]]
@@ -74,8 +91,10 @@ def _log_spacing(white: Floats, used: int) -> float:
 
 @lru_cache(maxsize=16)
 def _gaussian_reference(count: int, used: int, dim: int) -> tuple[float, float]:
+    """The mean and the standard deviation of `_log_spacing` over Gaussian samples."""
     samples = (
-        _whitened(_core.normals(0, False, draw, min(count, 8 * used), dim))[0] for draw in range(8)
+        _whitened(_core.normals(0, False, draw, min(count, 8 * used), dim))[0]
+        for draw in range(_REFERENCE_DRAWS)
     )
     found = [_log_spacing(white, used) for white in samples if white is not None]
     return float(np.mean(found)), float(np.std(found, ddof=1))

@@ -1,11 +1,12 @@
-"""The gradient flow of a network whose only moving part is a, under the square loss, exactly.
+"""The exact gradient flow of a network in which only a moves, under the square loss.
 
-With λ = rate·weight_decay, write a(t) = exp(−λt)·a₀ + δ(t)/α. Then the flow is
+Let Φ be the matrix of the units' values at the samples, and f₀ the predictions at the start. With λ
+= rate·weight_decay, write a(t) = exp(−λt)·a₀ + δ(t)/α. Then the flow is
 
-    ∂δ = rate·Φᵀu/n − λδ,    u = y − exp(−λt)·f₀ − Φ(mass·δ),
+    ∂δ = rate·Φᵀu/n − λδ,    u = y − exp(−λt)·f₀ − Φ(mass·δ).
 
-which is linear, and falls apart into the modes of the features (see `kernels.features`). With g the
-gain at a given rate, a mode of singular value s gathers the amount
+It is linear, and separates into the singular modes of the features (see `kernels.features`). With
+the gain g(r) = (1 − exp(−rt))/r, a mode of singular value s has at time t the amount
 
     g(s² + λ)·(y − f₀) + (g(s² + λ) − exp(−λt)·g(s²))·f₀.
 """
@@ -28,7 +29,7 @@ from ..runs.stepper import BlowUp, OutOfTolerance
 from .motion import Motion
 
 # The closed form is the default up to a factorisation of about 1,300 by 1,300, which takes about a
-# second, and up to any number of rows for a width at which it costs some tens of passes over them.
+# second, and up to any number of samples at a width where it costs some tens of passes over them.
 _MOST_WORK, _NARROW, _MOST_BYTES = 2.2e9, 256, 2**28
 # Below this share of the largest mass, a particle's scaled feature drowns in the rounding of the
 # others'. It then follows the residual without moving it, as one with no mass does.
@@ -48,10 +49,13 @@ def features_apply(net: Network, data: Data, motion: Motion, birth_death: float)
 
 def features_pay(net: Network, data: Dataset) -> bool:
     """Whether, by shape alone, the factorisation is small and cheap enough to be the default."""
-    rows, columns = len(data), net.width + 2 * (net.outputs or 1)
-    if features.factorisation_bytes(rows, columns) > _MOST_BYTES:
+    samples, columns = len(data), net.width + 2 * (net.outputs or 1)
+    if features.factorisation_bytes(samples, columns) > _MOST_BYTES:
         return False
-    return min(rows, columns) <= _NARROW or features.factorisation_work(rows, columns) <= _MOST_WORK
+    return (
+        min(samples, columns) <= _NARROW
+        or features.factorisation_work(samples, columns) <= _MOST_WORK
+    )
 
 
 class FeatureStepper(ClosedFormStepper[Network, features.FeatureModes]):
@@ -78,10 +82,11 @@ class FeatureStepper(ClosedFormStepper[Network, features.FeatureModes]):
         self.massless = net.mass <= _NEGLIGIBLE_MASS * net.mass.max()
         self.scales = np.where(self.massless, 0.0, np.sqrt(self.rate * net.mass))
         # The loads have columns for y − f₀, for f₀, and for the massless particles' features.
-        self.residual, self.first = slice(outputs), slice(outputs, 2 * outputs)
-        self.passive = slice(2 * outputs, None)
-        first = self.exact.predict_unchecked(data.X).reshape(len(data), outputs)
-        columns = np.hstack([data.targets_for(net) - first, first])
+        self.residual_columns = slice(outputs)
+        self.start_columns = slice(outputs, 2 * outputs)
+        self.massless_columns = slice(2 * outputs, None)
+        start_predictions = self.exact.predict_unchecked(data.X).reshape(len(data), outputs)
+        columns = np.hstack([data.targets_for(net) - start_predictions, start_predictions])
         super().__init__(features.factorise(self.exact, data.X, self.scales, columns))
         self.error = 0.0
 
@@ -92,8 +97,10 @@ class FeatureStepper(ClosedFormStepper[Network, features.FeatureModes]):
             return self.net
         shrink = math.exp(-self.decay * reading) if self.decay else 1.0
         with_decay = modes.gains(reading, self.decay)
-        amounts = with_decay * modes.loads[:, self.residual]
-        amounts += (with_decay - shrink * modes.gains(reading, 0.0)) * modes.loads[:, self.first]
+        amounts = with_decay * modes.loads[:, self.residual_columns]
+        amounts += (with_decay - shrink * modes.gains(reading, 0.0)) * modes.loads[
+            :, self.start_columns
+        ]
 
         change = self.rate * modes.weights(amounts)  # δ = rate·z/scale
         change[~self.massless] /= self.scales[~self.massless, None]
@@ -115,7 +122,7 @@ class FeatureStepper(ClosedFormStepper[Network, features.FeatureModes]):
         return state
 
     def errors(self) -> dict[str, float]:
-        """For the state that `at` last gave: the root mean square error over the targets'."""
+        """The root mean square error of the last state's predictions, relative to the targets'."""
         return {"prediction_error": self.error}
 
     def stats(self) -> dict[str, Any]:
@@ -131,16 +138,21 @@ class FeatureStepper(ClosedFormStepper[Network, features.FeatureModes]):
         )
 
     def _massless_change(self, reading: float, amounts: Floats) -> Floats:
-        """δ of the particles that feel the residual but cannot reduce it."""
+        """δ for the massless particles, which feel the residual but cannot reduce it."""
         modes = self.solution
-        loads, outside = modes.loads[:, self.passive], modes.outside[:, self.passive]
-        unlearned = modes.outside[:, self.residual]
-        # The residual that no mode can learn drives them for ever, unless the overlap is rounding.
+        loads, outside = (
+            modes.loads[:, self.massless_columns],
+            modes.outside[:, self.massless_columns],
+        )
+        unlearned = modes.outside[:, self.residual_columns]
+        # The residual that no mode can learn drives them for ever, in proportion to its overlap
+        # with their features. An overlap no larger than its rounding error is taken to be 0.
         overlap = outside.T @ unlearned
         response = modes.values[:, None] * modes.gains(reading, self.decay)
         rounding = modes.cut * (
             np.linalg.norm(response * loads, axis=0) * norm(unlearned)
-            + np.linalg.norm(outside, axis=0) * norm(response * modes.loads[:, self.residual])
+            + np.linalg.norm(outside, axis=0)
+            * norm(response * modes.loads[:, self.residual_columns])
         )
         overlap[np.abs(overlap) <= rounding[:, None]] = 0
         with np.errstate(over="ignore"):
@@ -148,10 +160,10 @@ class FeatureStepper(ClosedFormStepper[Network, features.FeatureModes]):
             return self.rate * (loads.T @ amounts + overlap)
 
     def _error(self, reading: float, state: Network) -> float:
-        """The error of the solution, and that from rounding f₀ and the new a."""
+        """The predictions' relative error, from the factorisation and from rounding f₀ and a."""
         modes = self.solution
-        error = modes.error(self.residual, reading, self.decay)
-        coarser = float(np.finfo(state.dtype).eps) / EPS
+        error = modes.error(self.residual_columns, reading, self.decay)
+        precision_ratio = float(np.finfo(state.dtype).eps) / EPS
         sizes = [features.weight_norm(net, self.rate) for net in (self.net, state)]
-        error += modes.rounding(sizes[0] + coarser * sizes[1])
+        error += modes.rounding(sizes[0] + precision_ratio * sizes[1])
         return error / math.sqrt(state.outputs or 1) / (self.data.target_scale or 1.0)

@@ -1,4 +1,4 @@
-"""All that determines a flow, apart from its objective."""
+"""The settings that determine a flow, apart from its objective."""
 
 from typing import Generic, NamedTuple
 
@@ -10,7 +10,7 @@ from ..runs.flows.clock import Clock
 from ..runs.flows.route import EVENTS, STEP_OVER, TIME_METHODS
 from .motion import Motion
 
-# By the bytes in a float.
+# For each size of float, in bytes: the least `tol`, and the end of the message that refuses less.
 _LEAST_TOL = {4: (1e-6, " in float32 (float64 allows less)"), 8: (1e-12, " in float64")}
 
 FEATURES = FeatureRoute.NAME  # the closed form, for a network in which only a moves
@@ -18,7 +18,7 @@ METHODS = ("auto", *TIME_METHODS, EVENTS, STEP_OVER, FEATURES)
 
 
 class FlowSettings(NamedTuple, Generic[ParticlesT]):
-    """The checked arguments of `gradient_flow`. `net` is the start, and `clock` its schedule."""
+    """The checked arguments of `gradient_flow`. `net` is the start; `clock` holds the schedule."""
 
     net: ParticlesT
     t: float

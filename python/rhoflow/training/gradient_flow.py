@@ -24,10 +24,10 @@ from ..runs.run import Run
 from ..runs.saving.archive import PathLike
 from ..runs.scores import measurements, timeless
 from .feature_flow import FeatureStepper, features_apply, features_pay
-from .flow_routes import formula_routes, network_routes
 from .flow_settings import FEATURES, FlowSettings
 from .motion import Motion
 from .rounding import check_resolution
+from .route_choice import formula_routes, network_routes
 from .sample_span import in_span, span_pays
 
 State = TypeVar("State")
@@ -57,35 +57,40 @@ def gradient_flow(
     checkpoint: PathLike | None = None,
     comm: Any = None,
 ) -> Run[Network]:
-    """Follow dθ/dt = ξ(t)(v − λθ) up to time t, within `tol` at every record.
+    """Follow the gradient flow dθ/dt = ξ(t)(v − λθ) up to time t, within `tol` at every record.
 
     `run["prediction_error"]` estimates the true error at each record, and `run.stats["route"]`
     names the method that was chosen. With kinks on a data set, the flow is the limit of gradient
     descent as its step goes to zero, in which a unit may slide along a kink.
 
     Args:
-        net: The start.
+        net: The network to start from. It is not changed.
         data: A data set, or a population that has exact formulas.
         t: The end time. With inf, the run ends at the point where the flow comes to rest.
-        tol: The error allowed in the predictions on the data: its root mean square, relative to
-            the targets', to 1 for logits, and under the correlation loss to their own if larger.
-        method: "auto" chooses. "explicit", "stabilised" or "implicit" forces that kind of step.
-            With kinks on a data set, "events" follows each and "step_over" does not. "features" is
-            the closed form for the square loss when only a moves.
-        birth_death: γ. Masses then change too, by dm/dt = −γξ (Ψ − ∫Ψ dρ) m.
-        schedule: ξ, a function of t.
+        tol: The root mean square error allowed in the predictions on the data. It is relative to
+            the targets' root mean square, or to 1 for logits. Under the correlation loss it is
+            relative to the predictions' own size, if that is larger.
+        method: "auto" chooses one. "explicit", "stabilised" or "implicit" forces that kind of step.
+            With kinks on a data set, "events" locates each crossing of a kink, and "step_over" lets
+            steps pass over them. "features" is the closed form for the square loss when only a
+            moves.
+        birth_death: The rate γ at which masses change too, by dm/dt = −γξ (Ψ − ∫Ψ dρ) m.
+        schedule: The factor ξ, a function of t.
         weight_decay: λ, a number or one for each part, such as {"w": 0.1}.
         rates: A factor on ξ, a number or one for each part, such as {"a": 10.0}.
-        sphere: Keep each w on the sphere where it began.
-        record: A count of records, both ends included, or their times. With t = inf, a count gives
-            just the two ends.
+        sphere: Whether to keep each w at the length with which it began.
+        record: The number of records, both ends included, or their times. With t = inf, a number
+            gives just the two ends.
         observe: {name: function of the network}, each giving a number or an array at each record.
         until: A function of the network. The run ends at the first record where it is true.
         test: Data on which to record "test_loss" as well.
-        keep: Store the network at each record, in `run.states`.
-        progress: Show a bar. By default, on long work in a terminal or a notebook.
-        checkpoint: A file to save to as the run goes. The same call again goes on from it.
+        keep: Whether to store the network at each record, in `run.states`.
+        progress: Whether to show a bar. By default long work shows one in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. Repeating the call resumes from that file.
         comm: An mpi4py communicator. `net` is then this rank's particles of one network.
+
+    Returns:
+        The run, with its records and the trained network `run.final`.
 
     Raises:
         DivergenceError: The flow itself blows up, or with t = inf has no point of rest.
@@ -109,7 +114,7 @@ def flow_stepper(
     net, motion = settings.net, settings.motion
     view: Callable[[Network], Network] = _itself
     if isinstance(data, Dataset):
-        if _has_closed_form(data, settings):
+        if _uses_closed_form(data, settings):
             return FeatureStepper(_NAME, net, data, motion, settings.clock, settings.tol)
         if not net.is_share and span_pays(net, data, motion):
             small, samples, view = in_span(net, data)
@@ -128,15 +133,15 @@ def particle_flow(
     view: Callable[[ParticlesT], State],
     score: Callable[[State], Row],
 ) -> Run[State]:
-    """Run the flow of particles under any forces.
+    """Run the flow of particles under any forces, as the reduced equations do.
 
     Args:
         name: The dynamic's name.
         call: The dynamic's call.
-        settings: They hold the start.
-        forces: They give the particles' velocity.
+        settings: The flow's settings, which hold the particles to start from.
+        forces: What gives the particles' velocity.
         view: Turns particles into the state that the user sees.
-        score: Gives the series of such a state.
+        score: Gives the measurements of such a state, for a record.
     """
     _check_integrable(settings, forces)
     stepper = FlowStepper(name, formula_routes(forces, settings, view), settings.clock, settings.t)
@@ -157,17 +162,22 @@ def _itself(net: Network) -> Network:
     return net
 
 
-def _has_closed_form(data: Dataset, settings: FlowSettings[Network]) -> bool:
+def _uses_closed_form(data: Dataset, settings: FlowSettings[Network]) -> bool:
     if not features_apply(settings.net, data, settings.motion, settings.birth_death):
         return False
     if settings.method == "auto":
-        # Implicit steps square the features, and so lose the modes that only t = inf reaches.
+        # Implicit steps square the matrix of features, and so lose its weakest modes to rounding.
+        # Only t = inf reaches those modes, so it always takes the closed form.
         return features_pay(settings.net, data) or math.isinf(settings.t)
     return settings.method == FEATURES
 
 
 def _why_endless(net: Network, data: Data, motion: Motion) -> str | None:
-    """Below a loss of log(2)/n every row is right for good, and a larger a always does better."""
+    """The reason why the flow from `net` never comes to rest, or None if none is known.
+
+    Below a classification loss of log(2)/n every sample is classified correctly, and stays so. A
+    larger a then always lowers the loss.
+    """
     if not (isinstance(data, Dataset) and data.loss in ("logistic", "softmax")):
         return None
     if motion.rates[0] == 0 or motion.weight_decay[0] > 0:

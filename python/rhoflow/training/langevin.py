@@ -25,6 +25,10 @@ from .motion import Motion
 from .sgd_halving import stepper_for
 from .sgd_settings import SgdSettings
 
+# Euler's steps widen the stationary law by about half the step times the rate of weight decay. The
+# default step keeps that product below this, for an error of about 1%.
+_STEP_TIMES_DECAY = 0.02
+
 
 @dynamic("langevin")
 def langevin(
@@ -47,17 +51,21 @@ def langevin(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Network]:
-    """Run dθ = ξ(v − λθ) dt + √(2τξ) dW by Euler–Maruyama, with v from all the data.
+    """Run the Langevin dynamics dθ = ξ(v − λθ) dt + √(2τξ) dW up to time t.
 
-    The arguments are `sgd`'s, and `data` may be a population that has exact formulas. Unless w
-    stays on a sphere, it also records "free_energy", F = L/α² + (λ/2) E‖θ‖² + τ ∫ ρ log ρ, and the
-    "entropy" in it. That is an estimate from the particles, and is −inf while they coincide.
+    It takes Euler–Maruyama steps, with the velocity v from all the data. The arguments are those of
+    `sgd`, and `data` may be a population that has exact formulas.
+
+    Returns:
+        The run. Unless `sphere` is set, it also records "free_energy", which is F = L/α² + (λ/2)
+            E‖θ‖² + τ ∫ ρ log ρ, and the "entropy" −∫ ρ log ρ. The entropy is estimated from the
+            particles. It is −inf while they coincide, and NaN if their masses differ.
 
     Raises:
         DivergenceError: The run blew up.
     """
     call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
-    objective_of(net, data)
+    objective_of(net, data)  # refuses a population that has no formulas
     settings = SgdSettings(
         net=net,
         data=data,
@@ -70,24 +78,25 @@ def langevin(
         schedule=schedule_of(schedule),
         temperature=TimeFunction("temperature", temperature),
     )
-    # Euler's steps widen the stationary law by about half the step times the weight decay.
     decay_rate = settings.motion.fastest_decay * settings.schedule.largest(settings.t)
-    longest = round_down(0.02 / decay_rate) if decay_rate > 0 else math.inf
+    longest = round_down(_STEP_TIMES_DECAY / decay_rate) if decay_rate > 0 else math.inf
     scores = measurements(net, data, test)
     stepper = stepper_for("Langevin", call, settings, step, longest_default=longest)
     moving = net.layout.by_column(settings.motion.rates) > 0
     decay = net.layout.by_column(settings.motion.weight_decay) * moving
 
     def measure(state: Network, time: float) -> dict[str, float]:
-        row = scores(state, time)
-        if sphere or not np.isfinite(row["loss"]):
-            return row
-        heat = float(settings.temperature(np.array([time]))[0])
+        record_values = scores(state, time)
+        if sphere or not np.isfinite(record_values["loss"]):
+            return record_values
+        tau = float(settings.temperature(np.array([time]))[0])
         squares = np.square(state.theta, dtype=float)
         penalty = float(np.einsum("i,ik,k->", state.mass, squares, decay)) / 2
-        equal = not (moving.any() and np.ptp(state.mass))
-        entropy = conditional_entropy(state.theta, moving) if equal else math.nan
-        free = row["loss"] / net.alpha**2 + penalty - (heat and heat * entropy)
-        return {**row, "free_energy": free, "entropy": entropy}
+        # The estimate treats the particles as a sample, which needs their masses to be equal.
+        is_weighted = moving.any() and np.ptp(state.mass) > 0
+        entropy = math.nan if is_weighted else conditional_entropy(state.theta, moving)
+        entropy_term = tau * entropy if tau else 0.0  # the entropy may be −inf or NaN
+        free_energy = record_values["loss"] / net.alpha**2 + penalty - entropy_term
+        return {**record_values, "free_energy": free_energy, "entropy": entropy}
 
     return drive(call, stepper, measure, net, settings.t)

@@ -24,6 +24,9 @@ from .gradient_flow import flow_stepper
 from .mean_field_stepper import MeanFieldStepper, NetworkFlow
 from .motion import Motion
 
+# The default `max_width`. The cost is linear in the width on a data set, and quadratic by formulas.
+_WIDEST_ON_SAMPLES, _WIDEST_BY_FORMULAS = 2**20, 2**14
+
 
 @dynamic("mean_field")
 def mean_field(
@@ -48,20 +51,24 @@ def mean_field(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Run[Network]:
-    """Solve the distributional PDE from the model's law, within `tol` in the loss at each record.
+    """Follow the gradient flow of an infinitely wide network, within `tol` in the loss.
 
-    It runs eight independent clouds of quasi-Monte Carlo particles, doubling their width as needed,
-    and returns the run nearest to their mean. `run["loss_error"]` adds that distance, the mean's
-    99% interval, its bias, and its error from the time steps. `run.stats["width"]` is the width
-    reached. The arguments from `method` on are those of `gradient_flow`.
+    This solves the distributional PDE from the model's law. It runs eight independent clouds of
+    quasi-Monte Carlo particles, and doubles their width until the error is within `tol` at every
+    record. The arguments from `method` on are those of `gradient_flow`.
 
     Args:
-        model: The initial law.
+        model: The initial law of the particles.
         data: A data set, or a population that has exact formulas.
         t: The end time, which may be inf.
         tol: The absolute error allowed in the loss.
         max_width: The most particles in a cloud: by default 2²⁰ on a data set, 2¹⁴ on a population.
-        seed: For the scrambling of the particles.
+        seed: The seed that scrambles the quasi-Monte Carlo points.
+
+    Returns:
+        The run of the cloud whose loss is nearest to the mean of the eight. `run["loss_error"]` is
+            the sum of its distance from that mean, the mean's 99% interval, the mean's bias, and
+            the error from the time steps. `run.stats["width"]` is the width that was reached.
 
     Raises:
         ToleranceError: `max_width` particles are not enough. Its `.run` is the best one found.
@@ -71,7 +78,7 @@ def mean_field(
     objective, measure = objective_of(template, data), measurements(template, data, test)
     tol, t = check.positive("tol", tol), check.non_negative_or_infinite("t", t)
     if max_width is None:
-        max_width = 2**20 if objective.samples > 0 else 2**14
+        max_width = _WIDEST_ON_SAMPLES if objective.samples > 0 else _WIDEST_BY_FORMULAS
     motion = Motion.of(template, rates, weight_decay, sphere=sphere)
 
     def flow_from(start: Network, flow_tol: float) -> NetworkFlow:

@@ -17,8 +17,8 @@ from .feature_flow import FeatureStepper
 
 NetworkFlow: TypeAlias = FlowStepper[Network] | FeatureStepper
 
-_CLOUDS = 8  # independent ones, at each width
-_STUDENT_T = 3.5  # its 99% point, for 7 degrees of freedom
+_CLOUDS = 8  # the number of independent clouds at each width
+_STUDENT_T = 3.5  # a 99% interval is this many standard errors, at 7 degrees of freedom
 _FIRST_WIDTH = 64
 # The loss is far less sensitive than the predictions, so the clouds' flows begin with a tolerance
 # of this many times tol. It is tightened while their error in the loss is over this share of tol.
@@ -26,13 +26,14 @@ _FIRST_FLOW_TOL, _FLOW_SHARE, _TIGHTENING = 10.0, 0.25, 2.0
 _FINEST_FLOW_TOL, _COARSEST_FLOW_TOL = 1e-10, 1e-2
 
 
-class _Curve(NamedTuple):
+class _LossCurve(NamedTuple):
     """What the search keeps of one cloud's flow. The arrays have an entry for each record.
 
     Attributes:
         loss: The cloud's loss.
-        step_bias: How far the loss of the next coarser path lies above it, which exceeds its error.
-        evaluations: Of the velocity.
+        step_bias: The loss of the next coarser path, less this loss. Its size exceeds the error
+            that the time steps leave in this loss.
+        evaluations: The number of evaluations of the velocity that the flow took.
     """
 
     loss: Floats
@@ -45,12 +46,12 @@ class MeanFieldStepper(Stepper[Network]):
 
     Args:
         model: The initial law.
-        objective: It gives a cloud's loss.
+        objective: What gives a cloud's loss.
         flow_from: Makes the stepper of a gradient flow, from its start and its tolerance.
-        times: Those of the records.
+        times: The times of the records.
         tol: The error allowed in the loss.
         max_width: The most particles in a cloud. It is rounded down to a power of two.
-        seed: For the scrambling of the particles.
+        seed: The seed that scrambles the quasi-Monte Carlo points.
     """
 
     method = "mean field"
@@ -74,7 +75,7 @@ class MeanFieldStepper(Stepper[Network]):
         self._flow_tol = min(max(flow_tol, _FINEST_FLOW_TOL), _COARSEST_FLOW_TOL)
         # The flow that is being stepped. This first one only checks the settings.
         self._flow = flow_from(model.quadrature(2, seed=0), self._flow_tol)
-        self._curves: list[_Curve] = []  # of all the clouds so far, in the order of the search
+        self._curves: list[_LossCurve] = []  # of all the clouds so far, in the order of the search
         self._curves_used = 0  # a resumed search uses the saved ones before it runs any more
         self._loss_errors: dict[float, float] = {}  # by time, once the search has ended
         self._loss_error = math.inf  # of the state that was last given
@@ -97,7 +98,7 @@ class MeanFieldStepper(Stepper[Network]):
     def restore(self, state: dict[str, Any]) -> None:
         """The width that is needed depends on the records, so with others the search restarts."""
         if np.array_equal(state.get("times", []), self._times):
-            self._curves = [_Curve(*curve) for curve in state["flows"]]
+            self._curves = [_LossCurve(*curve) for curve in state["flows"]]
 
     def progress(self) -> float:
         """The number of clouds is not known beforehand, so this is the current cloud's progress."""
@@ -122,7 +123,8 @@ class MeanFieldStepper(Stepper[Network]):
                 try:
                     curves.append((yield from self._next_curve(start)))
                 except (BlowUp, OutOfTolerance):
-                    # The driver follows this cloud to the same failure, and so has its records.
+                    # The driver then follows this cloud to the same failure, and so can report the
+                    # records that come before it.
                     self._choose(start, np.full(len(self._times), math.inf))
                     return
             losses = np.array([curve.loss for curve in curves])
@@ -135,15 +137,19 @@ class MeanFieldStepper(Stepper[Network]):
             if len(means) >= 3:
                 central = int(np.abs(losses - means[-1]).max(axis=1).argmin())
                 noise = _STUDENT_T * losses.std(axis=0, ddof=1) / np.sqrt(_CLOUDS)
-                # A bias in 1/N is a third of its change since N/4.
+                # A bias proportional to 1/N is a third of its change since N/4. Half of that change
+                # leaves a margin.
                 bias = np.abs(means[-1] - means[-3]) / 2
-                errors = _widened(noise + bias + step_bias) + np.abs(losses[central] - means[-1])
+                errors = _largest_nearby(noise + bias + step_bias) + np.abs(
+                    losses[central] - means[-1]
+                )
                 if errors.max() <= self._tol or self._width == self._widest:
                     self._choose(starts[central], errors)
                     return
             self._width *= 2
 
-    def _next_curve(self, start: Network) -> Generator[bool, None, _Curve]:
+    def _next_curve(self, start: Network) -> Generator[bool, None, _LossCurve]:
+        """Follow one cloud through all the records, unless a saved state has its curve already."""
         if self._curves_used == len(self._curves):
             flow = self._flow = self._flow_from(start, self._flow_tol)
             losses, biases = np.zeros((2, len(self._times)))
@@ -155,7 +161,7 @@ class MeanFieldStepper(Stepper[Network]):
                 if coarser is not None:
                     biases[record] = self._loss(coarser) - losses[record]
                 yield True
-            self._curves.append(_Curve(losses, biases, flow.stats()["evaluations"]))
+            self._curves.append(_LossCurve(losses, biases, flow.stats()["evaluations"]))
         self._curves_used += 1
         return self._curves[self._curves_used - 1]
 
@@ -166,12 +172,13 @@ class MeanFieldStepper(Stepper[Network]):
         return loss
 
     def _choose(self, start: Network, loss_errors: Floats) -> None:
+        """Make this cloud's flow the one that the driver records, with these errors in its loss."""
         self._flow = self._flow_from(start, self._flow_tol)
         self._loss_errors = dict(zip(self._times, loss_errors.tolist(), strict=True))
 
 
-def _widened(errors: Floats) -> Floats:
-    """The largest among nearby records, since an error passes through zero now and then."""
+def _largest_nearby(errors: Floats) -> Floats:
+    """Each error raised to the largest at nearby records, since an estimate may pass through 0."""
     reach = max(1, len(errors) // 20)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(errors, reach), 2 * reach + 1)
     return np.asarray(windows.max(axis=1))

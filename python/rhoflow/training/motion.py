@@ -10,7 +10,13 @@ from ..models.particles import Particles
 
 @dataclass(frozen=True)
 class Motion:
-    """dθ = rate (v − weight_decay θ) dt for each of a, w, b. A frozen or absent part has rate 0."""
+    """The equation dθ = rate·(v − weight_decay·θ) dt, with its own numbers for each part.
+
+    Attributes:
+        rates: The rates of a, w and b. A frozen or absent part has the rate 0.
+        weight_decay: The λ of a, w and b.
+        sphere: Whether each w keeps the length with which it began.
+    """
 
     rates: tuple[float, ...]
     weight_decay: tuple[float, ...]
@@ -39,6 +45,7 @@ class Motion:
 
     @property
     def moves_inner_layer(self) -> bool:
+        """Whether w or b moves."""
         return any(self.rates[1:])
 
     def native(self) -> _core.Motion:

@@ -1,4 +1,7 @@
-"""Particles under forces that Python works out: populations, reduced equations, a user's units."""
+"""The ODE of particles whose forces Python works out.
+
+It serves populations, the reduced equations and a user's own units.
+"""
 
 import math
 from typing import Generic
@@ -12,36 +15,47 @@ from ..runs.flows.field import CALL_WORK, Field
 from ..runs.flows.route import Unsuited
 from .motion import Motion
 
-_PAIR_WORK = 10.0  # for each pair of particles, in the units of `Field.work`
-_TIP_SHARE = 0.02  # of its first size, below which a particle is about to reach w = 0
-_MOST_GROWTH = 300.0  # in e-folds; a trial step or a massless particle may ask for more
+_PAIR_WORK = 10.0  # the cost of each pair of particles, in the units of `Field.work`
+_TIP_SHARE = 0.02  # a particle whose (w, b) shrinks to this share of its start is near to w = 0
+# The logarithm of a mass's growth is clipped to this, lest it overflow. A trial step or a massless
+# particle may ask for more.
+_MOST_GROWTH = 300.0
 
 
 def network_at(start: ParticlesT, y: Floats) -> ParticlesT:
-    """The network for a flat state: theta by rows, and then any logs of the masses' growth."""
+    """The particles that the flat vector y of a flow from `start` stands for.
+
+    y holds theta, row by row. Under birth and death it then holds log(mᵢ(t)/mᵢ(0)) for each
+    particle, and the masses are rescaled to keep their sum.
+    """
     theta, growth = y[: start.theta.size].reshape(start.theta.shape), y[start.theta.size :]
     theta = theta.astype(start.dtype, copy=False)
     if len(growth) == 0:
         return start.moved_to(theta)
     mass = start.mass * np.exp(np.clip(growth, -_MOST_GROWTH, _MOST_GROWTH), dtype=float)
-    total, now = start.sum_over_ranks(np.array([start.mass.sum(), mass.sum()]))
-    return start.moved_to(theta, mass * (total / now))
+    total, grown_total = start.sum_over_ranks(np.array([start.mass.sum(), mass.sum()]))
+    return start.moved_to(theta, mass * (total / grown_total))
 
 
-def moves_as_a_whole(net: Particles, motion: Motion) -> bool:
-    """Whether a particle is one part of the state, and not one for each of a, w and b.
+def parts_share_a_scale(net: Particles, motion: Motion) -> bool:
+    """Whether a flow judges errors in a, w and b against the size of their whole particle.
 
-    A kink's force does not shrink with w, so there a small w grows by addition, and needs no scale
-    of its own. On the sphere it cannot grow.
+    Otherwise each part is judged against its own size. A kink's force does not shrink with w, so a
+    small w grows by addition, and needs no scale of its own. On the sphere it cannot grow.
     """
     return net.activation.kinked and motion.moves_inner_layer and not motion.sphere
 
 
 class ParticleField(Field, Generic[ParticlesT]):
-    """dθ/dt = rate·(v − λθ), on the sphere or off it, and d log m/dt = −γ(Ψ − mean Ψ).
+    """The field dθ/dt = rate·(v − λθ), and under birth and death d log m/dt = −γ(Ψ − ∫Ψ dρ).
 
-    The velocity is worked out in the precision of `net`. See `Forces.flow_velocity` for `blur`.
-    With `avoids_tips`, it raises `Unsuited` once a particle's w and b have all but vanished.
+    Args:
+        net: The start. The velocity is worked out in its precision.
+        forces: What gives v.
+        motion: The rates and λ, and whether each w stays on its sphere.
+        birth_death: γ.
+        blur: See `Forces.flow_velocity`.
+        avoids_tips: Whether to raise `Unsuited` once a particle's w and b have all but vanished.
     """
 
     def __init__(
@@ -68,10 +82,10 @@ class ParticleField(Field, Generic[ParticlesT]):
         self.tip_sizes = _TIP_SHARE * self._inner_sizes(net.theta) if avoids_tips else None
         self.work = CALL_WORK + _PAIR_WORK * net.width**2
 
-        masses = net.width if birth_death > 0 else 0
-        self.start = np.append(net.theta, np.zeros(masses))
-        self.moving = np.append(np.tile(self.rates > 0, net.width), np.ones(masses, bool))
-        kinds = net.layout.by_column((0, 0, 0) if moves_as_a_whole(net, motion) else (0, 1, 2))
+        mass_count = net.width if birth_death > 0 else 0
+        self.start = np.append(net.theta, np.zeros(mass_count))
+        self.moving = np.append(np.tile(self.rates > 0, net.width), np.ones(mass_count, bool))
+        kinds = net.layout.by_column((0, 0, 0) if parts_share_a_scale(net, motion) else (0, 1, 2))
         self.parts = (kinds.astype(np.intp) * net.width + np.arange(net.width)[:, None]).ravel()
 
     def velocity(self, y: Floats) -> Floats:
@@ -81,9 +95,9 @@ class ParticleField(Field, Generic[ParticlesT]):
         force = self.forces.flow_velocity(net, self.blur)
         drift = force - self.decay * theta
         if self.is_constrained:
-            w, along = theta[:, net.layout.columns["w"]], drift[:, net.layout.columns["w"]]
+            w, w_drift = theta[:, net.layout.columns["w"]], drift[:, net.layout.columns["w"]]
             for _ in range(2):  # the second pass removes the rounding of a large radial force
-                along -= w * _ratio((w * along).sum(axis=1), (w * w).sum(axis=1))[:, None]
+                w_drift -= w * _ratio((w * w_drift).sum(axis=1), (w * w).sum(axis=1))[:, None]
         drift *= self.rates
         if self.birth_death == 0:
             return drift.ravel()
@@ -103,7 +117,11 @@ class ParticleField(Field, Generic[ParticlesT]):
         return moved
 
     def smooth_distances(self, y: Floats) -> Floats:
-        """The force is a polynomial in a, and depends on w and b only through their sum z."""
+        """For each entry of y, a distance over which the velocity stays smooth.
+
+        The force is a polynomial in a. It depends on w and b only through z = w·x + b, so those two
+        share the length of (w, b).
+        """
         theta = self._theta(y)
         distances = np.empty_like(theta)
         distances[:] = self._inner_sizes(theta)[:, None]
@@ -112,6 +130,7 @@ class ParticleField(Field, Generic[ParticlesT]):
         return np.append(distances, np.ones(len(y) - theta.size))
 
     def _inner_sizes(self, theta: Floats) -> Floats:
+        """The length of (w, b) for each particle."""
         return np.asarray(np.linalg.norm(theta[:, self.net.layout.columns["a"].stop :], axis=1))
 
     def _theta(self, y: Floats) -> Floats:
@@ -119,5 +138,5 @@ class ParticleField(Field, Generic[ParticlesT]):
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
-    """0 where the bottom is, as for a particle whose sphere is a point."""
+    """top/bottom, or 0 where the bottom is 0, as for a particle whose sphere is a point."""
     return np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom != 0)

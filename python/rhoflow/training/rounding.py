@@ -1,4 +1,4 @@
-"""Refuses a run that its precision cannot carry."""
+"""Checks that refuse a run whose result would be lost in rounding errors."""
 
 import math
 
@@ -13,13 +13,22 @@ from .optimizers import Adam
 from .sgd_settings import SgdSettings
 
 _MOST_NOISE = 3e-3  # that rounding may add to SGD's predictions, as a share of the targets' size
-_LARGEST_VALUE = 1e9  # of a unit, by which float64 is spared a closer look
-# The least relative update that counts. In float32 the core carries or dithers the rounding.
+# No unit's value is taken to exceed this, which spares most float64 runs a closer look.
+_LARGEST_VALUE = 1e9
+# The least relative update that has an effect, by the bytes in a float. It is far below float32's
+# precision, because there the core carries the rounding errors forward or dithers them.
 _LEAST_UPDATE = {4: 2.0**-44, 8: 2.0**-52}
+# Dithering is too rough for a step below the first number, or for α above the second times √N.
+_FINEST_DITHERED_STEP, _LARGEST_DITHERED_ALPHA = 2.0**-18, 16
+# The checks look at this many particles, and at these many samples for predictions and for speeds.
+_PARTICLES, _PREDICTION_SAMPLES, _SPEED_SAMPLES = 64, 16, 32
 
 
 def check_resolution(net: ParticlesT, objective: Forces[ParticlesT], tol: float) -> None:
-    """A flow cannot meet a `tol` below what rounding the weights does to the predictions."""
+    """Refuse a flow's `tol` if rounding the weights moves the predictions by half as much.
+
+    The effect is measured by moving a random half of the weights by one unit in the last place.
+    """
     eps = 2.0**-23 if net.dtype.itemsize == 4 else 2.0**-52
     if eps * net.alpha < 1e-6 * tol * objective.scale:
         return
@@ -29,25 +38,27 @@ def check_resolution(net: ParticlesT, objective: Forces[ParticlesT], tol: float)
     level = max(objective.scale, 0.1 * rms(exact))
     noise = rms(objective.probe_predictions(nudged) - exact) / level
     if 2 * noise > tol:
+        advice = "float64 or a larger tol" if net.dtype.itemsize == 4 else "a larger tol"
         raise ValueError(
             f"in {net.dtype} at alpha={net.alpha:g}, rounding moves the predictions by {noise:.0e} "
-            f"of the targets' size, too much for tol={tol:g}; use "
-            f"{'float64 or ' * (eps > 1e-10)}a larger tol"
+            f"of the targets' size, too much for tol={tol:g}; use {advice}"
         )
 
 
 def needs_carry(settings: SgdSettings, step: float) -> bool:
-    """Whether dithered rounding would be too rough. It adds a random walk in the last place.
+    """Whether SGD must carry its rounding errors to the next step, since dithering is too rough.
 
-    That must stay far below the updates, and it moves f by α/√N times as much as a weight.
+    Dithering adds a random walk in the last place of each weight. That walk must stay far below the
+    updates, and it moves f by α/√N times as much as it moves a weight.
     """
     net, rate = settings.net, min(filter(None, settings.motion.rates), default=1.0)
-    is_fine = step * rate * (settings.schedule.constant or 1.0) < 2.0**-18
-    return net.dtype.itemsize == 4 and (is_fine or net.alpha > 16 * math.sqrt(net.total_width))
+    is_fine = step * rate * (settings.schedule.constant or 1.0) < _FINEST_DITHERED_STEP
+    is_sensitive = net.alpha > _LARGEST_DITHERED_ALPHA * math.sqrt(net.total_width)
+    return net.dtype.itemsize == 4 and (is_fine or is_sensitive)
 
 
 def check_rounding(settings: SgdSettings, step: float) -> None:
-    """Rounding must neither drown SGD's predictions nor swallow its updates."""
+    """Refuse a run of SGD if rounding would drown its predictions or swallow its updates."""
     if settings.t >= 4 * step:
         _check_predictions(settings.net, settings.data.probe_sample)
         if not settings.noisy:  # noise dithers the rounding, which then loses nothing on average
@@ -55,16 +66,16 @@ def check_rounding(settings: SgdSettings, step: float) -> None:
 
 
 def _check_predictions(net: Network, data: Dataset) -> None:
-    """The units' shares of f may be far larger than their sum, and each is rounded."""
-    eps, some = float(np.finfo(net.dtype).eps), thinned(net.theta, 64)
+    """Each unit's term in f is rounded, and the terms may be far larger than their sum."""
+    eps, some_theta = float(np.finfo(net.dtype).eps), thinned(net.theta, _PARTICLES)
     if (
-        _LARGEST_VALUE * eps * net.alpha * float(np.abs(some).max())
+        _LARGEST_VALUE * eps * net.alpha * float(np.abs(some_theta).max())
         < _MOST_NOISE * data.target_scale
     ):
         return
-    X = np.ascontiguousarray(thinned(data.X, 16))
+    X = np.ascontiguousarray(thinned(data.X, _PREDICTION_SAMPLES))
     with np.errstate(all="ignore"):
-        few = net.moved_to(some, thinned(net.mass, 64))
+        few = net.moved_to(some_theta, thinned(net.mass, _PARTICLES))
         shares = net.alpha * few.unit_values(X) * few.mass * np.abs(few.a_matrix).max(axis=1)
         noise = eps * rms(shares.astype(float)) * math.sqrt(net.width)
     # Targets that are all 0 have no size to lose.
@@ -80,47 +91,60 @@ def _check_predictions(net: Network, data: Dataset) -> None:
 
 
 def _check_updates(settings: SgdSettings, step: float) -> None:
+    """Refuse a step whose updates to some part are too small beside the part's own size."""
     dtype, steps = settings.net.dtype, settings.t / step
-    single, eps = dtype.itemsize == 4, _LEAST_UPDATE[dtype.itemsize]
-    clock = step * settings.gain * settings.schedule.largest(settings.t)
+    eps = _LEAST_UPDATE[dtype.itemsize]
+    effective_step = step * settings.momentum_gain * settings.schedule.largest(settings.t)
     # The predictions feel a change in the weights α times over.
     gain = max(settings.net.alpha, 1.0)
-    if clock * min(filter(None, settings.motion.rates), default=1) > 4e6 * eps * gain:
+    if effective_step * min(filter(None, settings.motion.rates), default=1) > 4e6 * eps * gain:
         return
 
-    # A part slower than this is at rest, to rounding.
+    # This is each part's relative change in one step. Parts that are at rest, to within rounding,
+    # are left out.
     changes = {
-        part: clock * rate * speed
+        part: effective_step * rate * speed
         for part, rate, speed in _speeds(settings)
         if gain * speed > 1e3 * np.finfo(dtype).eps
     }
     fastest = max(changes.values(), default=0.0)
     # Updates of k units in the last place leave an error near 0.1/k of the targets by t = 20.
     # Slower modes, of rate 1/t, get updates smaller by √t.
-    needed = 4.0 if gain == 1 else min(4 * gain, 64) * math.sqrt(max(steps * clock / 20, 1))
+    needed_ulps = (
+        4.0 if gain == 1 else min(4 * gain, 64) * math.sqrt(max(steps * effective_step / 20, 1))
+    )
     for part, change in changes.items():
-        too_few, travel = change < needed * eps, gain * steps * change
-        if (change == fastest and too_few and travel > 4 * eps) or (
-            change < eps / 2 and travel > 1e-2
-        ):
-            scale = f" at alpha={gain:g}" * (gain > 1)
+        distance_moved = gain * steps * change  # over the run, as the predictions feel it
+        is_too_coarse = (
+            change == fastest and change < needed_ulps * eps and distance_moved > 4 * eps
+        )
+        is_lost = change < eps / 2 and distance_moved > 1e-2
+        if is_too_coarse or is_lost:
+            scale = f" at alpha={gain:g}" if gain > 1 else ""
+            advice = "float64 or a larger step" if dtype.itemsize == 4 else "a larger step"
             raise ValueError(
                 f"step {step:g}{scale} changes {part} by about {change:.0e} of itself, which "
-                f"{dtype} loses in rounding; use {'float64 or ' * single}a larger step"
+                f"{dtype} loses in rounding; use {advice}"
             )
 
 
 def _speeds(settings: SgdSettings) -> list[tuple[str, float, float]]:
-    """Each part with its rate and its speed relative to its size, from a few particles and rows."""
+    """(part, rate, speed over size) for each moving part, from a few particles and samples."""
     net, data, motion = settings.net, settings.data.probe_sample, settings.motion
-    count = min(net.width, 64)
-    # A large α may start far off, and needs its precision once the residual is as small as y.
+    count = min(net.width, _PARTICLES)
+    # With a large α, f may start far from y. Precision is needed later, once the residual is as
+    # small as y, so that case is measured with no mass, where the residual is that of f = 0.
     mass = net.mass.sum() / count if net.alpha <= 1 else 0.0
     few = net.moved_to(net.theta[:count], np.full(count, mass))
-    rows = data.subset(np.linspace(0, len(data) - 1, min(len(data), 32)).astype(np.intp))
-    # A small batch's velocity is larger than the mean over these rows.
-    spread = math.sqrt(max(1.0, len(rows) / (settings.batch or len(data))))
-    velocities, speeds = np.abs(objective_of(few, rows, shared=True).velocity(few)) * spread, []
+    samples = data.subset(
+        np.linspace(0, len(data) - 1, min(len(data), _SPEED_SAMPLES)).astype(np.intp)
+    )
+    # A small batch's velocity is larger than the mean over these samples.
+    batch_factor = math.sqrt(max(1.0, len(samples) / (settings.batch or len(data))))
+    velocities, speeds = (
+        np.abs(objective_of(few, samples, shared=True).velocity(few)) * batch_factor,
+        [],
+    )
     if isinstance(settings.optimizer, Adam):
         velocities = np.sign(velocities)
     for (part, columns), rate, decay in zip(

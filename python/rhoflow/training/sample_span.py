@@ -1,4 +1,8 @@
-"""With fewer samples than inputs, each w moves only in the samples' span, which is cheaper."""
+"""Shrinks a flow that has fewer samples than input dimensions.
+
+The velocity of each w is a combination of the inputs, so w moves only within their span. The flow
+can then be followed in n coordinates in place of d, which is cheaper.
+"""
 
 from collections.abc import Callable
 
@@ -12,28 +16,34 @@ from ..data.dataset import Dataset
 from ..models.network import Network
 from .motion import Motion
 
-_MOST_ROWS = 1000  # the basis is found on one thread
-_LEAST_WORK = 10**6  # N n d
+_MOST_SAMPLES = 1000  # the basis is found on one thread, which is slow for more
+_LEAST_WORK = 10**6  # of N·n·d; a smaller problem does not repay the change of basis
 
 
 def span_pays(net: Network, data: Dataset, motion: Motion) -> bool:
-    stays = motion.rates[1] > 0 and not (motion.weight_decay[1] or motion.sphere)
-    few = len(data) <= min(data.dim / 2, net.width, _MOST_ROWS)
-    return stays and few and net.activation.ridge and net.width * data.X.size >= _LEAST_WORK
+    """Whether w stays in the samples' span, and following it there saves enough work."""
+    stays_in_span = motion.rates[1] > 0 and not (motion.weight_decay[1] or motion.sphere)
+    has_few_samples = len(data) <= min(data.dim / 2, net.width, _MOST_SAMPLES)
+    return (
+        stays_in_span
+        and has_few_samples
+        and net.activation.ridge
+        and net.width * data.X.size >= _LEAST_WORK
+    )
 
 
 def in_span(net: Network, data: Dataset) -> tuple[Network, Dataset, Callable[[Network], Network]]:
-    """The same problem with n inputs, and the way from its states back to `net`'s."""
+    """The same problem in n dimensions: its network, its data, and the map of its states back."""
     X = data.X.astype(float, copy=False)
     basis, columns = _basis(X), net.layout.columns["w"]
     a, _, b = np.hsplit(net.theta, [columns.start, columns.stop])
     start = _core.product(net.w.astype(float), basis).astype(net.dtype)
     small = changed(net, theta=np.hstack([a, start, b]), dim=len(data))
-    back = np.ascontiguousarray(basis.T)
+    from_span = np.ascontiguousarray(basis.T)
 
     def lifted(state: Network) -> Network:
         a, w, b = np.hsplit(state.theta, [columns.start, columns.start + len(data)])
-        moved = _core.product(np.subtract(w, start, dtype=float), back)
+        moved = _core.product(np.subtract(w, start, dtype=float), from_span)
         moved += net.w
         return net.moved_to(np.hstack([a, moved, b], dtype=net.dtype), state.given_mass)
 
@@ -41,10 +51,10 @@ def in_span(net: Network, data: Dataset) -> tuple[Network, Dataset, Callable[[Ne
 
 
 def _basis(X: Floats) -> Floats:
-    """Q, (d, n), with X Q Qᵀ = X to rounding.
+    """A basis Q of the inputs' span, (d, n), with X Q Qᵀ = X to rounding.
 
-    Each row gets a part of 10⁻⁸ along an axis of its own. Q is then unique even if rows are
-    dependent, so that a saved state means the same on another machine.
+    Each input is extended by 10⁻⁸ of its size along an axis of its own. Q is then unique even if
+    the inputs are linearly dependent, so that a saved state means the same on another machine.
     """
     sizes = np.abs(X).max(axis=1)
     with one_blas_thread():

@@ -1,4 +1,4 @@
-"""Stochastic gradient descent."""
+"""The public function `sgd`: stochastic gradient descent, with optional noise and momentum."""
 
 from collections.abc import Callable
 from typing import Any
@@ -51,31 +51,40 @@ def sgd(
     checkpoint: PathLike | None = None,
     comm: Any = None,
 ) -> Run[Network]:
-    """Run θ ← θ + εξ(v − λθ) + √(2τεξ) N(0, I) up to time t, with v averaged over a batch.
+    """Train a network by stochastic gradient descent up to time t.
+
+    Each step is θ ← θ + εξ(v − λθ) + √(2τεξ) N(0, I), where v is the velocity averaged over a batch
+    of samples. The other symbols are those of the arguments below.
 
     Args:
-        net: The start.
+        net: The network to start from. It is not changed.
         data: A data set, or a population, from which every sample is fresh.
         t: The end time. Each step advances time by ε; the last is shortened to end at t.
-        step: The step ε. By default a stable one, worked out from the network and the data, and
-            halved on the way if the weights outgrow it.
-        batch: Samples in each step, or None for all of a data set.
-        order: "random" (with replacement), "shuffle" (afresh for each epoch) or "cyclic".
-        temperature: τ, a number or a function of t.
-        optimizer: `Momentum` or `Adam`, applied to v − λθ.
-        seed: For the samples and the noise. One is drawn if none is given; see `run.seed`.
-        schedule: ξ, a function of t, read at the start of each step.
+        step: The step ε. By default a stable step is worked out from the network and the data, and
+            is halved during the run if the weights grow until it would be unstable.
+        batch: The number of samples in each step, or None for all of a data set.
+        order: How samples are taken from a data set: "random" (with replacement), "shuffle" (in a
+            new order for each epoch) or "cyclic" (in their given order).
+        temperature: The temperature τ of the noise, a number or a function of t.
+        optimizer: `Momentum` or `Adam`, which is applied to v − λθ. None gives plain steps.
+        seed: The seed of the samples and the noise. If none is given, one is drawn and is kept in
+            `run.seed`.
+        schedule: The factor ξ, a function of t that is read at the start of each step.
         weight_decay: λ, a number or one for each part, such as {"w": 0.1}.
         rates: A factor on ξ, a number or one for each part, such as {"a": 10.0}.
-        sphere: Keep each w on the sphere where it began.
-        record: A count of records, both ends included, or their times. They snap to steps.
+        sphere: Whether to keep each w at the length with which it began.
+        record: The number of records, both ends included, or their times. Each is moved to the
+            nearest end of a step.
         observe: {name: function of the network}, each giving a number or an array at each record.
         until: A function of the network. The run ends at the first record where it is true.
         test: Data on which to record "test_loss" as well.
-        keep: Store the network at each record, in `run.states`.
-        progress: Show a bar. By default, on long work in a terminal or a notebook.
-        checkpoint: A file to save to as the run goes. The same call again goes on from it.
+        keep: Whether to store the network at each record, in `run.states`.
+        progress: Whether to show a bar. By default long work shows one in a terminal or a notebook.
+        checkpoint: A file to save to as the run goes. Repeating the call resumes from that file.
         comm: An mpi4py communicator. `net` is then this rank's particles of one network.
+
+    Returns:
+        The run, with its records and the trained network `run.final`.
 
     Raises:
         DivergenceError: The run blew up.

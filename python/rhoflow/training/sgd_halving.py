@@ -1,8 +1,8 @@
 """SGD at its default step, which is halved if the weights grow until it would be unstable.
 
 No estimate at the start can tell how far the weights will grow: a direction in which the inputs
-vary little needs large weights, and is learnt late. The reviews fall on fixed counts of steps, so
-records and the end time still never change the path.
+vary little needs large weights, and is learnt late. So the step's stability is reviewed during the
+run. Reviews fall on fixed counts of steps, so that records and the end time never change the path.
 """
 
 import math
@@ -23,17 +23,25 @@ from .sgd_settings import SgdSettings
 from .sgd_stability import StabilityGauge
 from .sgd_stepper import SgdStepper
 
+# Reviews are at least this many steps apart, and there are this many while the count doubles. So
+# they take a small and falling share of a run's time.
 _LEAST_SPACING, _REVIEWS_A_DOUBLING = 128, 8
-_GROWTH = 1.05  # of the weights, before the curvature is estimated again
-_MOST_HALVINGS = 12
+_GROWTH = 1.05  # the curvature is estimated again once the weights have grown by this factor
+_MOST_HALVINGS = 12  # after these, a blow-up is reported to the user
+_LARGEST_STABLE = 1.8  # of step × curvature: the edge of stability, 2, less a tenth
 
 
 class HalvingSgdStepper(SgdStepper):
-    """A halving doubles the count of steps, so that time is still that count times the step.
+    """SGD that halves its step when a review finds it unstable, or when the run blows up.
 
-    `reviewed` is the core's state at the last review. If the weights then grow abruptly, the run
-    goes back to it, and on at half the step. It also holds the "halvings" so far, the steps that
-    doubling "skipped", and the weights' "sizes" at the last estimate of the curvature.
+    A halving doubles the count of steps, so that time is still that count times the step. If the
+    weights have grown abruptly, the run first goes back to its last review.
+
+    Attributes:
+        first_times: The times of the steps before any halving. Records snap to these.
+        reviewed: The core's state at the last review, with three more keys. "halvings" counts those
+            so far, "skipped" is what doubling has added to the count of steps, and "sizes" holds
+            the weights' sizes at the last estimate of the curvature.
     """
 
     def __init__(self, settings: SgdSettings, step: float, method: str, ranks: Ranks) -> None:
@@ -42,7 +50,8 @@ class HalvingSgdStepper(SgdStepper):
         sizes = self.gauge.sizes(settings.net.representative)
         self.reviewed: dict[str, Any] = {"halvings": 0, "skipped": 0, "sizes": sizes}
         self.reviewed |= self.core.state()
-        self.restoring: dict[str, Any] | None = None  # keeps `state` whole under Ctrl-C
+        # A halving takes several assignments. If Ctrl-C strikes among them, `state` gives this.
+        self.restoring: dict[str, Any] | None = None
         self._net_at_record = settings.net
 
     def snap(self, t: float) -> float:
@@ -51,7 +60,7 @@ class HalvingSgdStepper(SgdStepper):
     def advance(self, t: float, seconds: float) -> bool:
         step = self.step
         try:
-            self._review()  # one that Ctrl-C cut short
+            self._review()  # a review is due here only if Ctrl-C cut the last one short
             is_reached = super().advance(t, seconds)
             self._review()
             if not is_reached or self.step != step:
@@ -71,7 +80,7 @@ class HalvingSgdStepper(SgdStepper):
         return self.restoring or super().state() | {"reviewed": self.reviewed}
 
     def restore(self, state: dict[str, Any]) -> None:
-        # A run of release 0.2 has had no review.
+        # A state that release 0.2 saved has no review, and then counts as reviewed itself.
         self.reviewed = state.get("reviewed") or self.reviewed | state
         StepTimes.__init__(self, self.end, self.first_times.step / 2 ** self.reviewed["halvings"])
         super().restore(state)
@@ -88,6 +97,7 @@ class HalvingSgdStepper(SgdStepper):
         return min(super().prepare_steps(), self._spacing() - self.committed % self._spacing())
 
     def _review(self) -> None:
+        """If a review is due and the weights have grown, halve a step that has become unstable."""
         if self.committed == self.reviewed["step"] or self.committed % self._spacing():
             return
         state = self.reviewed | self.core.state()
@@ -95,19 +105,20 @@ class HalvingSgdStepper(SgdStepper):
         sizes = self.gauge.sizes(net)
         if (sizes > _GROWTH * state["sizes"]).any():
             state["sizes"] = np.maximum(sizes, state["sizes"])
-            if state["halvings"] < _MOST_HALVINGS and self._is_too_long(self.step, net):
-                is_abrupt = self._is_too_long(self.step / 2, net)
+            if state["halvings"] < _MOST_HALVINGS and self._is_unstable(self.step, net):
+                is_abrupt = self._is_unstable(self.step / 2, net)
                 self._halve_from(self.reviewed if is_abrupt else state)
                 return
         self.reviewed = state
 
     def _retreat_from(self, blow_up: BlowUp) -> None:
-        """A blow-up that names a cause is not the step's fault."""
+        """Go back to the last review at half the step, unless the blow-up has another cause."""
         if blow_up.cause or self.reviewed["halvings"] == _MOST_HALVINGS:
             raise blow_up
         self._halve_from(self.reviewed)
 
     def _halve_from(self, state: dict[str, Any]) -> None:
+        """Go on from this state at half the step."""
         halved = state | {
             "step": 2 * state["step"],
             "halvings": state["halvings"] + 1,
@@ -117,14 +128,13 @@ class HalvingSgdStepper(SgdStepper):
         self.restore(self.restoring)
         self.restoring = None
 
-    def _is_too_long(self, step: float, net: Network) -> bool:
-        """Whether it is past the edge of stability, 2/λ, or within a tenth of it."""
+    def _is_unstable(self, step: float, net: Network) -> bool:
+        """Whether the step is past the edge of stability, 2/curvature, or within a tenth of it."""
         settings, now = self.settings, np.array([self.committed * self.step])
-        size = step * float(settings.schedule(now)[0]) * settings.gain
+        size = step * float(settings.schedule(now)[0]) * settings.momentum_gain
         with np.errstate(all="ignore"):
-            return (
-                not size * (self.gauge.curvature(net, size) + settings.motion.fastest_decay) < 1.8
-            )
+            curvature = self.gauge.curvature(net, size) + settings.motion.fastest_decay
+            return not size * curvature < _LARGEST_STABLE  # NaN counts as unstable
 
 
 def stepper_for(
@@ -135,14 +145,17 @@ def stepper_for(
     *,
     longest_default: float = math.inf,
 ) -> SgdStepper:
-    """The stepper for the user's `step`, or for a default one of at most `longest_default`."""
+    """The stepper for the user's `step`, or for a default one of at most `longest_default`.
+
+    `method` is the dynamic's name. Only a default step is ever halved.
+    """
     if step is None:
         size = call.settle("step", min(default_step(settings), longest_default))
     else:
         size = call.settle("step", check.positive("step", step))
     # Adam's steps are bounded, and no step tames the correlation loss, which has no minimum.
-    has_edge = not isinstance(settings.optimizer, Adam) and settings.data.loss != "correlation"
-    kind = HalvingSgdStepper if has_edge and step is None else SgdStepper
+    halving_helps = not isinstance(settings.optimizer, Adam) and settings.data.loss != "correlation"
+    kind = HalvingSgdStepper if halving_helps and step is None else SgdStepper
     stepper = kind(settings, size, method, call.ranks)
     check_rounding(settings._replace(net=settings.net.representative), size)
     return stepper

@@ -1,4 +1,4 @@
-"""All that determines a run of SGD, apart from its step."""
+"""The settings that determine a run of SGD, apart from its step."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from .optimizers import Adam, Momentum
 
 
 class SgdSettings(NamedTuple):
+    """The checked arguments of `sgd` or `langevin`. `net` is the start, and `t` the end time."""
+
     net: Network
     data: Data
     t: float
@@ -23,9 +25,10 @@ class SgdSettings(NamedTuple):
 
     @property
     def noisy(self) -> bool:
+        """Whether the temperature may be above 0 at some time."""
         return self.temperature.constant != 0
 
     @property
-    def gain(self) -> float:
-        """How much further momentum carries each update, in the end."""
+    def momentum_gain(self) -> float:
+        """The factor 1/(1 − β) by which momentum lengthens the steps under a steady velocity."""
         return 1 / (1 - self.optimizer.beta) if isinstance(self.optimizer, Momentum) else 1.0

@@ -2,9 +2,10 @@
 
 The curvature (N/α²) Hess L is ℓ″ times the tangent kernel, plus a term in the residual. Both grow
 as the weights do, and large targets make them grow a great deal. So the estimate is the largest
-over the start and over copies of it whose weights are grown until they can span the residual.
+over the start and over copies of it with grown weights. The copies grow until their predictions
+have moved as far as training must move them.
 
-Products here are by einsum: idle BLAS threads would spin into the run that follows.
+Products here use einsum, since idle BLAS threads would go on spinning into the run that follows.
 """
 
 import math
@@ -19,68 +20,95 @@ from ..models.activations import Radial, Unit
 from ..models.network import Network
 from ..objectives import objective_of
 
+# The largest second derivative ℓ″ of each loss in the predictions.
 LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
+# A subset has this many random members and this many of the largest, so its cost is bounded.
 _SAMPLED, _LARGEST = 96, 16
+_CONFIDENT_LOGIT = 4.0  # how far a classifier's predictions are taken to move
+# The grown copies add a variance to the weights, which rises by this factor from one to the next.
+_GROWTH_FACTOR, _MOST_COPIES = 3, 60
 
 
-class Probe:
-    """A weighted sample of the particles and of the rows, with the largest of each included."""
+class CurvatureProbe:
+    """Estimates the curvature from weighted subsets of the particles and of the samples.
+
+    Args:
+        net: The start.
+        data: The samples.
+        rates: The rates of a, w and b.
+
+    Attributes:
+        input_size: The root mean square length of an input.
+        top_moment: The top eigenvalue of E[x xᵀ], for the inputs as the rates weigh them.
+        residual: The typical size of the residual at the start.
+        needed_change: How far training must move the predictions.
+    """
 
     def __init__(self, net: Network, data: Dataset, rates: tuple[float, ...]) -> None:
         self.net, self.loss, self.rates = net, data.loss, rates
-        rows, self.row_weights = weighted_sample(np.einsum("nk,nk->n", data.X, data.X))
+        samples, self.sample_weights = weighted_sample(np.einsum("nk,nk->n", data.X, data.X))
         particles, shares = weighted_sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
         self.masses = shares * net.width * net.mass[particles]
 
-        x = data.X[rows].astype(np.float64)
+        x = data.X[samples].astype(np.float64)
         self.x, self.w = x, net.w[particles].astype(np.float64)
         self.b = 0.0 if net.b is None else net.b[particles]
         outer = net.a[particles].reshape(len(particles), -1).astype(np.float64)
         self.a_squared = np.square(outer).sum(axis=1)
-        self.input_size = math.sqrt(self.row_weights @ np.square(x).sum(axis=1))
+        self.input_size = math.sqrt(self.sample_weights @ np.square(x).sum(axis=1))
 
         # The inputs as the rates weigh them, with a column for the bias.
         x = np.column_stack([x * math.sqrt(rates[1]), np.full(len(x), math.sqrt(rates[2]))])
         self.norms_squared = np.square(x).sum(axis=1)
-        self.top_moment = top_eigenvalue(x * np.sqrt(self.row_weights)[:, None])
+        self.top_moment = top_eigenvalue(x * np.sqrt(self.sample_weights)[:, None])
 
         if data.loss == "square":
             self.residual = math.sqrt(
-                2 * objective_of(net, data.subset(rows), shared=True).score(net)["loss"]
+                2 * objective_of(net, data.subset(samples), shared=True).score(net)["loss"]
             )
-            self.distance = self.residual
+            self.needed_change = self.residual
         else:
             self.residual = float(np.abs(data.y).max()) if data.loss == "correlation" else 1.0
-            self.distance = 4.0  # logits of this size are confident
+            self.needed_change = _CONFIDENT_LOGIT
 
     def curvature(self, batch: int | None, diffusion: float) -> float:
-        """Noise adds `diffusion` times its rate to each weight's variance; growth does likewise."""
+        """The largest curvature over the start and its grown copies.
+
+        Args:
+            batch: The number of samples in a step, or None for all.
+            diffusion: Noise adds this, times a weight's rate, to the variance of each weight. The
+                `growth` of a copy is an added variance of the same kind.
+        """
         sigma, alpha = self.net.activation, self.net.alpha
         if not sigma.ridge:
-            return self._unit_curvature()
+            return self._non_ridge_curvature()
         outer_rate, first_z = self.rates[0], np.einsum("nk,ik->ni", self.x, self.w) + self.b
         signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
-        jitter = np.sqrt(diffusion * self.norms_squared)[:, None]
+        z_noise = np.sqrt(diffusion * self.norms_squared)[:, None]
         start = np.sqrt(self.a_squared) * sigma(first_z)
         largest = growth = 0.0
-        for _ in range(60):
+        for _ in range(_MOST_COPIES):
             a_squared = self.a_squared + outer_rate * (growth + diffusion)
-            z = first_z + (math.sqrt(growth * self.top_moment) + jitter) * signs
+            z = first_z + (math.sqrt(growth * self.top_moment) + z_noise) * signs
             values = sigma(z)
-            slopes, bends = np.abs(sigma(z, 1)), np.abs(sigma(z, 2))
-            largest = max(largest, self._curvature_at(batch, a_squared, values, slopes, bends))
-            moved = self.row_weights @ self._mean(np.square(np.sqrt(a_squared) * values - start))
-            if not alpha * math.sqrt(moved) < self.distance or self.top_moment == 0:
+            slopes, second_derivatives = np.abs(sigma(z, 1)), np.abs(sigma(z, 2))
+            largest = max(
+                largest, self._curvature_at(batch, a_squared, values, slopes, second_derivatives)
+            )
+            moved = self.sample_weights @ self._particle_mean(
+                np.square(np.sqrt(a_squared) * values - start)
+            )
+            if not alpha * math.sqrt(moved) < self.needed_change or self.top_moment == 0:
                 break
-            first_growth, last_growth = self._growths()
-            if growth > last_growth:  # the activation is bounded, and a is frozen
+            first_growth, last_growth = self._growth_range()
+            if growth > last_growth:  # a bounded σ with a frozen a may never get there
                 break
-            growth = max(3 * growth, first_growth)
+            growth = max(_GROWTH_FACTOR * growth, first_growth)
         return largest
 
-    def _growths(self) -> tuple[float, float]:
-        """One that moves z and the predictions a little, and one that moves both very far."""
-        unit_z, needed_a = 1 / self.top_moment, self.distance / self.net.alpha
+    def _growth_range(self) -> tuple[float, float]:
+        """A growth that moves z and the predictions a little, and one that moves both very far."""
+        unit_z, needed_a = 1 / self.top_moment, self.needed_change / self.net.alpha
         if self.rates[0] == 0:
             present_a = math.sqrt(self.masses @ self.a_squared)
             needed_z = needed_a / present_a if present_a else 1.0
@@ -88,8 +116,8 @@ class Probe:
         unit_a = needed_a**2 / self.rates[0]
         return 0.1 * min(unit_z, math.sqrt(unit_z * unit_a)), 1e3 * (unit_z + unit_a)
 
-    def _unit_curvature(self) -> float:
-        """For other units, from the largest φ and ∇φ; ∇²φ is taken to be as large as ∇φ²/φ."""
+    def _non_ridge_curvature(self) -> float:
+        """An estimate from the largest φ and ∇φ, which takes ∇²φ to be as large as ‖∇φ‖²/φ."""
         unit, (outer_rate, inner_rate, _) = self.net.activation, self.rates
         if isinstance(unit, Unit):
             value = float(np.abs(unit.unit_values(self.x, self.w)).max()) or 1.0
@@ -97,8 +125,8 @@ class Probe:
         else:
             assert isinstance(unit, Radial)
             value, slope = 1.0, 1 / unit.scale
-        # Only some of the units reach each row, so a must grow by a few times the residual.
-        growth = (outer_rate > 0) * (2 * self.distance / (self.net.alpha * value)) ** 2
+        # Only some of the units reach each sample, so a must grow by a few times the residual.
+        growth = (2 * self.needed_change / (self.net.alpha * value)) ** 2 if outer_rate > 0 else 0.0
         a_squared = float(self.masses @ self.a_squared) + growth
         kernel = outer_rate * value**2 + inner_rate * a_squared * slope**2
         bending = (
@@ -108,29 +136,41 @@ class Probe:
         return LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
 
     def _curvature_at(
-        self, batch: int | None, a_squared: Floats, values: Floats, slopes: Floats, bends: Floats
+        self,
+        batch: int | None,
+        a_squared: Floats,
+        values: Floats,
+        slopes: Floats,
+        second_derivatives: Floats,
     ) -> float:
-        outer = self.rates[0] * self._mean(np.square(values))
-        inner = self._mean(a_squared * np.square(slopes))
-        # A batch of B sees the mean kernel's top eigenvalue, and 1/B of a row's own H(x, x).
-        own = 0.0 if batch is None else 1 / batch
-        kernel = own * (outer + inner * self.norms_squared).max() + (1 - own) * (
-            self.row_weights @ outer + inner.max() * self.top_moment
+        """The curvature of one copy, from its ‖a‖² and its σ, |σ′| and |σ″| at each sample."""
+        outer = self.rates[0] * self._particle_mean(np.square(values))
+        inner = self._particle_mean(a_squared * np.square(slopes))
+        # A batch of B samples sees the top eigenvalue of the tangent kernel's mean, and 1/B of a
+        # single sample's own H(x, x).
+        own_share = 0.0 if batch is None else 1 / batch
+        kernel = own_share * (outer + inner * self.norms_squared).max() + (1 - own_share) * (
+            self.sample_weights @ outer + inner.max() * self.top_moment
         )
-        moment = own * self.norms_squared.max() + (1 - own) * self.top_moment
-        mixed = math.sqrt(self.rates[0] * moment * self._mean(np.square(slopes)).max())
-        bending = moment * self._mean(np.sqrt(a_squared) * bends).max()
+        # The term in the residual has a block that mixes a with w, and a block of w with itself.
+        moment = own_share * self.norms_squared.max() + (1 - own_share) * self.top_moment
+        mixed = math.sqrt(self.rates[0] * moment * self._particle_mean(np.square(slopes)).max())
+        bending = moment * self._particle_mean(np.sqrt(a_squared) * second_derivatives).max()
         return float(
             LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
         )
 
-    def _mean(self, values: Floats) -> Floats:
-        """Over the particles, for each row."""
+    def _particle_mean(self, values: Floats) -> Floats:
+        """The mean of `values`, (samples, particles), over the particles' masses."""
         return np.asarray(np.einsum("ni,i->n", values, self.masses))
 
 
 def weighted_sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
-    """Indices, and weights that sum to 1: the largest each stand for themselves alone."""
+    """A subset of items with these sizes: its indices, and weights that sum to 1.
+
+    The largest items are always included, and each stands for itself alone. A fixed random choice
+    of the others stands for all the rest.
+    """
     count = len(sizes)
     if count <= _SAMPLED + _LARGEST:
         return np.arange(count), np.full(count, 1 / count)
