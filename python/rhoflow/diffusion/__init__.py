@@ -1,4 +1,9 @@
-"""One energy, and three solvers that check each other: particles, a grid, and JKO steps."""
+"""Diffusions that descend a free energy, with three solvers that check each other.
+
+An `Energy` says what is descended. `simulate` follows Langevin particles, `fokker_planck` follows
+their density on a `Grid`, and `jko` takes proximal steps in the Wasserstein distance. The other
+functions find equilibria, and measure how fast they are approached.
+"""
 
 from .approach import relaxation
 from .builtin import Cosine, DoubleWell, Gaussian, GaussianMixture, Polynomial, Quadratic, Radial

@@ -1,4 +1,4 @@
-"""How fast a run comes to rest."""
+"""How fast a run approaches its equilibrium."""
 
 import math
 from dataclasses import dataclass
@@ -8,22 +8,36 @@ import numpy as np
 from .._base.checks import Floats
 from .._base.stored import stored_as
 from ..runs.run import Run, kept_states
-from .diagnostics import divergence
-from .energy import Energy
+from .energy import FreeEnergy
 from .equilibrium import at_rest
-from .fields import entropy_of, field_of, log_gibbs
 from .gap import spectral_gap
 from .grid import Grid
+from .gridded_energy import TINY, divergence, entropy_of, log_gibbs
+from .gridding import on_grid
 from .transport import wasserstein
+
+_LEAST_INSIDE = 0.999  # the share of the particles that must lie on the grid
+_CLEARANCE = 10  # a KL divergence is fitted only if it is this many times its floor
+_ROUNDING = 1e-12  # a smaller KL divergence is never fitted
+# A run has reached the floor of its own error if the divergence is this small, and falls at under
+# this share of its fastest rate.
+_SMALL_KL, _STALLED = 1e-5, 0.2
 
 
 @stored_as("diffusion.Relaxation")
 @dataclass(frozen=True, repr=False, eq=False)
 class Relaxation:
-    """A run's approach to `equilibrium`, with an entry for each of `times`.
+    """A run's approach to equilibrium, as `relaxation` measures it.
 
     Attributes:
-        rate: The fitted λ in KL ∝ exp(−2λt), late in the run; NaN if too few records show a decay.
+        times: The times of the run's records. The next four have an entry for each.
+        free_energy: F(ρ).
+        entropy: −∫ ρ log ρ.
+        kl: The Kullback–Leibler divergence of ρ from the equilibrium.
+        wasserstein: The distance W₂ between ρ and the equilibrium.
+        equilibrium: The stationary density that is found from the run's last state.
+        rate: The λ in KL ∝ exp(−2λt), fitted late in the run. It is NaN if too few records show a
+            decay.
         gap: The spectral gap, which the rate tends to unless the start lacks the slowest mode.
     """
 
@@ -43,34 +57,37 @@ class Relaxation:
         )
 
 
-def relaxation(energy: Energy, grid: Grid, run: Run[Floats]) -> Relaxation:
-    """For a run of any of the three solvers with `keep=True`.
+def relaxation(energy: FreeEnergy, grid: Grid, run: Run[Floats]) -> Relaxation:
+    """Measure how a run approaches equilibrium, and compare its rate with the spectral gap.
 
-    Particles count by their histogram.
+    Args:
+        energy: The energy that the run followed.
+        grid: The grid on which it is measured. Particles count by their histogram on it.
+        run: A run of `simulate`, `fokker_planck` or `jko`, made with `keep=True`.
     """
-    field, states = field_of(energy, grid), kept_states(run)
+    gridded, states = on_grid(energy, grid), kept_states(run)
     if not isinstance(run.final, np.ndarray):
         raise TypeError("run must come from simulate, fokker_planck or jko")
-    particles = run.method == "Langevin"
-    if particles:
+    of_particles = run.method == "Langevin"
+    if of_particles:
         states = [grid.histogram(x) for x in states]
-        if min(state.sum() for state in states) * grid.cell_volume < 0.999:
+        if min(state.sum() for state in states) * grid.cell_volume < _LEAST_INSIDE:
             raise ValueError("over a thousandth of the particles lie outside the grid; widen it")
     densities = [grid.density(state) for state in states]
     end = float(run.times[-1])
-    rest = at_rest(field, densities[-1], "descent", end)
-    # From the potential where there is one, since far out the density itself underflows.
+    rest = at_rest(gridded, densities[-1], "descent", end)
+    # Far out the equilibrium underflows, so its log comes from its potential, if it has one.
     logs = (
-        log_gibbs(grid, field.potential(rest, end), field.temperatures(end)[0])
+        log_gibbs(grid, gridded.potential(rest, end), gridded.temperatures(end)[0])
         if energy._reversible
-        else np.log(np.maximum(rest, 1e-300))
+        else np.log(np.maximum(rest, TINY))
     )
     kl = np.array([divergence(grid, density, logs) for density in densities])
-    # A histogram of n particles in m cells is about m/2n from its law.
-    floor = np.count_nonzero(densities[-1]) / len(run.final) / 2 if particles else 0
+    # The histogram of n particles in m cells has a KL divergence of about m/2n from their law.
+    floor = np.count_nonzero(densities[-1]) / len(run.final) / 2 if of_particles else 0
     return Relaxation(
         run.times,
-        np.array([field.free_energy(*pair) for pair in zip(densities, run.times, strict=True)]),
+        np.array([gridded.free_energy(*pair) for pair in zip(densities, run.times, strict=True)]),
         np.array([entropy_of(grid, density) for density in densities]),
         kl,
         np.array([wasserstein(grid, density, rest) for density in densities]),
@@ -81,12 +98,15 @@ def relaxation(energy: Energy, grid: Grid, run: Run[Floats]) -> Relaxation:
 
 
 def _rate(times: Floats, kl: Floats, floor: float) -> float:
-    """From the later half of the records that stand clear of any floor that the run has reached."""
-    falls = -np.diff(np.log(np.maximum(kl, 1e-300))) / np.diff(times)
-    if len(falls) > 1 and falls[-1] < 0.2 * falls.max() and kl[-1] < 1e-5:
-        floor = max(floor, 10 * kl[-1])
-    clear = np.flatnonzero(kl > max(10 * floor, 1e-12))
+    """Fit λ in KL ∝ exp(−2λt) to the later half of the records that are well above the floor.
+
+    The floor is the divergence that sampling or the solver's error leaves however long the run is.
+    """
+    falls = -np.diff(np.log(np.maximum(kl, TINY))) / np.diff(times)
+    if len(falls) > 1 and falls[-1] < _STALLED * falls.max() and kl[-1] < _SMALL_KL:
+        floor = max(floor, _CLEARANCE * kl[-1])
+    clear = np.flatnonzero(kl > max(_CLEARANCE * floor, _ROUNDING))
     late = clear[(len(clear) - 1) // 2 :]
-    return (
-        -float(np.polyfit(times[late], np.log(kl[late]), 1)[0]) / 2 if len(late) > 1 else math.nan
-    )
+    if len(late) < 2:
+        return math.nan
+    return -float(np.polyfit(times[late], np.log(kl[late]), 1)[0]) / 2

@@ -1,4 +1,4 @@
-"""Exceptions in a user's compiled functions.
+"""Raises the exceptions that occur inside a user's compiled functions.
 
 A C function cannot raise. Numba, ctypes and Cython hand the exception to `sys.unraisablehook`, and
 return 0 or whatever was in memory, which the core would take for the function's value.
@@ -12,7 +12,8 @@ from typing import Any
 from .._base.shared_setting import SharedSetting
 
 _HOOK = SharedSetting(lambda: sys.unraisablehook, lambda hook: setattr(sys, "unraisablehook", hook))
-# A list for each block in progress. The core's threads do not say for which one they work.
+# Each `with` block in progress has a list here. The core's threads do not say which block they work
+# for, so an exception goes into every list.
 _CAUGHT: dict[int, list[BaseException]] = {}
 
 
@@ -32,7 +33,11 @@ def raising_from_callbacks() -> Iterator[None]:
 
 
 def _catch(event: Any) -> None:
-    """Numba and Cython give the function's name as the object, and ctypes speaks of a callback."""
+    """Keep an exception that came from a compiled function, and pass any other to the usual hook.
+
+    For such an exception Numba and Cython give the function's name as the event's object, and
+    ctypes has the word "callback" in its message.
+    """
     if not isinstance(event.object, str) and "callback" not in (event.err_msg or ""):
         _HOOK.original(event)
         return

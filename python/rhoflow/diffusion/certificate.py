@@ -11,22 +11,23 @@ from ..models.layout import PerPart, per_part
 from ..models.network import Network
 from ..objectives import Data, objective_of
 from ..training.entropy import entropy_estimate
-from .boltzmann import Boltzmann
-from .diagnostics import divergence
-from .fields import field_of, log_gibbs
+from .gibbs_law import NetworkGibbsLaw
 from .grid import DensityLike, Grid
+from .gridded_energy import divergence, log_gibbs
+from .gridding import on_grid
 from .network_energy import NetworkEnergy
 
 
 @stored_as("diffusion.DualityGap")
 class DualityGap(NamedTuple):
-    """τ KL(ρ ‖ p_ρ), which is at least F(ρ) − min F.
+    """The duality gap τ KL(ρ ‖ p_ρ), where p_ρ is the Gibbs law of the potential that ρ makes.
 
     Attributes:
-        kind: "certificate" on a grid, where it is exact and the minimum is over that grid's
-            densities; "estimate" from particles.
-        error: Of an estimate, its standard error, without the bias of the entropy. Of a
-            certificate, τ times the mass that p_ρ has in the outermost cells; if that is not small,
+        value: The gap, which is at least F(ρ) − min F.
+        kind: "certificate" on a grid, where the value is exact and the minimum is over that grid's
+            densities, or "estimate" from particles.
+        error: For an estimate, its standard error, which leaves out the bias of the entropy. For a
+            certificate, τ times the mass that p_ρ has in the outermost cells. If that is not small,
             widen the grid.
     """
 
@@ -51,7 +52,11 @@ def duality_gap(
     weight_decay: PerPart = 0.0,
     seed: int = 0,
 ) -> DualityGap:
-    """For (energy, grid, density), or for a network's particles and their data.
+    """Bound how far a network's free energy is above its global minimum.
+
+    `duality_gap(energy, grid, density)` gives a certificate for a density on a grid, with a
+    `NetworkEnergy`. `duality_gap(net, data, temperature=τ, weight_decay=λ)` gives an estimate from
+    a network's particles, and `seed` fixes the sampling that this needs.
 
     Raises:
         ValueError: The Gibbs law p_ρ ∝ exp(−(Ψ/α + λ‖θ‖²/2)/τ) cannot be normalised.
@@ -74,44 +79,48 @@ def duality_gap(
 
 
 def _certificate(energy: NetworkEnergy, grid: Grid, given: DensityLike) -> DualityGap:
-    field = field_of(energy, grid)
-    density, temperature = grid.density(field.start(given)), field.temperatures(0)[0]
-    if energy._cools or not energy._reversible or temperature == 0:
+    """Compute τ KL(ρ ‖ p_ρ) as a sum over the cells."""
+    gridded = on_grid(energy, grid)
+    density, temperature = grid.density(gridded.checked_density(given)), gridded.temperatures(0)[0]
+    if energy._temperature_varies or not energy._reversible or temperature == 0:
         raise ValueError("the duality gap needs one fixed temperature above 0")
-    field.check_normalisable(density)
-    logs = log_gibbs(grid, field.potential(density, 0), temperature)
-    inner = np.exp(logs[(slice(1, -1),) * grid.dim]).sum() * grid.cell_volume
+    gridded.check_normalisable(density)
+    logs = log_gibbs(grid, gridded.potential(density, 0), temperature)
+    inner_mass = np.exp(logs[(slice(1, -1),) * grid.dim]).sum() * grid.cell_volume
     return DualityGap(
         float(temperature * divergence(grid, density, logs)),
         "certificate",
-        float(temperature * max(1 - inner, 0)),
+        float(temperature * max(1 - inner_mass, 0)),
     )
 
 
 def _estimate(
     net: Network, data: Data, temperature: float, weight_decay: PerPart, seed: int
 ) -> DualityGap:
-    """τ KL = E_ρ[potential] − τ·entropy + τ log Z."""
+    """Estimate τ KL(ρ ‖ p_ρ) = E_ρ[Ψ/α + λ‖θ‖²/2] − τ·entropy + τ log Z from the particles."""
     objective, net = objective_of(net, data), net.in_float64()
-    law = Boltzmann(
+    law = NetworkGibbsLaw(
         net,
         objective,
         temperature,
         net.layout.by_column(per_part("weight_decay", weight_decay, 0.0)),
     )
-    if np.ptp(net.theta[:, ~law.moving], axis=0).any() or np.ptp(net.mass) or not law.moving.any():
+    frozen_differ = np.ptp(net.theta[:, ~law.trainable], axis=0).any()
+    if frozen_differ or np.ptp(net.mass) or not law.trainable.any():
         raise ValueError(
             "the estimate needs equal masses, a part that moves, and any frozen part the same for "
             "every particle"
         )
-    law.check()
-    points = net.theta[:, law.moving]
-    entropy, spread = entropy_estimate(points)
-    log_z, noise = law.log_partition(np.random.default_rng(seed))
+    law.check_normalisable()
+    points = net.theta[:, law.trainable]
+    entropy, entropy_error = entropy_estimate(points)
+    log_z, log_z_error = law.log_partition(np.random.default_rng(seed))
     if not math.isfinite(entropy):
         raise ValueError(
             f"the entropy of {net.width} particles in {points.shape[1]} dimensions cannot be "
             "estimated; they are too few, or coincide"
         )
     value = law.potential(points)[0].mean() + temperature * (log_z - entropy)
-    return DualityGap(float(value), "estimate", temperature * math.hypot(spread, noise))
+    return DualityGap(
+        float(value), "estimate", temperature * math.hypot(entropy_error, log_z_error)
+    )

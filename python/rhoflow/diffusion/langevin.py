@@ -1,4 +1,4 @@
-"""Langevin particles."""
+"""`simulate`, which moves particles by Langevin's equation."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,8 +17,8 @@ from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
 from ..runs.run import Run
 from ..runs.saving.archive import PathLike
 from .energy import Energy
+from .particle_stepper import ParticleStepper
 from .precision import check_rounding
-from .walkers import Walkers
 from .walls import check_seams, walls_of
 
 
@@ -43,32 +43,36 @@ def simulate(
 ) -> Run[Floats]:
     """Move particles by dX = (force − ∇V − ∇W∗ρ) dt + √(2τ) dW, where ρ is their own law.
 
-    It records "energy" (the mean of V + ½ W∗ρ), and each axis's "mean" and "variance".
+    It returns a `Run` whose states are arrays of particles, (n, d). The run records "energy", which
+    is the mean of V + ½ W∗ρ, and each axis's "mean" and "variance".
 
     Args:
-        energy: V, W, τ and any force.
-        x0: The start, (n, d). Work is in float32 if this is, and there is noise on every axis.
+        energy: The potential V, the interaction W, the temperature τ and any force.
+        x0: The particles at the start, (n, d). The work is in float32 if x0 is float32 and there is
+            noise on every axis, and otherwise in float64.
         t: The end time. The last step is shortened to end there.
-        step: The step.
+        step: The length of a step in time.
         method: "euler"; "leimkuhler-matthews", whose stationary law has an error of second order;
             "tamed", for steep potentials; or "mala", whose stationary law is exact.
         reflect: A box, [(low, high), ...], whose walls mirror particles. A side may be infinite.
-        periodic: A box that wraps round, with (−inf, inf) for each axis that does not.
-        absorb: A box whose walls stop particles. `run.stats["exit_times"]` then has each one's
-            time, or inf if it stayed in, and `run["survival"]` the share that is left.
-        seed: For the noise. Two runs with one seed and step share it, particle by particle.
+        periodic: A box whose opposite walls are joined. An axis that is not periodic has
+            (−inf, inf).
+        absorb: A box whose walls stop particles. `run.stats["exit_times"]` then has the time at
+            which each one left, or inf if it stayed in. `run["survival"]` is the share still in.
+        seed: The seed of the noise. Two runs with the same seed and step have the same noise,
+            particle by particle.
         record: A count of records, both ends included, or their times. They snap to steps.
         observe: {name: function of the particles}, each giving a number or an array at each record.
         until: A function of the particles. The run ends at the first record where it is true.
-        keep: Store the particles at each record, in `run.states`.
-        progress: Show a bar. By default, on long work in a terminal or a notebook.
+        keep: Whether to store the particles at each record, in `run.states`.
+        progress: Whether to show a bar. By default long work does, in a terminal or a notebook.
         checkpoint: A file to save to as the run goes. The same call again goes on from it.
 
     Raises:
         DivergenceError: The run blew up.
     """
     call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
-    if type(energy) is not Energy:
+    if not isinstance(energy, Energy):
         raise TypeError(
             f"energy must be an Energy, not {type(energy).__name__}; for networks see rf.langevin"
         )
@@ -89,7 +93,7 @@ def simulate(
     walls = walls_of(x, reflect, periodic, absorb)
     check_seams(energy, x, walls)
     check_rounding(energy, x, t, step)
-    walkers = Walkers(energy, x, t, step, method, walls, call.settle_seed(seed))
-    if walkers.in_python or any(term.form == "compiled" for term in walkers.groups[0]):
+    stepper = ParticleStepper(energy, x, t, step, method, walls, call.settle_seed(seed))
+    if stepper.has_user_potential:
         check.finite("the potential at x0", energy.potential(x))
-    return drive(call, walkers, walkers.measure, walkers.at(0.0), t)
+    return drive(call, stepper, stepper.measure_snapshot, stepper.at(0.0), t)

@@ -1,122 +1,141 @@
-"""What potentials and interactions share: they add up, and the core evaluates what it can."""
+"""The interface of potentials, interactions and forces, the base of the built-ins, and sums."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeVar
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _core
 from .._base import checks as check
 from .._base.arrays import thinned
 from .._base.checks import Floats
 from .._base.immutable import Immutable
-from .._base.native import NativeActivation, NativeLandscape, NativeTerm, sized
 from .._base.stored import stored_as
-from ..models.activations import AnyUnit
-from .callbacks import raising_from_callbacks
 from .spacing import USUAL_SPACING, spacing_for
+from .terms import CoreTerm, Landscape, Term, split_terms
 
-T = TypeVar("T")
-_NOT_COMPILED = _core.Compiled([0] * 5, False)
-
-
-class Term(NamedTuple):
-    """As the core's `Term`, which has the formulas. `centre` and `gain` may be one for all axes."""
-
-    form: str
-    numbers: ArrayLike = ()
-    size: int = 0
-    centre: ArrayLike = 0.0
-    gain: ArrayLike = 1.0
-    factors: Sequence[int] = ()
-    profile: AnyUnit | None = None
-    compiled: _core.Compiled = _NOT_COMPILED
+_SPACING_POINTS = 64  # the most points at which a spacing for differences is tried
+_LONGEST_REPR = 50  # characters; a longer array is shown by its shape
 
 
-class Potential(Immutable):
-    """A function of points (n, d), and perhaps of time. Call it for its values, (n,)."""
+class Potential(Immutable, ABC):
+    """A real function of points in d dimensions, and perhaps of time. Potentials add with `+`.
+
+    One can serve as an energy's potential V or, if it is even, as its interaction W. A subclass
+    gives `_terms`, from which the values and the gradients are computed.
+
+    Attributes:
+        timed: Whether it depends on time.
+        dim: The number of axes that its points must have, or None if any number will do.
+    """
 
     timed: bool = False
-    _is_differenced = False
-    dim: int | None = None  # if it has one of its own
+    dim: int | None = None
+
+    @abstractmethod
+    def _terms(self, dim: int, spacing: Floats) -> list[Term]:
+        """Return the terms whose sum is this potential.
+
+        Args:
+            dim: The number of axes of the points at which they will be evaluated.
+            spacing: The step of central differences on each axis, for a term with no gradient.
+        """
 
     def __call__(self, x: ArrayLike, t: float = 0.0) -> Floats:
-        return self._evaluate(self._points(x), check.real("t", t), slopes=False)[0]
+        """Return the values (n,) at the points x (n, d), at time t."""
+        return self._values(self._checked_points(x), check.real("t", t))
 
     def gradient(self, x: ArrayLike, t: float = 0.0) -> Floats:
-        return self._evaluate(self._points(x), check.real("t", t), slopes=True)[1]
+        """Return the gradients (n, d) at the points x (n, d), at time t."""
+        return self._gradients(self._checked_points(x), check.real("t", t))
 
     def __add__(self, other: "Potential") -> "Potential":
         if not isinstance(other, Potential):
             return NotImplemented
-        return Sum(*self._parts, *other._parts)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(_brief, self._shown()))})"
-
-    def _shown(self) -> tuple[Any, ...]:
-        return ()
+        return Sum(*self._summands, *other._summands)
 
     @property
-    def _parts(self) -> tuple["Potential", ...]:
+    def _summands(self) -> tuple["Potential", ...]:
+        """The potentials that were added to make this one. The zero potential has none."""
         return (self,)
 
-    def _term(self, dim: int, spacing: Floats) -> Term | None:
-        """None if Python has to evaluate it, by `_in_python`. `spacing` is for differences."""
-        raise NotImplementedError
-
-    def _in_python(
-        self, x: Floats, t: float, spacing: Floats, *, values: bool, slopes: bool
-    ) -> tuple[Any, Any]:
-        """Its values and its gradients, or 0 for those that are not wanted."""
-        raise NotImplementedError
+    @property
+    def _needs_differences(self) -> bool:
+        """Whether this summand's gradient has to come from central differences."""
+        return False
 
     def _check_dim(self, name: str, dim: int) -> None:
+        """Raise a ValueError if the argument `name`, with `dim` axes, does not suit it."""
         if self.dim not in (None, dim):
             raise ValueError(f"{name} has {dim} axes, but {self!r} has {self.dim}")
 
-    def _points(self, x: ArrayLike) -> Floats:
+    def _checked_points(self, x: ArrayLike) -> Floats:
         points = check.matrix("x", x, "(points, dim)")
         self._check_dim("x", points.shape[1])
         return points
 
-    def _evaluate(self, x: Floats, t: float, *, slopes: bool) -> tuple[Floats, Floats]:
-        spacing = self._spacing(x, t, 0.0) if slopes else np.full(x.shape[1], USUAL_SPACING)
-        return self._differenced(x, t, spacing, slopes=slopes)
+    def _values(self, x: Floats, t: float) -> Floats:
+        """Return the values at points that need no checking."""
+        dim = x.shape[1]
+        in_core, in_python = split_terms(self._terms(dim, np.full(dim, USUAL_SPACING)))
+        values = Landscape(in_core).with_native(x.dtype, dim, lambda core: core.evaluate(x, t))[0]
+        for term in in_python:
+            values += term(x, t, values=True, gradients=False)[0]
+        return values
+
+    def _gradients(self, x: Floats, t: float, spacing: Floats | None = None) -> Floats:
+        """Return the gradients at points that need no checking. By default it finds a spacing."""
+        dim = x.shape[1]
+        if spacing is None:
+            spacing = self._spacing(x, t, 0.0)
+        in_core, in_python = split_terms(self._terms(dim, spacing))
+        total = Landscape(in_core).with_native(x.dtype, dim, lambda core: core.evaluate(x, t))[1]
+        for term in in_python:
+            total += term(x, t, values=False, gradients=True)[1]
+        return total
 
     def _spacing(self, x: Floats, t: float, spread: Floats | float) -> Floats:
-        """For central differences around these points, which may spread by so much."""
-        differenced = Sum(*(part for part in self._parts if part._is_differenced))
+        """Return each axis's step for central differences near x, which may move by `spread`."""
+        differenced = Sum(*(each for each in self._summands if each._needs_differences))
         if not differenced.parts:
             return np.full(x.shape[1], USUAL_SPACING)
         return spacing_for(
-            lambda points, spacing: differenced._differenced(points, t, spacing, slopes=True)[1],
-            thinned(x, 64).astype(float),
+            lambda points, spacing: differenced._gradients(points, t, spacing),
+            thinned(x, _SPACING_POINTS).astype(float),
             spread,
         )
 
-    def _differenced(
-        self, x: Floats, t: float, spacing: Floats, *, slopes: bool
-    ) -> tuple[Floats, Floats]:
-        dim = x.shape[1]
-        terms = [part._term(dim, spacing) for part in self._parts]
-        values, gradients = with_landscape(
-            x.dtype,
-            dim,
-            [[term for term in terms if term], [], []],
-            lambda core: core.evaluate(x, t),
-        )
-        for part in (part for part, term in zip(self._parts, terms, strict=True) if term is None):
-            value, slope = part._in_python(x, t, spacing, values=not slopes, slopes=slopes)
-            values += value
-            gradients += slope
-        return values, gradients
+
+class BuiltIn(Potential):
+    """A potential that is a single one of the core's formulas."""
+
+    @abstractmethod
+    def _term(self, dim: int) -> CoreTerm:
+        """Return its formula and coefficients, for points with this many axes."""
+
+    @abstractmethod
+    def _repr_arguments(self) -> tuple[Any, ...]:
+        """Return the arguments of the constructor that its repr shows."""
+
+    def _terms(self, dim: int, spacing: Floats) -> list[Term]:
+        return [self._term(dim)]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(_brief, self._repr_arguments()))})"
+
+
+def _brief(value: Any) -> str:
+    """Return a repr in which an array is a list, or only its shape if that list is long."""
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    listed = repr(value.tolist())
+    return listed if len(listed) < _LONGEST_REPR else f"<array {value.shape}>"
 
 
 @stored_as("diffusion.Sum")
 class Sum(Potential):
+    """The sum of the potentials in `parts`. An empty sum is the zero potential."""
+
     parts: tuple[Potential, ...]
 
     def __init__(self, *parts: Potential) -> None:
@@ -125,62 +144,12 @@ class Sum(Potential):
             raise ValueError(f"the terms of {' + '.join(map(repr, parts))} differ in dimension")
         self._set(parts=parts, dim=dims.pop() if dims else None, timed=any(p.timed for p in parts))
 
+    def _terms(self, dim: int, spacing: Floats) -> list[Term]:
+        return [term for part in self.parts for term in part._terms(dim, spacing)]
+
     @property
-    def _parts(self) -> tuple[Potential, ...]:
+    def _summands(self) -> tuple[Potential, ...]:
         return self.parts
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts)) or "None"
-
-
-def _brief(value: Any) -> str:
-    if not isinstance(value, np.ndarray):
-        return repr(value)
-    return repr(value.tolist()) if len(repr(value.tolist())) < 50 else f"<array {value.shape}>"
-
-
-def with_landscape(
-    dtype: np.dtype[Any],
-    dim: int,
-    groups: list[list[Term]],
-    work: Callable[[NativeLandscape], T],
-    periods: ArrayLike = 0.0,
-) -> T:
-    """Run a call into the core, on the local, the pooled and the paired terms."""
-    profiles = {
-        id(term.profile): term.profile for group in groups for term in group if term.profile
-    }
-    tables: dict[int, NativeActivation] = {}
-
-    def by_axis(values: ArrayLike) -> Floats:
-        return np.full(dim, values, float)
-
-    def native(term: Term) -> NativeTerm:
-        make: type[NativeTerm] = sized("Term", dtype.itemsize)
-        form, numbers = _core.Form.__members__[term.form], np.ravel(term.numbers)
-        return make(
-            form,
-            term.size,
-            by_axis(term.centre),
-            by_axis(term.gain),
-            numbers,
-            term.factors,
-            tables.get(id(term.profile)),
-            term.compiled,
-        )
-
-    # Each fitted profile widens itself and calls again, until the work stays within its reach.
-    def call(waiting: list[AnyUnit]) -> T:
-        if not waiting:
-            terms = ([native(term) for term in group] for group in groups)
-            return work(sized("Landscape", dtype.itemsize)(dim, *terms, by_axis(periods)))
-
-        def with_table(table: NativeActivation) -> T:
-            tables[id(waiting[0])] = table
-            return call(waiting[1:])
-
-        return waiting[0].with_native(dtype, with_table)
-
-    compiled = any(term.form == "compiled" for group in groups for term in group)
-    with raising_from_callbacks() if compiled else nullcontext():
-        return call(list(profiles.values()))

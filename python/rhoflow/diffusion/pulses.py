@@ -6,27 +6,28 @@ import numpy as np
 
 from .._base.arrays import thinned
 from .._base.checks import Floats
-from .energy import Energy
+from .energy import FreeEnergy
 from .grid import Grid
 
-_MOST_POINTS = 512  # at which the energy is watched
-_ROUNDING = 1e-12  # of a value's size
+_MOST_POINTS = 512  # the most cells at which the energy is watched
+_ROUNDING = 1e-12  # a change under this share of a value's size is not a pulse
 
 
 class PulseFinder:
     """Watches each part of the energy that depends on time, at some of the grid's points."""
 
-    def __init__(self, energy: Energy, grid: Grid) -> None:
+    def __init__(self, energy: FreeEnergy, grid: Grid) -> None:
         self.energy, self.dim = energy, grid.dim
-        # A stride that divides the length of a row would see only a few columns.
+        # Shuffle first: an even stride that divides a row's length would see only a few columns.
         shuffled = np.random.default_rng(0).permutation(grid.points)
         self.points = thinned(shuffled, _MOST_POINTS)
 
     def safe_length(self, start: float, length: float, spacing: float) -> float:
-        """The step's length, or a shorter one that ends inside its first pulse.
+        """Return the step's length, or a shorter one that ends inside its first pulse.
 
-        A step sees the energy at its start, middle and end. Between those it is sampled at this
-        spacing, and a pulse is a value that strays from the three by more than they differ.
+        A step sees the energy only at its start, middle and end. Here the energy is sampled between
+        those, `spacing` apart in time. A pulse is a value that lies outside the range of the three
+        by more than that range's width.
         """
         half_count = math.ceil(length / (2 * spacing))
         if half_count < 2:
@@ -41,13 +42,13 @@ class PulseFinder:
         return float(delays[strays.argmax()]) if strays.any() else length
 
     def _values(self, times: Floats) -> Floats:
-        """A row for each time."""
+        """Return the watched values, with a row for each time."""
         energy, points = self.energy, self.points
-        parts = [energy._temperatures(times, self.dim)]
+        columns = [energy._temperatures(times, self.dim)]
         if energy.potential.timed:
-            parts.append(np.array([energy.potential(points, t) for t in times]))
+            columns.append(np.array([energy.potential(points, t) for t in times]))
         if energy.force.timed:
-            parts.append(np.array([energy.force.gradient(points, t).ravel() for t in times]))
+            columns.append(np.array([energy.force.gradient(points, t).ravel() for t in times]))
         if energy.interaction.timed:
-            parts.append(np.array([energy.interaction(points - points[0], t) for t in times]))
-        return np.hstack(parts)
+            columns.append(np.array([energy.interaction(points - points[0], t) for t in times]))
+        return np.hstack(columns)

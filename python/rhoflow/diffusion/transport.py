@@ -1,4 +1,4 @@
-"""Optimal transport between two densities on a grid. Their masses must agree, and count as 1."""
+"""Optimal transport between two densities on a grid."""
 
 import itertools
 import math
@@ -8,32 +8,42 @@ import numpy as np
 from .. import _core
 from .._base import checks as check
 from .._base.checks import Floats
-from .grid import DensityLike, Grid, lattice
+from .displacement import displaced
+from .grid import DensityLike, Grid
+from .gridded_energy import MASS_TOLERANCE
 
-_TOLERANCE, _POINTS_A_CELL = 1e-5, 3
-_MASS_GAP = 1e-2  # as much as sampling a density at the centres, or cutting its tails, may lose
+_TOLERANCE = 1e-5  # for the residual of Sinkhorn's method
+_OBLONG = 1.5  # an axis is checked if the cells' widest side is this many times their width on it
 
 
 def wasserstein(grid: Grid, first: DensityLike, second: DensityLike) -> float:
-    """W₂. On a line it is exact for densities that are constant in each cell."""
+    """Return the Wasserstein distance W₂ between two densities on a grid.
+
+    Their masses must agree to 1%, and each is scaled to 1. On a line between walls the result is
+    exact for densities that are constant in each cell. Elsewhere it comes from Sinkhorn's
+    divergence.
+    """
     p, q = _masses(grid, first, second)
-    if grid.periodic != (False,):
-        return math.sqrt(2 * max(_transport(grid, p, q)[0], 0))
+    if not grid._is_interval:
+        return math.sqrt(2 * max(_sinkhorn(grid, p, q)[0], 0))
     masses, start, end = _quantiles(grid, p, q)
+    # Across a slice the displacement runs linearly from left to right. This integrates its square.
     left, right = end - start
     return math.sqrt((masses * (left**2 + left * right + right**2)).sum() / 3)
 
 
 def interpolate(grid: Grid, first: DensityLike, second: DensityLike, s: float | Floats) -> Floats:
-    """McCann's displacement interpolation: each bit of mass goes the share s of its straight way.
+    """Return McCann's displacement interpolation, the geodesic in W₂ between two densities.
 
-    `s` is from 0 to 1. For a list of them, the result has a density for each.
+    Under the optimal plan each bit of mass moves in a straight line, and here it has gone the share
+    `s` of its way, from 0 to 1. For a list of shares, the result has a density for each. The two
+    masses must agree to 1%, and the result has mass 1.
     """
     p, q = _masses(grid, first, second)
     shares = check.floats("s", s, np.float64)
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError(f"s must be from 0 to 1, not {shares.tolist()}")
-    if grid.periodic == (False,):
+    if grid._is_interval:
         masses, start, end = _quantiles(grid, p, q)
         edges = np.linspace(grid.bounds[0, 0], grid.bounds[0, 1], len(p) + 1)
         levels = np.cumsum(np.column_stack([0 * masses, masses]))
@@ -42,24 +52,23 @@ def interpolate(grid: Grid, first: DensityLike, second: DensityLike, s: float | 
             for each in shares.flat
         ]
     else:
-        # From the nearer end, so that a small patch is never spread thin.
-        ways = [
-            _transport(grid, *pair)[1] if wanted.any() else p
-            for pair, wanted in (((p, q), shares <= 0.5), ((q, p), shares > 0.5))
-        ]
+        # Mass is moved from the nearer end, so that a small patch is never spread thin.
+        forward = _sinkhorn(grid, p, q)[1] if (shares <= 0.5).any() else np.zeros(grid.shape)
+        backward = _sinkhorn(grid, q, p)[1] if (shares > 0.5).any() else np.zeros(grid.shape)
         found = [
-            _pushed(grid, p, each * ways[0])
+            displaced(grid, p, each * forward)
             if each <= 0.5
-            else _pushed(grid, q, (1 - each) * ways[1])
+            else displaced(grid, q, (1 - each) * backward)
             for each in shares.flat
         ]
     return np.maximum(found, 0).reshape(*shares.shape, *grid.shape) / grid.cell_volume
 
 
 def _masses(grid: Grid, first: DensityLike, second: DensityLike) -> tuple[Floats, Floats]:
+    """Return the mass in each cell for both densities, scaled to sum to 1."""
     p = check.instance("grid", grid, Grid).checked_density("first", first)
     q = grid.checked_density("second", second)
-    if abs(p.sum() - q.sum()) > _MASS_GAP * max(p.sum(), q.sum()):
+    if abs(p.sum() - q.sum()) > MASS_TOLERANCE * max(p.sum(), q.sum()):
         raise ValueError(
             f"first has mass {p.sum() * grid.cell_volume:.4g} and second has mass "
             f"{q.sum() * grid.cell_volume:.4g}, but transport keeps mass; to compare their shapes, "
@@ -69,10 +78,15 @@ def _masses(grid: Grid, first: DensityLike, second: DensityLike) -> tuple[Floats
 
 
 def check_cells(grid: Grid, *densities: Floats) -> None:
-    """Sinkhorn's method sees no finer than the widest side of a cell, on any axis."""
+    """Refuse oblong cells if a density has detail that is finer than their widest side.
+
+    Sinkhorn's method blurs every axis by that side, so it would lose the detail.
+    """
     widest = grid.spacing.max()
-    for axis, density in itertools.product(np.flatnonzero(widest > 1.5 * grid.spacing), densities):
-        # A width, from the Fisher information: the std of a Gaussian.
+    for axis, density in itertools.product(
+        np.flatnonzero(widest > _OBLONG * grid.spacing), densities
+    ):
+        # The Fisher information gives a width, spacing/(2√change), which for a Gaussian is its std.
         change = np.square(np.diff(np.sqrt(density), axis=axis)).sum() / density.sum()
         if grid.spacing[axis] < 3 * widest * math.sqrt(change):
             square = tuple(
@@ -86,7 +100,8 @@ def check_cells(grid: Grid, *densities: Floats) -> None:
             )
 
 
-def _transport(grid: Grid, p: Floats, q: Floats) -> tuple[float, Floats]:
+def _sinkhorn(grid: Grid, p: Floats, q: Floats) -> tuple[float, Floats]:
+    """Return Sinkhorn's divergence, about W₂²/2, and a potential whose gradient moves p to q."""
     check_cells(grid, p, q)
     divergence, potential, residual = _core.Sinkhorn(grid._native).transport(p, q, _TOLERANCE)
     if not residual <= _TOLERANCE:
@@ -97,7 +112,10 @@ def _transport(grid: Grid, p: Floats, q: Floats) -> tuple[float, Floats]:
 
 
 def _quantiles(grid: Grid, p: Floats, q: Floats) -> tuple[Floats, Floats, Floats]:
-    """Slices of mass on which both quantile functions are straight, with their ends under each."""
+    """Cut the mass into slices on which the quantile functions of p and q are both straight.
+
+    It returns the slices' masses, and then their two ends, (2, slices), under p and under q.
+    """
     cumulative = [np.r_[0, np.minimum(masses.cumsum(), 1)] for masses in (p, q)]
     levels = np.unique(np.concatenate(cumulative).clip(max=min(c[-1] for c in cumulative)))
     ends = []
@@ -106,48 +124,3 @@ def _quantiles(grid: Grid, p: Floats, q: Floats) -> tuple[Floats, Floats, Floats
         within = (np.array([levels[:-1], levels[1:]]) - below[cell]) / np.diff(below)[cell]
         ends.append(grid.bounds[0, 0] + (cell + within) * grid.spacing[0])
     return np.diff(levels), ends[0], ends[1]
-
-
-def _pushed(grid: Grid, masses: Floats, potential: Floats) -> Floats:
-    """Along the potential's gradient: each cell moves as a few small boxes."""
-    from scipy import ndimage
-
-    if not potential.any():
-        return masses
-    shape, wraps = np.array(grid.shape), np.array(grid.periodic)
-    for axis in range(grid.dim):  # two more cells on each side
-        widths = [(2 * (axis == other),) * 2 for other in range(grid.dim)]
-        potential = (
-            np.pad(potential, widths, "wrap")
-            if wraps[axis]
-            else np.pad(potential, widths, "reflect", reflect_type="odd")
-        )
-    moves = [
-        np.gradient(potential, axis=axis) / width**2 for axis, width in enumerate(grid.spacing)
-    ]
-    bends = [np.gradient(move, axis=axis) for axis, move in enumerate(moves)]
-    cells, total = np.argwhere(masses > 1e-16), np.zeros(masses.size)
-    offsets = lattice([(np.arange(_POINTS_A_CELL) + 0.5) / _POINTS_A_CELL - 0.5] * grid.dim)
-    weights = np.array(
-        [
-            ndimage.map_coordinates(masses, (cells + offset).T, order=1, mode="nearest")
-            for offset in offsets
-        ]
-    )
-    weights *= masses[*cells.T] / weights.sum(axis=0)
-    for offset, weight in zip(offsets, weights, strict=True):
-        start = cells + offset
-        stretch = 1 + np.column_stack([bend[*(cells + 2).T] for bend in bends])
-        end = start + np.column_stack(
-            [ndimage.map_coordinates(move, start.T + 2, order=1) for move in moves]
-        )
-        below, sides = np.floor(end), np.clip(stretch / _POINTS_A_CELL, 0.01, 1)
-        above = np.clip(0.5 + (end - below - 0.5) / sides, 0, 1)
-        for corner in itertools.product((0, 1), repeat=grid.dim):
-            target = (below + corner).astype(int)
-            target = np.where(wraps, target % shape, target.clip(0, shape - 1))
-            share = (1 - np.abs(above - corner)).prod(axis=1)
-            total += np.bincount(
-                np.ravel_multi_index(tuple(target.T), grid.shape), weight * share, masses.size
-            )
-    return total.reshape(grid.shape)
