@@ -1,7 +1,10 @@
-"""Independent component analysis, by the relative gradient."""
+"""Independent component analysis (ICA) by the relative gradient, which is its natural gradient.
 
+`unmix` separates a whole recording, `Online` separates a stream, and `amari_index` scores either.
+"""
+
+from .amari import amari_index
 from .batch import Unmixing, unmix
-from .index import amari_index
 from .online import Online
 
 __all__ = ["Online", "Unmixing", "amari_index", "unmix"]

@@ -1,4 +1,4 @@
-"""How far a matrix is from a scaled permutation."""
+"""Amari's index, which says how far a matrix is from a scaled permutation."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,9 +7,10 @@ from .._base import checks as check
 
 
 def amari_index(P: ArrayLike) -> float:
-    """For P = unmixing @ mixing: 0 if the sources are separated, and at most 1.
+    """Return Amari's index of P = unmixing @ mixing: 0 if the sources are separated, and at most 1.
 
-    It is Σ (Σ|P|/max|P| − 1) over the rows and over the columns, divided by 2n(n − 1).
+    Each row and each column of the n × n matrix P gives Σ|P|/max|P| − 1. The index is the sum of
+    those, divided by 2n(n − 1).
     """
     sizes = np.abs(check.matrix("P", P, "(n, n)")).astype(float)
     if len(sizes) != sizes.shape[1]:

@@ -1,4 +1,4 @@
-"""The relative-gradient rule, for streams."""
+"""ICA of a stream, one sample at a time, by the relative-gradient rule."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,23 +9,34 @@ from .._base.checks import Floats
 from .._base.stored import stored_as
 from .kinds import KINDS
 
-_FAR = 30  # from a size of 1; the rule alone needs up to 1/rate samples for each factor of e
+# A channel whose size is this factor away from 1 is rescaled at the start. The rule alone would
+# need up to 1/rate samples for each factor of e.
+_FAR = 30
+_FEW_SAMPLES = 8  # fewer than this may all be small by accident, so they must be farther off
+_MOST_CHANNELS = 10**4
+_LARGEST_WEIGHT = 1e150  # the square of a larger one is close to overflow
 
 
 @stored_as("ica.Online")
 class Online:
-    """W ← W + rate (I − φ(y) yᵀ) W for each sample, with y = W (x − mean).
+    """Learns an unmixing matrix from a stream, by W ← W + rate (I − φ(y) yᵀ) W for each sample.
 
-    The path of W·A does not depend on the mixing matrix A. A sample with rate·φ(y)·y over ½ has its
-    step cut to that.
+    Here y = W (x − mean) are the sample's sources. The rule is equivariant: the path of W·A does
+    not depend on the mixing matrix A. If a sample has rate·φ(y)·y over ½, its step is shortened to
+    make that ½.
 
     Args:
-        unmixing: The first W, or the number of channels for the identity. In the identity, a
-            channel whose first values are far from a size of 1 gets the inverse of their size.
-        rate: η. It can be changed between updates.
-        kind: φ is tanh y for "super"-Gaussian sources and y − tanh y for "sub"; "auto" chooses for
-            each.
-        center: Follow the mean, and take it out.
+        unmixing: The first W, or the number of channels to start from the identity. In that case, a
+            channel whose first values are far from a size of 1 is divided by their size.
+        rate: The learning rate. The attribute `rate` can be changed between updates.
+        kind: "super" for super-Gaussian sources, with φ = tanh y; "sub" for sub-Gaussian ones, with
+            φ = y − tanh y; or "auto" to choose for each source.
+        center: Whether to keep a running mean of the samples, and subtract it.
+
+    Attributes:
+        unmixing: The present W.
+        mean: The running mean.
+        seen: The number of samples so far.
     """
 
     def __init__(
@@ -40,7 +51,7 @@ class Online:
         if isinstance(unmixing, (int, np.integer)):
             self._unscaled = True
             unmixing = np.eye(
-                check.integer("unmixing, as a number of channels,", unmixing, most=10**4)
+                check.integer("unmixing, as a number of channels,", unmixing, most=_MOST_CHANNELS)
             )
         self.unmixing: Floats = check.matrix("unmixing", unmixing, "(channels, channels)").astype(
             float
@@ -53,35 +64,37 @@ class Online:
             )
         self.rate, self.kind = check.positive("rate", rate), check.one_of("kind", kind, KINDS)
         self.center, self.seen = check.flag("center", center), 0
+        # For each source, `_moments` has the running means of 1 − tanh² y, y² and y tanh y.
         self.mean, self._moments = np.zeros(size), np.zeros((size, 3))
 
     def update(self, X: ArrayLike) -> Floats:
-        """Learn from the rows of X in turn. Returns each one's sources, as W then stood."""
-        rows = check.rows("X", X, len(self.mean), "the unmixing", "channels")
+        """Learn from each sample of X (n, channels) in turn. Return its sources as W then stood."""
+        samples = check.rows("X", X, len(self.mean), "the unmixing", "channels")
         if not check.positive("rate", self.rate) < 0.5:
             raise ValueError(f"rate must be below 0.5, not {self.rate:g}")
-        sizes = self._first_sizes(rows) if self._unscaled else np.zeros(len(self.mean))
-        factor = _FAR if len(rows) >= 8 else _FAR**2  # a few values may be small by chance
+        sizes = self._first_sizes(samples) if self._unscaled else np.zeros(len(self.mean))
+        factor = _FAR if len(samples) >= _FEW_SAMPLES else _FAR**2
         far = (sizes > factor) | ((sizes > 0) & (sizes < 1 / factor))
+        # The core updates these copies in place. They are kept only if nothing has overflowed.
         state = self.unmixing / np.where(far, sizes, 1), self.mean.copy(), self._moments.copy()
         sources = _core.learn_sources(
-            rows, *state, self.seen, self.rate, self.center, KINDS[self.kind]
+            samples, *state, self.seen, self.rate, self.center, KINDS[self.kind]
         )
-        if not np.abs(state[0]).max() < 1e150 or not np.isfinite(sources).all():
+        if not np.abs(state[0]).max() < _LARGEST_WEIGHT or not np.isfinite(sources).all():
             raise ArithmeticError(
                 "W has overflowed, as it does on a constant or copied channel; unmix reduces the "
                 "rank"
             )
-        (self.unmixing, self.mean, self._moments), self.seen = state, self.seen + len(rows)
+        (self.unmixing, self.mean, self._moments), self.seen = state, self.seen + len(samples)
         self._unscaled = self._unscaled and not sizes.any()
         return sources
 
-    def _first_sizes(self, rows: Floats) -> Floats:
-        """Each channel's mean distance from its centre."""
+    def _first_sizes(self, samples: Floats) -> Floats:
+        """Return each channel's mean distance from its centre."""
         if not self.center:
-            return np.asarray(np.abs(rows).mean(axis=0, dtype=float))
-        centre = self.mean if self.seen else np.median(rows, axis=0)
-        return np.asarray(np.abs(rows - centre).mean(axis=0, dtype=float))
+            return np.asarray(np.abs(samples).mean(axis=0, dtype=float))
+        centre = self.mean if self.seen else np.median(samples, axis=0)
+        return np.asarray(np.abs(samples - centre).mean(axis=0, dtype=float))
 
     def __repr__(self) -> str:
         return f"Online(channels={len(self.mean)}, rate={self.rate:g}, seen={self.seen:,})"
