@@ -1,14 +1,20 @@
-"""Figures. Each function draws on `ax`, or on a new figure, and returns what it drew on."""
+"""Figures of runs, networks, densities and sweeps, drawn with Matplotlib.
+
+A function that takes `ax` draws on those axes, or by default on a new figure. It returns the axes,
+unless it says otherwise.
+"""
 
 from ..runs.run import PLOT_RUNS
-from .clouds import animate, histogram, particles, paths
+from .clouds import animate, particles, paths
 from .curves import compare, overlay
 from .densities import density
+from .heat_maps import heat_map
+from .histograms import histogram
 from .networks import decision_regions, fit
 from .overview import summary
-from .phases import heat_map
 from .style import panels
 
+# Runs lie in a lower layer and cannot import this package, so they are handed their plotter.
 PLOT_RUNS.function = compare
 
 __all__ = [

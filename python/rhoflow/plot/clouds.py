@@ -1,10 +1,8 @@
-"""The particles: where they are, how they move, and their law beside the limit's."""
+"""Figures of a network's particles: where they are, and how they move."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._base import checks as check
 from .._base.checks import Floats
@@ -20,47 +18,56 @@ if TYPE_CHECKING:
 
 
 class _View:
-    """One plane, and one scale of dots, for all the states of a run."""
+    """Maps particles to dots. All states share the plane and the scale of the state `like`."""
 
     def __init__(self, like: Particles) -> None:
-        self.size = np.abs(like.a).max() or 1
-        columns = like.w.shape[1]
-        letter = "reduced coordinate " if isinstance(like, Reduced) else "w"
-        self.plane = principal_plane(like.w[:MOST_POINTS]) if columns > 2 else None
-        self.names = (
-            (f"{letter}1", "a" if like.b is None else "b")
-            if columns == 1
-            else (f"{letter}1", f"{letter}2")
-            if columns == 2
-            else ("w, principal axis 1", "w, principal axis 2")
-        )
+        self.largest_a = np.abs(like.a).max() or 1
+        dim = like.w.shape[1]
+        prefix = "reduced coordinate " if isinstance(like, Reduced) else "w"
+        self.plane = principal_plane(like.w[:MOST_POINTS]) if dim > 2 else None
+        if dim == 1:
+            self.names = f"{prefix}1", "a" if like.b is None else "b"
+        elif dim == 2:
+            self.names = f"{prefix}1", f"{prefix}2"
+        else:
+            self.names = "w, principal axis 1", "w, principal axis 2"
 
     def points(self, net: Particles) -> Floats:
+        """Return each dot's place, (n, 2). With one input, w is drawn against b, or else a."""
         w = net.w[:MOST_POINTS]
         if w.shape[1] == 1:
             return np.column_stack([w, net.theta[:MOST_POINTS, 0 if net.b is None else -1]])
         return w if self.plane is None else w @ self.plane.T
 
     def colours(self, net: Particles) -> Any:
+        """Return each dot's colour, by the sign of a, or by the output whose a is largest."""
         a = net.a_matrix[:MOST_POINTS]
         groups = a.argmax(axis=1) if a.shape[1] > 1 else (a[:, 0] > 0).astype(int)
         return style.colours(max(a.shape[1], 2))[groups]
 
     def sizes(self, net: Particles) -> Floats:
+        """Return each dot's area, which grows with mass × |a| up to a cap."""
         weight = np.abs(net.a_matrix).max(axis=1) * net.mass / net.mass.mean()
-        return np.asarray(1 + 14 * np.minimum(weight[:MOST_POINTS] / self.size, 10))
+        return np.asarray(1 + 14 * np.minimum(weight[:MOST_POINTS] / self.largest_a, 10))
 
     def draw(self, net: Particles, ax: "Axes") -> Any:
+        """Draw the dots and label the axes. Return Matplotlib's collection of the dots."""
         x, y = self.points(net).T
         style.label(ax, *self.names)
         return ax.scatter(x, y, s=self.sizes(net), c=self.colours(net), alpha=0.6, lw=0, zorder=3)
 
 
 def particles(net: Particles, *, like: Particles | None = None, ax: "Axes | None" = None) -> "Axes":
-    """The first 4,000 particles' w, sized by m|a| and coloured by a's sign or its largest output.
+    """Draw the weights w of the first 4,000 particles as dots.
 
-    With more than two inputs, w is projected on its two principal axes. Pass one network as `like`
-    to draw others in its plane and on its scale.
+    A dot's size shows mass × |a|. Its colour shows the sign of a or, with several outputs, which of
+    them has the largest a. With more than two inputs, w is projected on its two principal axes.
+
+    Args:
+        net: A network, or a state of reduced equations.
+        like: Another one, whose plane and scale of dots are used, so that several figures can be
+            compared.
+        ax: The axes to draw on.
     """
     check.instance("net", net, Particles)
     if like is not None and check.instance("like", like, Particles).w.shape[1] != net.w.shape[1]:
@@ -72,7 +79,7 @@ def particles(net: Particles, *, like: Particles | None = None, ax: "Axes | None
 
 
 def paths(run: Run[Particles], *, count: int = 200, ax: "Axes | None" = None) -> "Axes":
-    """The paths of the first `count` particles, ending in dots. The run needs `keep=True`."""
+    """Draw the paths of the first `count` particles, ending in dots. The run needs `keep=True`."""
     from matplotlib.collections import LineCollection
 
     states, count = kept_states(run), check.integer("count", count)
@@ -86,7 +93,10 @@ def paths(run: Run[Particles], *, count: int = 200, ax: "Axes | None" = None) ->
 
 
 def animate(run: Run[Particles], *, ax: "Axes | None" = None) -> "FuncAnimation":
-    """The cloud at each record; the run needs `keep=True`. Use `.to_jshtml()` or `.save(path)`."""
+    """Return an animation of the particles, with a frame for each record.
+
+    The run needs `keep=True`. Show the result with `.to_jshtml()`, or write it with `.save(path)`.
+    """
     from matplotlib.animation import FuncAnimation
 
     states = kept_states(run)
@@ -103,52 +113,3 @@ def animate(run: Run[Particles], *, ax: "Axes | None" = None) -> "FuncAnimation"
 
     figure: Any = axes.figure
     return FuncAnimation(figure, show, frames=len(states), interval=60)
-
-
-def histogram(
-    net: Particles,
-    limit: Particles | None = None,
-    *,
-    of: Callable[[Particles], ArrayLike] | None = None,
-    bins: int = 40,
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """A histogram of one number for each particle, ‖w‖ by default, under the limit's density.
-
-    `limit` is a state of `mean_field` or of `rf.reduced`, whose density is smoothed by half a bin.
-    """
-    clouds = [
-        check.instance("net", net, Particles),
-        *([] if limit is None else [check.instance("limit", limit, Particles)]),
-    ]
-    values = [
-        np.linalg.norm(cloud.w, axis=1)
-        if of is None
-        else check.floats("what of gives", check.function("of", of)(cloud))
-        for cloud in clouds
-    ]
-    if any(found.shape != (cloud.width,) for found, cloud in zip(values, clouds, strict=True)):
-        raise ValueError("of must give one number for each particle")
-    low, high = np.concatenate(values).min(), np.concatenate(values).max()
-    margin = 0.05 * (abs(high) or 1) if high - low <= 1e-5 * abs(high) else 0
-    edges = np.histogram_bin_edges([low - margin, high + margin], check.integer("bins", bins))
-    ax, (blue, orange) = style.axes(ax), style.colours(2)
-    heights = np.histogram(values[0], edges, weights=net.mass, density=True)[0]
-    handles: list[Any] = [ax.stairs(heights, edges, fill=True, color=blue, alpha=0.45)]
-    if limit is not None:
-        blur = (edges[1] - edges[0]) / 2
-        x = np.linspace(edges[0] - 3 * blur, edges[-1] + 3 * blur, 400)
-        density = [
-            np.average(np.exp(-(((at - values[1]) / blur) ** 2) / 2), weights=limit.mass)
-            for at in x
-        ]
-        handles += ax.plot(
-            x, np.array(density) / (blur * np.sqrt(2 * np.pi)), color=orange, linewidth=2
-        )
-        style.legend(ax, handles, [f"N = {net.width:,}", "limit"])
-    style.label(
-        ax,
-        "‖w‖" if of is None else getattr(of, "__name__", "").replace("<lambda>", "value"),
-        "density",
-    )
-    return ax

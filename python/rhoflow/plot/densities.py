@@ -1,4 +1,4 @@
-"""Densities on a grid."""
+"""Figures of densities on a grid."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,10 @@ if TYPE_CHECKING:
 
 
 def density(grid: Grid, values: DensityLike, *, ax: "Axes | None" = None, **look: Any) -> "Axes":
-    """A curve on a line, and an image in a plane; in space, that of the first two axes' marginal.
+    """Draw a density on a grid: as a curve in one dimension, and as an image in two.
 
-    Further keywords go to Matplotlib's `plot` or `imshow`.
+    In three dimensions the image shows the marginal of the first two axes. Further keywords go to
+    Matplotlib's `plot` or `imshow`.
     """
     heights = check.instance("grid", grid, Grid).checked_density("values", values)
     ax = style.axes(ax)

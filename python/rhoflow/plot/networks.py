@@ -1,4 +1,4 @@
-"""What a network predicts, over its data."""
+"""Figures of what a network predicts, over its data."""
 
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -16,19 +16,23 @@ from . import style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_POINTS, _GRID = 4000, 240
-Predicts: TypeAlias = Network | KernelPredictor
+MOST_POINTS = 4000  # the most samples or particles that a figure shows
+_RESOLUTION = 240  # the points along each axis at which predictions are drawn
+_MOST_IN_LEGEND = 12  # with more classes there is no legend
+Predictor: TypeAlias = Network | KernelPredictor
 
 
-def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
-    """Shade each point by the class predicted there, paler where that is unsure, under the data.
+def decision_regions(net: Predictor, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the data, and shade the plane by the predicted class, paler where that is unsure.
 
-    With more than two features, this is the slice along the data's two principal axes.
+    With more than two features, the plane passes through the data's mean along its two principal
+    axes.
     """
-    like = _shape_of(net, data)
+    template = _checked_template(net, data)
     if data.classes is None or data.class_names is None or data.dim < 2:
         raise ValueError("decision regions need classes and two features or more; see plot.fit")
     X: Floats = thinned(data.X, MOST_POINTS).astype(np.float64)
+    # The figure's point p stands for the input origin + p @ basis.
     basis: Floats
     if data.dim == 2:
         mean, std = data.scaling or (np.zeros(2), np.ones(2))
@@ -40,14 +44,15 @@ def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) 
         points, names = (X - origin) @ basis.T, ("principal axis 1", "principal axis 2")
 
     margin = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
+    xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _RESOLUTION).T
     f = net(origin + np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) @ basis)
-    classes = data.output_labels(like) if data.loss == "softmax" else data.classes
+    classes = data.output_labels(template) if data.loss == "softmax" else data.classes
     logits = f if data.loss == "softmax" else np.column_stack([np.zeros(len(f)), f])
     ranked = np.sort(logits, axis=1)
-    lead = (ranked[:, -1] - ranked[:, -2]).reshape(_GRID, _GRID)
+    lead = (ranked[:, -1] - ranked[:, -2]).reshape(_RESOLUTION, _RESOLUTION)
     palette = style.colours(len(classes))
-    shading = palette[logits.argmax(axis=1)].reshape(_GRID, _GRID, 4)
+    shading = palette[logits.argmax(axis=1)].reshape(_RESOLUTION, _RESOLUTION, 4)
+    # The opacity grows with the best class's lead over the next.
     shading[..., 3] = 0.06 + 0.26 * np.tanh(lead / 2)
 
     ax = style.axes(ax)
@@ -60,26 +65,26 @@ def decision_regions(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) 
             strict=True,
         )
     ]
-    if len(dots) <= 12:
+    if len(dots) <= _MOST_IN_LEGEND:
         style.legend(ax, dots, data.class_names)
     style.label(ax, *names)
     return ax
 
 
-def fit(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
-    """The network's curve through the data if there is one feature, else predictions against y."""
-    like = _shape_of(net, data)
+def fit(net: Predictor, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the network's curve through the data or, with several features, f against y."""
+    template = _checked_template(net, data)
     ax, (blue, orange) = style.axes(ax), style.colours(2)
     X, y = thinned(data.X, MOST_POINTS), thinned(data.y, MOST_POINTS)
     if data.loss == "softmax":
-        y = labels.positions(y, data.output_labels(like))
+        y = labels.positions(y, data.output_labels(template))
 
     def predict(inputs: Floats) -> np.ndarray:
         return net(inputs).argmax(axis=1) if data.loss == "softmax" else net(inputs)
 
     if data.dim == 1:
         mean, std = data.scaling or (0.0, 1.0)
-        line = np.linspace(X.min(), X.max(), _GRID)[:, None]
+        line = np.linspace(X.min(), X.max(), _RESOLUTION)[:, None]
         ax.plot(mean + std * X, y, ".", color=blue, alpha=0.6)
         ax.plot(mean + std * line, predict(line), color=orange, linewidth=2)
         style.label(ax, data.feature_names[0], data.target_name)
@@ -90,18 +95,21 @@ def fit(net: Predicts, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _shape_of(net: Predicts, data: Dataset) -> Network:
-    """A network with the model's inputs and outputs, once they are known to suit the data."""
+def _checked_template(net: Predictor, data: Dataset) -> Network:
+    """Check that the model suits the data, and return a network with its inputs and outputs."""
     if not isinstance(data, Dataset):
         raise TypeError(
             f"data must be a Dataset, such as .sample(n) gives, not {type(data).__name__}"
         )
-    like = net.template if isinstance(net, KernelPredictor) else check.instance("net", net, Network)
-    data.native_for(like)
-    return like
+    template = (
+        net.template if isinstance(net, KernelPredictor) else check.instance("net", net, Network)
+    )
+    data.native_for(template)
+    return template
 
 
 def principal_plane(rows: Floats) -> Floats:
-    """Two orthonormal rows."""
+    """Return a matrix's two leading right singular vectors, as orthonormal rows."""
+    # A row of zeros changes no axis, and lets a single row have two of them.
     padded = np.vstack([rows, np.zeros_like(rows[:1])])
     return np.asarray(np.linalg.svd(padded, full_matrices=False)[2][:2])

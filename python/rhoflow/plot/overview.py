@@ -1,4 +1,4 @@
-"""Training at a glance."""
+"""One figure that sums up a training run."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,14 @@ if TYPE_CHECKING:
 
 
 def summary(start: Network, runs: Mapping[str, Run[Network]], data: Dataset) -> "Figure":
-    """The loss curves; then, for the last run, its fit and its particles before and after."""
+    """Return a figure of four panels: the losses, the fit, and the particles before and after.
+
+    Args:
+        start: The network before training.
+        runs: The runs, each under its name. All their losses are drawn, and the other panels show
+            the last run.
+        data: The data over which the fit is drawn.
+    """
     from matplotlib import pyplot
 
     check.instance("data", data, Dataset)
@@ -35,7 +42,7 @@ def summary(start: Network, runs: Mapping[str, Run[Network]], data: Dataset) -> 
 
 
 def predictions(name: str, run: Run[Any], data: Dataset, ax: "Axes") -> None:
-    """Whichever picture of the final model suits the data."""
+    """Draw the run's final model: decision regions if the data allow them, and else its fit."""
     regions = data.classes is not None and data.dim > 1
     draw, title = (decision_regions, "Decision regions") if regions else (fit, "Fit")
     draw(run.final, data, ax=ax).set_title(f"{title}: {name}", loc="left", parse_math=False)
