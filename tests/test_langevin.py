@@ -287,3 +287,11 @@ def test_energies_and_runs_pickle():
 def test_misuse_is_named(energy, options, error, message):
     with pytest.raises(error, match=message):
         df.simulate(energy(), **{"x0": [[1.0], [1.5]], "t": 1, "step": 0.1, **options})
+
+
+def test_particles_that_fly_beyond_a_fitted_profile_have_blown_up():
+    energy = df.Energy(df.Quadratic(), df.Radial(lambda r: np.exp(-r * r)))
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    with pytest.raises(rf.DivergenceError, match="step 9 is too large") as caught:
+        df.simulate(energy, x, 900, step=9, seed=1)
+    assert np.isfinite(caught.value.run["energy"]).all()

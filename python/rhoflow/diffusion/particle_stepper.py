@@ -124,9 +124,15 @@ class ParticleStepper(FixedStepper[Floats]):
 
     def measure_snapshot(self, x: Floats, time: float) -> dict[str, Any]:
         """Return what a run records. x must be what `at` last gave, with no step taken since."""
-        energy, survival, mean, variance = self._with_landscape(
-            lambda native: self.native.summary(native, time)
-        )
+        try:
+            energy, survival, mean, variance = self._with_landscape(
+                lambda native: self.native.summary(native, time)
+            )
+        except FitError:
+            if self.snapshot.steps == 0:
+                raise
+            # The particles are beyond a profile's fit. The driver takes NaN for a blow-up.
+            return {"energy": math.nan}
         exits = self.snapshot.exit_times
         if self.calls_python:
             alive = np.ones(len(x)) if exits is None else np.isinf(exits).astype(float)
