@@ -21,7 +21,15 @@ plugins:
             show_bases: false
             merge_init_into_class: true
             docstring_section_style: list
-            filters: ["!^_", "^__call__$"]
+            filters:
+              - "!^_"
+              - "^__call__$"
+              # Members that serve the other layers, and not users.
+              - "!^(a_matrix|checked_density|checked_inputs|has_bend|hinges|in_float64|inner_gradients|is_bounded)$"
+              - "!^(is_share|labels_at|layout|link_at|moved_to|named_scores|native.*|output_labels|predict_unchecked)$"
+              - "!^(probe_sample|pull_back|quadrature_knots|representative|residuals|same_as|sample_block|sampled_values)$"
+              - "!^(scores_on|scoring_sample|subset|sum_over_ranks|target_scale|targets_for|template|total_width)$"
+              - "!^(unit_values|weighted_sum.*|with_.*)$"
 nav:
   - Start: [index.md, choosing.md, gallery.md]
   - Mathematics: [mathematics.md, conventions.md, accuracy.md]

@@ -111,7 +111,9 @@ class _Activation:
     def evaluate(self, z: Floats, derivative: int) -> Floats: ...
 
 class Ranks:
-    def __init__(self, first_particle: int, total_width: int, sum: Callable[[Floats], Floats]) -> None: ...
+    def __init__(
+        self, first_particle: int, total_width: int, sum: Callable[[Floats], Floats]
+    ) -> None: ...
 
 class _Cloud:
     def __init__(

@@ -77,7 +77,7 @@ class Online:
         far = (sizes > factor) | ((sizes > 0) & (sizes < 1 / factor))
         # The core updates these copies in place. They are kept only if nothing has overflowed.
         state = self.unmixing / np.where(far, sizes, 1), self.mean.copy(), self._moments.copy()
-        sources = _core.learn_sources(
+        sources = _core.learn_ica_online(
             samples, *state, self.seen, self.rate, self.center, KINDS[self.kind]
         )
         if not np.abs(state[0]).max() < _LARGEST_WEIGHT or not np.isfinite(sources).all():

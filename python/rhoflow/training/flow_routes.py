@@ -93,7 +93,7 @@ class DatasetRoute(Route[Network]):
 
         def attempt(activation: NativeActivation) -> T:
             for path in paths:
-                path.use(activation)
+                path.set_activation(activation)
             return work()
 
         if self.widest is None:

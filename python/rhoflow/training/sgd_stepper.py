@@ -60,7 +60,7 @@ class SgdStepper(FixedStepper[Network]):
             self.fed_steps = _steps_a_draw(self.batch, data.dim)
             self.fed_until = 0
             self.prepare_steps()
-        self.block = self.core.block_steps
+        self.block = self.core.steps_at_once
 
     def state(self) -> dict[str, Any]:
         return self.core.state()
