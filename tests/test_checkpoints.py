@@ -109,6 +109,7 @@ def test_the_mean_field_limit_keeps_its_finished_clouds(path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         rf.mean_field(model, DATA, 1, checkpoint=path)
     assert len(rf.load(path).origin.stepper["flows"]) == 18
+    assert rf.load(path).to_frame().shape == (0, 2)
     assert_same(rf.mean_field(model, DATA, 1, checkpoint=path), whole)
     assert (
         len(calls) == 28

@@ -47,6 +47,9 @@ def drive(
     bar = Progress(stepper.method, options.progress if call.ranks.rank == 0 else False)
     try:
         return _Driver(call, stepper, recorder, bar).run(t, wanted)
+    except (DivergenceError, ToleranceError) as error:
+        error.__context__ = None  # Dask would pickle the stepper's own exception with it
+        raise
     finally:
         bar.close()
 

@@ -33,7 +33,7 @@ class StepTimes:
         if exact > MOST_STEPS:
             raise ValueError(
                 f"t = {t:g} at step {step:g} takes {exact:.1e} steps, and the limit is "
-                f"{MOST_STEPS:.0e}; take a larger step, on scaled data if it is not"
+                f"{MOST_STEPS:.0e}; take a larger step, and scale the data if it is not scaled"
             )
         # If t is a whole number of steps up to rounding, no tiny last step is added.
         if abs(exact - round(exact)) <= min(_RELATIVE_ROUNDING * exact, _MOST_ROUNDING):

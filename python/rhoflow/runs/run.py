@@ -1,5 +1,6 @@
 """`Run`, the result of every dynamic, with its loading and the errors that carry one."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass, fields
 from itertools import product
@@ -96,7 +97,9 @@ class Run(Generic[State]):
         columns: dict[str, Any] = {"time": self.times}
         for name, values in self.series.items():
             entries = product(*map(range, values.shape[1:]))
-            for index, column in zip(entries, values.reshape(len(values), -1).T, strict=True):
+            for index, column in zip(
+                entries, values.reshape(len(values), math.prod(values.shape[1:])).T, strict=True
+            ):
                 columns[f"{name}{list(index)}" if index else name] = column
         return pd.DataFrame(columns)
 
