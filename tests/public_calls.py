@@ -152,6 +152,7 @@ CALLS = {
     rf.plot.histogram: call(NET),
     rf.plot.particles: call(NET),
     rf.plot.overlay: call(KEPT, KEPT),
+    rf.join: call([KEPT, KEPT]),
     rf.to_frame: call({"run": KEPT}),
     rf.plot.heat_map: call(
         pd.DataFrame({"n": [1, 2], "alpha": 0.5, "loss": [1, 30]}), "n", "alpha", "loss"

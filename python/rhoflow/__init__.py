@@ -35,6 +35,7 @@ from .natural.gradient import natural_gradient
 from .natural.step import natural_step
 from .objectives.gaussian.hermite import hermite_coefficients
 from .runs.checkpoint import Checkpoint
+from .runs.phases import join
 from .runs.ranks.exchange import RankError
 from .runs.records import log_times
 from .runs.run import DivergenceError, Run, ToleranceError, load, to_frame
@@ -95,6 +96,7 @@ __all__ = [
     "hessian_blocks",
     "ica",
     "interaction",
+    "join",
     "kernel_alignment",
     "kernel_drift",
     "kernel_flow",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
 from ..runs.records import record_times
 from ..runs.run import Run, ToleranceError
 from ..runs.saving.archive import PathLike
-from ..runs.scores import Scorer, matching_test, pieces_of, pooled, timeless, with_test
+from ..runs.scores import Scorer, Tests, pieces_of, pooled, timeless, with_tests
 from ..runs.stepper import Stepper
 from . import equilibrium
 from .features import feature_sums
@@ -48,7 +48,7 @@ def kernel_flow(
     record: int | ArrayLike = DEFAULT_RECORDS,
     observe: Observers[KernelPredictor] | None = None,
     until: Callable[[KernelPredictor], Any] | None = None,
-    test: Data | None = None,
+    test: Tests | None = None,
     keep: bool = False,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -77,7 +77,7 @@ def kernel_flow(
             just the two ends.
         observe: {name: function of the predictor}, each giving a number or an array at each record.
         until: A function of the predictor. The run ends at the first record where it is true.
-        test: Data on which to record "test_loss" as well.
+        test: Data on which to record "test_loss" as well; or {name: data}, for name + "_loss".
         keep: Store the predictor at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
         checkpoint: A file to save to as the run goes. The same call again goes on from it.
@@ -132,23 +132,23 @@ def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:
 
 
 def _measurements(
-    start: KernelPredictor, test: Data | None, records: int
+    start: KernelPredictor, test: Tests | None, records: int
 ) -> Scorer[KernelPredictor]:
     """The function that scores a state on the training data, and on `test` if there is one."""
 
     def score(state: KernelPredictor) -> dict[str, float]:
         return start.residuals(state._change)[1]
 
-    if test is None:
-        return score
-    dataset = matching_test(start.template, start.data, test)
-    return with_test(score, _test_scorer(start, dataset, records))
+    scorer_on = partial(_test_scorer, start, records)
+    return with_tests(score, start.template, start.data, test, scorer_on)
 
 
-def _test_scorer(start: KernelPredictor, test: Data, records: int) -> Scorer[KernelPredictor]:
+def _test_scorer(
+    start: KernelPredictor, records: int, test: Data, argument: str
+) -> Scorer[KernelPredictor]:
     """Scores states on test data: a population on its fixed sample, with the standard error."""
     template, dataset = start.template, test.scoring_sample
-    dataset.targets_for(template, "test")
+    dataset.targets_for(template, argument)
     X = dataset.X.astype(float, copy=False)
     first = start._start_predictions(X)
 

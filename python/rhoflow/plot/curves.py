@@ -1,6 +1,7 @@
 """Figures of runs' series against time."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,13 @@ import numpy as np
 from .._base import checks as check
 from .._base.checks import Floats
 from ..runs.run import Run, checked_runs
+from ..runs.scores import named_tests
 from . import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_TEST_DASHES = ("--", ":", "-.")  # for the test sets of one run, in turn
 
 
 class _Curve(NamedTuple):
@@ -44,7 +48,7 @@ def compare(
     Args:
         runs: The runs, each under its name for the legend.
         name: The series. By default it is the first that all have, which for networks is the loss.
-        test: Whether to add the same series on the test data as a dashed line, where a run has it.
+        test: Whether to add the same series on each test set as a broken line, where a run has it.
         ax: The axes to draw on.
     """
     first, *others = checked_runs(runs).values()
@@ -54,8 +58,10 @@ def compare(
     curves = []
     for (title, run), colour in zip(runs.items(), style.colours(len(runs)), strict=True):
         curves.append(_Curve(f"{title}", run.times, run[name], colour, "-"))
-        if test and f"test_{name}" in run.series:
-            curves.append(_Curve(f"{title}, test", run.times, run[f"test_{name}"], colour, "--"))
+        tests = named_tests(run.origin.arguments.get("test")) if test else {}
+        for test_name, dashes in zip(tests, cycle(_TEST_DASHES)):
+            if (values := run.series.get(f"{test_name}_{name}")) is not None:
+                curves.append(_Curve(f"{title}, {test_name}", run.times, values, colour, dashes))
     ax = style.axes(ax)
     lines = [curve.draw(ax) for curve in curves]
     for run, colour in zip(runs.values(), style.colours(len(runs)), strict=True):

@@ -18,7 +18,7 @@ from .._base.stored.registry import STORED_NAME, revive
 from .dynamic import dynamic_named
 from .saving import archive
 from .saving.archive import PathLike
-from .saving.origin import Origin, trusted_names
+from .saving.origin import JOINED, Origin, trusted_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,6 +139,8 @@ class Run(Generic[State]):
                 loaded must be given those again. `record`, `until`, `progress` and `checkpoint` may
                 differ from the first call's.
         """
+        if self.origin.dynamic == JOINED:
+            raise ValueError("a joined run cannot be resumed; resume its last phase and join again")
         dynamic, trusted = dynamic_named(self.origin.dynamic), trusted_names(trust)
         run: Run[State] = dynamic.call((), self.origin.resume_arguments(t, again), self, trusted)
         return run

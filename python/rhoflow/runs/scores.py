@@ -1,8 +1,8 @@
 """What a record measures of a network: its scores on the training and the test data."""
 
 import math
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from .records import Measure, Row
 
 State = TypeVar("State")
 Scorer: TypeAlias = Callable[[State], dict[str, float]]
+Tests: TypeAlias = Data | Mapping[str, Data]  # one test set, or several by name
 
 # A population's scoring sample is cut into this many pieces. The spread of their losses gives the
 # standard error of the mean loss.
@@ -23,12 +24,10 @@ _PIECES = 32
 _LEAST_LOSS_SCALE = 1e-12  # stands for the targets' squared size when they are all 0
 
 
-def measurements(net: Network, data: Data, test: Data | None) -> Measure[Network]:
+def measurements(net: Network, data: Data, test: Tests | None) -> Measure[Network]:
     """Check that the data suit the network, and return the function that scores a state on them."""
     score = _scorer(net, data, "data")
-    if test is not None:
-        score = with_test(score, _scorer(net, matching_test(net, data, test), "test"))
-    return timeless(score)
+    return timeless(with_tests(score, net, data, test, partial(_scorer, net)))
 
 
 def timeless(score: Callable[[State], Row]) -> Measure[State]:
@@ -36,15 +35,54 @@ def timeless(score: Callable[[State], Row]) -> Measure[State]:
     return lambda state, _: score(state)
 
 
-def with_test(score: Scorer[State], test: Scorer[State]) -> Scorer[State]:
-    """A scorer that gives the scores of both, with "test_" before the names of the second's."""
-    return lambda state: score(state) | {f"test_{name}": v for name, v in test(state).items()}
+def named_tests(test: Tests | None) -> Mapping[str, Data]:
+    """A dynamic's `test` argument as {name: data}, where a single test set has the name "test"."""
+    if test is None:
+        return {}
+    if not isinstance(test, Mapping):
+        return {"test": test}
+    for name in test:
+        if not (isinstance(name, str) and name):
+            raise TypeError(f'each key of test must be a name, such as "shifted", not {name!r}')
+    return test
 
 
-def matching_test(net: Network, data: Data, test: Data) -> Data:
+def with_tests(
+    score: Scorer[State],
+    net: Network,
+    data: Data,
+    test: Tests | None,
+    scorer_on: Callable[[Data, str], Scorer[State]],
+) -> Scorer[State]:
+    """A scorer that adds each test set's scores, with its name before theirs, as in "test_loss".
+
+    Args:
+        score: Scores a state on the training data.
+        net: A network with the model's outputs.
+        data: The training data.
+        test: The dynamic's argument.
+        scorer_on: Makes the scorer for one test set, from the set and what messages call it.
+    """
+    scorers = {}
+    for name, given in named_tests(test).items():
+        argument = f"test[{name!r}]" if isinstance(test, Mapping) else "test"
+        scorers[name] = scorer_on(_matching_test(argument, given, net, data), argument)
+    if not scorers:
+        return score
+
+    def score_all(state: State) -> dict[str, float]:
+        row = dict(score(state))
+        for name, scorer in scorers.items():
+            row |= {f"{name}_{key}": value for key, value in scorer(state).items()}
+        return row
+
+    return score_all
+
+
+def _matching_test(argument: str, test: Data, net: Network, data: Data) -> Data:
     """The test data, checked to have the training data's loss, and with their order of classes."""
-    if checked_data("test", test).loss != data.loss:
-        raise ValueError(f"test has the {test.loss} loss, but data has the {data.loss} loss")
+    if checked_data(argument, test).loss != data.loss:
+        raise ValueError(f"{argument} has the {test.loss} loss, but data has the {data.loss} loss")
     return test.with_classes_of(data.scoring_sample, net) if test.loss == "softmax" else test
 
 

@@ -18,6 +18,7 @@ from .sampled_values import agree, sample_argument
 
 # These arguments change neither the path nor a record, so they may differ when a run goes on.
 FREE_ARGUMENTS = ("until", "progress", "checkpoint")
+JOINED = "join"  # stands for the dynamic of a run that was joined from several
 
 
 @stored_as("Origin")
