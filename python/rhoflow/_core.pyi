@@ -3,7 +3,7 @@ from typing import Any, ClassVar, Self, overload
 
 from numpy.typing import NDArray
 
-from ._checks import Floats
+from ._base.checks import Floats
 
 version: str
 compiler: str
