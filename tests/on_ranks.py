@@ -19,6 +19,9 @@ def cases():
     net, data = problem(301, 500, 5)
     three, classes = problem(301, 210, 5, loss="softmax", outputs=3)
     far = net.replace(activation=wave, w=net.w * np.r_[np.ones(300), 4.0][:, None])
+    weights = np.arange(len(data)) % 3
+    robust = rf.Dataset(data.X, data.y, loss=rf.Huber(0.5), weights=weights)
+    margins = rf.Dataset(data.X, data.y > 0, loss="soft_min", weights=weights)
     steps = {"step": 0.01, "seed": 1}
     return {
         "online": (rf.sgd, three, classes, {"seed": 1, "step": 0.001}),
@@ -33,6 +36,8 @@ def cases():
         ),
         "fit that widens": (rf.sgd, far, data, {"temperature": 30.0, **steps}),
         "online fit": (rf.sgd, far, rf.Dataset(3 * data.X, data.y), {"record": [0.3], **steps}),
+        "weighted Huber": (rf.sgd, net, robust, {"seed": 1}),
+        "soft minimum": (rf.sgd, net, margins, {"batch": 7, **steps}),
         "threads": (rf.sgd, *problem(30_001, 30, 30), steps),
         "flow": (rf.gradient_flow, three, classes, {"test": classes, "weight_decay": 0.1}),
         "birth and death": (rf.gradient_flow, net, data, {"birth_death": 2.0}),

@@ -43,6 +43,8 @@ CALLS = {
     rf.Adam: call(),
     rf.Momentum: call(),
     rf.Dataset: call(X, X[:, 0]),
+    rf.Huber: call(),
+    rf.Loss: call(value=np.subtract, residual=np.subtract),
     DATA.split: call(seed=0),
     rf.GaussianTeacher: call(NET, cov=W[:3, :3] @ W[:3, :3].T),
     TEACHER.sample: call(4, seed=0),

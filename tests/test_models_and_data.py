@@ -129,7 +129,7 @@ def spoiled(array, value):
         (lambda: rf.Dataset([[1, 2], [3]], [1, 2]), ValueError, "rows of one length"),
         (lambda: rf.Dataset(np.ma.masked_equal(X, 1), Y), ValueError, "masked"),
         (lambda: rf.Dataset(Y, Y), ValueError, r"X\[:, None\]"),
-        (lambda: rf.Dataset(X, Y, loss="hinge"), ValueError, "'softmax'"),
+        (lambda: rf.Dataset(X, Y, loss="cubic"), ValueError, "'softmax'"),
         (lambda: rf.Dataset(X, spoiled(Y, 2.0), loss="logistic"), ValueError, "has 2.0 at row 2"),
         (lambda: rf.Dataset(X, spoiled(Y, 0.5), loss="softmax"), ValueError, "has 0.5 at row 2"),
         (lambda: rf.Dataset(X[:2], ["a", None], loss="softmax"), ValueError, "None at row 1"),

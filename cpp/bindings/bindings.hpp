@@ -34,16 +34,17 @@ inline void require(bool condition, const char* message) {
     if (!condition) throw std::invalid_argument(message);
 }
 
-// `_core.Data`: a view of a data set, which keeps its NumPy arrays alive.
+// `_core.Data`: a view of a data set, which keeps its NumPy arrays and its loss alive.
 struct PythonData {
     Data view;
     Index outputs; // the columns of y, or 0 if there is no y
-    py::object x, y;
+    py::object x, y, weights;
+    std::shared_ptr<LossProfile> profile;
 
     // Returns the view, once it is known to suit a network of this shape.
     const Data& checked(Shape shape) const {
         require(view.dim == shape.dim, "the data and the network differ in dimension");
-        require(!view.y || view.loss == Loss::softmax || outputs == shape.outputs,
+        require(!view.y || traits_of(view.loss).takes_classes || outputs == shape.outputs,
                 "the data and the network differ in outputs");
         return view;
     }

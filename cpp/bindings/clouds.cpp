@@ -37,8 +37,8 @@ std::shared_ptr<Ranks> make_ranks(Index first, Index width, const py::function& 
 template <class T>
 Sweep<T> sweep_over(const Cloud<T>& cloud, const PythonData& data, PullBack pull_back,
                     Derivative derivative = Derivative::none) {
-    // The correlation loss's residual is y, so its velocities need no predictions.
-    const bool skips = data.view.loss == Loss::correlation && pull_back != PullBack::none &&
+    // A linear loss's residual is fixed, so its velocities need no predictions.
+    const bool skips = traits_of(data.view.loss).is_linear && pull_back != PullBack::none &&
                        derivative == Derivative::none;
     return Sweep<T>(cloud, {data.checked(cloud.shape)}, data.view.samples, pull_back,
                     skips ? Forward::skip : Forward::run, derivative);

@@ -24,7 +24,7 @@ NetworkField<T>::NetworkField(const Cloud<T>& start, const Data& data,
     this->part_count = whole_particles_ ? shape.width : shape.width * parts_of_a_particle;
     if (birth_death > 0) this->logarithms = {start.theta.size(), start.theta.size() + shape.width};
     this->prediction_scale = settings.scale;
-    this->predictions_grow = data.loss == Loss::correlation;
+    this->predictions_grow = traits_of(data.loss).is_linear;
     if (motion.radius && !start.ranks)
         for (Index i = 0; i < shape.width; ++i)
             if (motion.radius[i] > 0)

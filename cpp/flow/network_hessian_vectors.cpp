@@ -45,7 +45,8 @@ void NetworkHessian::to_observations(const Buffer<double>& change, double* obser
 void NetworkHessian::from_observations(const double* observations, Buffer<double>& change) const {
     const Index block = field.cloud.block_size;
     const double alpha = field.cloud.alpha;
-    if (outputs == 1 && field.data.loss == Loss::square) // L is the same number for every sample
+    // Under least squares with one output, L is the same number for every sample.
+    if (outputs == 1 && traits_of(field.data.loss).is_quadratic && !field.data.weights)
         return for_each_entry(change, [=, gain = alpha / roots_[0], to = change.data()](Index s) {
             to[s] = gain * observations[s];
         });

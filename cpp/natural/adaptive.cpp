@@ -1,7 +1,5 @@
 #include "natural/adaptive.hpp"
 
-#include <stdexcept>
-
 #include "parallel/matrix.hpp"
 #include "simd/natural_kernels.hpp"
 
@@ -29,7 +27,7 @@ AdaptiveNatural::AdaptiveNatural(const Settings& settings, const double* theta,
       size(settings.shape.width * Index(columns.size())), stride(round_up(size, 8) | 8),
       roots_(settings.shape.width), z_(roots_), values_(roots_), slopes_(roots_),
       pieces_(pieces_for(std::min(size / rows_per_piece, most_triangle_pieces))),
-      f_(settings.shape.outputs * lanes_of_a_sample, 0), u_(f_.size()),
+      f_(2 * settings.shape.outputs * lanes_of_a_sample, 0), u_(f_.size()),
       probe_(settings.shape.outputs), vectors_(2 * stride, 0), products_(2 * stride, 0),
       mirrored_(pieces_ * 2 * stride, 0), column_(stride, 0) {
     std::transform(masses, masses + settings.shape.width, roots_.begin(),
@@ -45,26 +43,25 @@ void AdaptiveNatural::draw_probe(const Tile<double>& sample, Loss loss, std::uin
     const Index outputs = settings.shape.outputs;
     std::uint64_t words[words_per_draw] = {};
     if (outputs > 1) instruction_set().random_words(settings.seed, Stream::choices, step, words);
-    const auto probability = [&](Index c) { // softmax's, which is y - u
+    const auto sign = [&](Index c) {
+        return ((words[c % words_per_draw] >> (c / words_per_draw % 64)) & 1) == 1 ? -1.0 : 1.0;
+    };
+    if (!traits_of(loss).takes_classes) {
+        // The curvature is diagonal, so its product with a vector of ones is its diagonal.
+        const Index half = outputs * sample.stride;
+        std::fill_n(&f_[half], half, 1.0);
+        in_precision<double>(instruction_set().tangent)
+            .residual_change(loss, sample, outputs, f_.data(), -1, u_.data());
+        for (Index c = 0; c < outputs; ++c)
+            probe_[c] = sign(c) * std::sqrt(std::max(u_[half + c * sample.stride], 0.0));
+        return;
+    }
+    // For classes with the probabilities p = y - u, a factor is R = diag(sqrt p) - p sqrt(p)'.
+    const auto probability = [&](Index c) {
         return std::max(sample.y[c * sample.stride] - u_[c * sample.stride], 0.0);
     };
-    const auto variance = [&](Index c) -> double {
-        switch (loss) {
-        case Loss::softmax: return probability(c);
-        case Loss::logistic: return std::abs(u_[0]) * (1 - std::abs(u_[0]));
-        case Loss::square:
-        case Loss::correlation: return 1;
-        }
-        throw std::logic_error("unknown loss");
-    };
     double total = 0;
-    for (Index c = 0; c < outputs; ++c) {
-        const std::uint64_t bit = (words[c % words_per_draw] >> (c / words_per_draw % 64)) & 1;
-        probe_[c] = (bit == 1 ? -1.0 : 1.0) * std::sqrt(variance(c));
-        total += probe_[c];
-    }
-    if (loss != Loss::softmax) return;
-    // Softmax's curvature is diag(p) - p p', for which R = diag(sqrt p) - p sqrt(p)'.
+    for (Index c = 0; c < outputs; ++c) total += probe_[c] = sign(c) * std::sqrt(probability(c));
     for (Index c = 0; c < outputs; ++c) probe_[c] -= probability(c) * total;
 }
 

@@ -65,7 +65,7 @@ class AdaptiveNatural {
     // For each particle: the square root of its mass, its pre-activation z, sigma(z) and sigma'(z).
     std::vector<double> roots_, z_, values_, slopes_;
     const Index pieces_;   // threads share A's triangle in this many pieces of equal area
-    Buffer<double> f_, u_; // the sample's prediction and residual
+    Buffer<double> f_, u_; // the sample's prediction and residual, and then a change in each
     Buffer<double> probe_; // R xi; see `draw_probe`
     Buffer<double> vectors_, products_; // g and the velocity v; A g and A v
     Buffer<double> mirrored_; // each piece's terms of those products from above the diagonal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "particles/cloud.hpp"
+#include "particles/loss.hpp"
 #include "particles/sample_order.hpp"
 
 namespace rhoflow {
@@ -15,6 +16,8 @@ struct Data {
     // The targets, (samples, outputs), or for softmax each sample's class. Null if there are none.
     const double* y;
     Loss loss;
+    // A factor on each sample's loss, with a mean of 1 over the data set. Null if they are all 1.
+    const double* weights = nullptr;
 };
 
 // The endless stream of a data set's samples in some order.
@@ -33,7 +36,7 @@ template <class T> class TileReader {
         : data_(samples.data), order_(samples.order, data_.samples, samples.seed),
           outputs_(shape.outputs), x_stride_(padded_length(shape.inputs())),
           stride_(stride_for(capacity)), chosen_(capacity), x_(capacity * x_stride_, T(0)),
-          y_(outputs_ * stride_, T(0)) {
+          y_(outputs_ * stride_, T(0)), weights_(data_.weights ? stride_ : 0, T(0)) {
         if (shape.bias)
             for (Index s = 0; s < capacity; ++s) x_[s * x_stride_ + shape.dim] = 1;
         // Inputs that already have this precision are read where they lie, unless they would
@@ -51,15 +54,17 @@ template <class T> class TileReader {
     Tile<T> read(std::uint64_t position, Index count) {
         order_.fill(position, count, chosen_.data());
         if (data_.y) read_targets(count);
+        const T* weights = data_.weights ? read_weights(count) : nullptr;
         const Index first = chosen_[0];
         if (in_place_ && chosen_[count - 1] - first == count - 1)
-            return {count, data_.dim, stride_, in_place_ + first * data_.dim, y_.data(), first};
+            return {count,     data_.dim, stride_, in_place_ + first * data_.dim,
+                    y_.data(), first,     weights};
         if (data_.x32) {
             read_inputs(data_.x32, count);
         } else {
             read_inputs(data_.x64, count);
         }
-        return {count, x_stride_, stride_, x_.data(), y_.data(), first};
+        return {count, x_stride_, stride_, x_.data(), y_.data(), first, weights};
     }
 
   private:
@@ -74,13 +79,18 @@ template <class T> class TileReader {
     void read_targets(Index count) {
         for (Index output = 0; output < outputs_; ++output) {
             T* y = y_.data() + output * stride_;
-            if (data_.loss == Loss::softmax) {
+            if (traits_of(data_.loss).takes_classes) {
                 for (Index s = 0; s < count; ++s)
                     y[s] = data_.y[chosen_[s]] == double(output) ? 1 : 0;
             } else {
                 for (Index s = 0; s < count; ++s) y[s] = T(data_.y[chosen_[s] * outputs_ + output]);
             }
         }
+    }
+
+    const T* read_weights(Index count) {
+        for (Index s = 0; s < count; ++s) weights_[s] = T(data_.weights[chosen_[s]]);
+        return weights_.data();
     }
 
     template <class Stored> void read_inputs(const Stored* x, Index count) {
@@ -107,7 +117,7 @@ template <class T> class TileReader {
     SampleOrder order_;
     Index outputs_, x_stride_, stride_;
     Buffer<Index> chosen_; // the numbers of the tile's samples
-    Buffer<T> x_, y_;
+    Buffer<T> x_, y_, weights_;
     const T* in_place_ = nullptr; // the data's own inputs, if the kernels can read them directly
 };
 

@@ -8,11 +8,9 @@
 #pragma once
 
 #include "simd/activation_data.hpp"
+#include "simd/loss_data.hpp"
 
 namespace rhoflow {
-
-// The formulas are in losses.hpp.
-enum class Loss { square, logistic, softmax, correlation };
 
 // A read-only view of a network.
 template <class T> struct Model {
@@ -36,11 +34,12 @@ template <class T> inline constexpr bool carries_rounding = sizeof(T) == 4;
 // The samples that a kernel holds at once. Every array with a number for each sample and output,
 // such as y, the predictions and the residuals, is laid out [output][stride].
 template <class T> struct Tile {
-    Index count;            // of samples
-    Index x_stride, stride; // between the samples of x; between the outputs of y
-    const T* x;             // [sample][x_stride]. With a bias, a 1 follows each sample's inputs
-    const T* y;             // softmax labels are one-hot
-    Index first_sample = 0; // the first sample's number in the data set
+    Index count;                // of samples
+    Index x_stride, stride;     // between the samples of x; between the outputs of y
+    const T* x;                 // [sample][x_stride]. With a bias, a 1 follows each sample's inputs
+    const T* y;                 // softmax labels are one-hot
+    Index first_sample = 0;     // the first sample's number in the data set
+    const T* weights = nullptr; // a factor on each sample's loss; null if they are all 1
 };
 
 // A prediction or a position this large is a blow-up: a sum of its squares is about to overflow.

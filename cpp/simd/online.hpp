@@ -147,9 +147,11 @@ Index take_steps(const Sigma sigma, const Model<T> model, const Motion<T> motion
             if (!all(abs(f[c]) <= V(job.limit))) return s;
         }
         residual_of(
-            job.loss, outputs, [&](Index c) { return f[c]; },
+            job.loss, 1, outputs, [&](Index c) { return f[c]; },
             [&](Index c) { return V(tile.y[c * tile.stride + s]); }, job.inverse_alpha,
             [&](Index c) -> V& { return u[c]; });
+        if (tile.weights)
+            for (Index c = 0; c < outputs; ++c) u[c] = weighted<T>(V(tile.weights[s]), u[c]);
     }
 }
 

@@ -117,13 +117,18 @@ void predict_tangent(const Model<T>& model, const Tile<T>& tile, Range blocks,
 
 template <class T>
 void residual_change(Loss loss, const Tile<T>& tile, Index outputs, const T* f, T scale, T* u) {
-    for (Index s = 0; s < tile.count; s += lanes<T>)
+    for (Index s = 0; s < tile.count; s += lanes<T>) {
+        const auto du = [&](Index c) -> Vector<T>& {
+            return *reinterpret_cast<Vector<T>*>(u + (outputs + c) * tile.stride + s);
+        };
         residual_change_of(
-            loss, outputs, [&](Index c) { return load(f + c * tile.stride + s); },
-            [&](Index c) { return load(f + (outputs + c) * tile.stride + s); }, scale,
-            [&](Index c) -> Vector<T>& {
-                return *reinterpret_cast<Vector<T>*>(u + (outputs + c) * tile.stride + s);
-            });
+            loss, used_lanes(tile, s), outputs,
+            [&](Index c) { return load(f + c * tile.stride + s); },
+            [&](Index c) { return load(tile.y + c * tile.stride + s); },
+            [&](Index c) { return load(f + (outputs + c) * tile.stride + s); }, scale, du);
+        if (tile.weights)
+            for (Index c = 0; c < outputs; ++c) du(c) = weighted<T>(load(tile.weights + s), du(c));
+    }
 }
 
 template <class T>

@@ -2,7 +2,7 @@
 //
 //   predict    a group of blocks' share of f(x) = alpha sum_i m_i a_i sigma(w_i . x + b_i)
 //   reduce     the sum of the groups' shares, in order: the only place where particles meet
-//   residual   u = -dloss/df
+//   residual   u = -dloss/df, times any weight of the sample
 //   pull_back  the tile's share of a block's velocity, v = E[u . grad sigma*] / alpha
 //
 // The matrix of all samples by all particles never exists. This file holds the two middle stages,
@@ -36,16 +36,22 @@ void residual(Loss loss, const Tile<T>& tile, Index outputs, const T* prediction
     for (Index s = 0; s < tile.count; s += lanes<T>) {
         const auto f = [&](Index c) { return load(predictions + c * tile.stride + s); };
         const auto y = [&](Index c) { return load(tile.y + c * tile.stride + s); };
-        if (u)
-            residual_of(loss, outputs, f, y, scale, [&](Index c) -> V& {
-                return *reinterpret_cast<V*>(u + c * tile.stride + s);
-            });
+        const auto u_of = [&](Index c) -> V& {
+            return *reinterpret_cast<V*>(u + c * tile.stride + s);
+        };
+        const auto weigh = [&](V value) {
+            return tile.weights ? weighted<T>(load(tile.weights + s), value) : value;
+        };
+        const Index used = used_lanes(tile, s);
+        if (u) residual_of(loss, used, outputs, f, y, scale, u_of);
+        if (u && tile.weights)
+            for (Index c = 0; c < outputs; ++c) u_of(c) = weigh(u_of(c));
         if (!score) continue;
         for (Index c = 0; c < outputs; ++c) magnitudes += abs(f(c));
         if (!with_loss) continue;
-        const auto used = lane_numbers<T>() < V(T(tile.count - s));
-        losses += select(used, loss_of<T>(loss, outputs, f, y), zero<T>());
-        hits += select(used, correct<T>(outputs, f, y), zero<T>());
+        const auto is_used = lane_numbers<T>() < V(T(used));
+        losses += select(is_used, weigh(loss_of<T>(loss, used, outputs, f, y)), zero<T>());
+        hits += select(is_used, weigh(correct<T>(loss, outputs, f, y)), zero<T>());
     }
     if (!score) return;
     score->loss += reduce_add(losses);

@@ -21,6 +21,7 @@ from .analysis.distances import sliced_wasserstein, wasserstein
 from .analysis.optimality import lowest_particle, optimality_gap
 from .analysis.quantities import first_variation, interaction, loss, potential, velocity
 from .data.dataset import Dataset
+from .data.losses import Huber, Loss
 from .data.populations import GaussianTeacher, MultiIndex, Sampler, TwoGaussians
 from .data.tables import read_table
 from .kernels.kernel_flow import kernel_flow
@@ -69,8 +70,10 @@ __all__ = [
     "Dataset",
     "DivergenceError",
     "GaussianTeacher",
+    "Huber",
     "InfiniteNetwork",
     "KernelPredictor",
+    "Loss",
     "Momentum",
     "MultiIndex",
     "Network",

@@ -76,7 +76,19 @@ class Function(_Enum): ...
 
 class Loss(_Enum):
     square: ClassVar[Loss]
+    logistic: ClassVar[Loss]
+    softmax: ClassVar[Loss]
     correlation: ClassVar[Loss]
+    of_error: ClassVar[Loss]
+    of_margin: ClassVar[Loss]
+
+class LossProfile:
+    @staticmethod
+    def piecewise(table: Floats) -> LossProfile: ...
+    @staticmethod
+    def exponential() -> LossProfile: ...
+    def rounded(self, width: float) -> LossProfile: ...
+    def jets(self, z: Floats) -> Floats: ...
 
 class Order(_Enum):
     cyclic: ClassVar[Order]
@@ -87,7 +99,14 @@ class Rule(_Enum):
     adam: ClassVar[Rule]
 
 class Data:
-    def __init__(self, x: Floats, y: Floats | None, loss: Loss) -> None: ...
+    def __init__(
+        self,
+        x: Floats,
+        y: Floats | None,
+        loss: Loss,
+        profile: LossProfile | None = None,
+        weights: Floats | None = None,
+    ) -> None: ...
     def residuals(self, outputs: int) -> tuple[Floats, float, float]: ...
 
 class Formulas:

@@ -49,13 +49,17 @@ def is_constant(rows: Floats) -> NDArray[np.bool_]:
     return np.asarray(rows.max(axis=0) / 2 - rows.min(axis=0) / 2 <= rounding_of(rows) / 2)
 
 
-def mean_and_std(rows: Floats) -> tuple[Floats, Floats]:
+def mean_and_std(rows: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
     """The mean and the standard deviation of each column, computed without overflow.
 
-    A constant column gets the middle of its range and 1, so that it is safe to divide by.
+    A constant column gets the middle of its range and 1, so that it is safe to divide by. With
+    `weights`, each row counts by its weight.
     """
+    if weights is not None:
+        rows, weights = rows[weights > 0], weights[weights > 0]
     low, high = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
     size = np.ldexp(0.5, np.frexp(np.maximum(high, -low))[1])  # a power of two divides exactly
     shrunk, constant = rows / size, is_constant(rows)
-    mean, std = size * shrunk.mean(axis=0), size * shrunk.std(axis=0)
+    centre = np.average(shrunk, 0, weights)
+    mean, std = size * centre, size * np.sqrt(np.average(np.square(shrunk - centre), 0, weights))
     return np.where(constant, low + (high / 2 - low / 2), mean), np.where(constant, 1.0, std)

@@ -9,7 +9,7 @@ import numpy as np
 from .._base import checks as check
 from .._base.checks import Floats
 from ..models.network import Network
-from ..objectives import Data, objective_of
+from ..objectives import Data, checked_data, objective_of
 from .quantities import first_variation, probe
 
 # The search's strides, as shares of the ball's radius. A point has converged below the least.
@@ -28,8 +28,10 @@ def optimality_gap(net: Network, data: Data, *, starts: int = 256, seed: int = 0
 
     The minimum is found by `lowest_particle`, with these `starts` and this `seed`. That is a local
     search, so a large gap proves that the network is not optimal, and a small one is only evidence
-    that it is.
+    that it is. The bound needs a convex loss.
     """
+    if not checked_data("data", data).loss.is_convex:
+        raise ValueError(f"the {data.loss} loss is not known to be convex, so no gap bounds it")
     lowest = first_variation(net, data, lowest_particle(net, data, starts=starts, seed=seed))[0]
     return max(float(np.average(first_variation(net, data), weights=net.mass) - lowest), 0.0)
 

@@ -85,16 +85,19 @@ def _overlaps_of_ridges(net: Network, other: Network, data: Dataset) -> Floats:
     def inner(of: Network) -> Floats:
         return np.column_stack([of.w, np.zeros(of.width) if of.b is None else of.b]).astype(dtype)
 
-    def share(X: Floats) -> Floats:
+    masses = data.weight_factors / len(data)
+
+    def share(band: slice) -> Floats:
+        X = data.X[band]
         ones = np.ones(len(X), dtype)
         units = np.column_stack([X.astype(dtype), ones])
-        dual = Network(ones, units, activation=net.activation, mass=np.full(len(X), 1 / len(data)))
+        dual = Network(ones, units, activation=net.activation, mass=masses[band])
         return FiniteKernel(dual, None).matrix(left, right)
 
     left = inner(net)
     right = left if other is net else inner(other)
     band_size = max(_BAND_ENTRIES // net.dim, _LEAST_BAND_SAMPLES)
-    shares = (share(data.X[band]) for band in bands(len(data), band_size))
+    shares = (share(band) for band in bands(len(data), band_size) if masses[band].any())
     return reduce(iadd, shares)
 
 

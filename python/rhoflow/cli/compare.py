@@ -12,6 +12,7 @@ from ..kernels.kernel_flow import kernel_flow
 from ..kernels.observers import kernel_drift
 from ..models.network import Network
 from ..natural.gradient import natural_gradient
+from ..natural.problem import why_no_natural_gradient
 from ..runs.run import Run, to_frame
 from .compare_figures import many_scales_figure, one_scale_figure
 from .output import Outputs
@@ -68,7 +69,7 @@ def compare(alpha: tuple[str, ...], tol: float | None, natural_time: float, **op
         )
         run = training.flow(net, data, test, plan, flow_tol)
         runs["mean field", scale] = _report(run, f"tol {flow_tol:g}, {run.final.dtype}")
-    if natural_time > 0 and data.loss != "correlation":
+    if natural_time > 0 and why_no_natural_gradient(data) is None:
         t, route = min(training.t, natural_time), plan.natural_route(data)
         net = start.replace(alpha=alphas[0])
         run = natural_gradient(net, data, t, seed=training.seed, **route, **plan.recording(t, test))

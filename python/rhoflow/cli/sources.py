@@ -10,6 +10,7 @@ from .. import datasets
 from .._base.arrays import mean_and_std
 from .._base.immutable import changed
 from ..data.dataset import Dataset
+from ..data.losses import LOSSES
 from ..data.populations import GaussianTeacher, MultiIndex, Population, TwoGaussians
 from ..data.tables import read_with_notes
 from ..data.tables.spelling import listing
@@ -61,7 +62,7 @@ def _table(training: Training) -> Dataset:
     if source == "penguins" and not Path(source).is_file():
         if (
             training.target not in (None, "species")
-            or training.loss not in (None, "softmax")
+            or (training.loss is not None and not LOSSES[training.loss].takes_classes)
             or training.categorical
         ):
             raise ValueError(
@@ -95,7 +96,7 @@ def _split(data: Dataset, test: float, seed: int) -> tuple[Dataset, Dataset]:
     train_set, test_set = data.split(test=test, seed=seed, scale=True)
     click.echo(f"Rows: {len(train_set)} to train, {len(test_set)} to test")
     click.echo(f"Features: {listing(data.feature_names)}")
-    if data.loss != "square" and data.classes is not None and data.class_names is not None:
+    if not data.loss.is_regression and data.classes is not None and data.class_names is not None:
         counts = Counter(data.y.tolist())
         named = zip(data.class_names, data.classes.tolist(), strict=True)
         classes = listing([f"{name} ({counts[label]})" for name, label in named])

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from ..data.dataset import LOSSES, Dataset
+from ..data.dataset import Dataset
+from ..data.losses import LOSSES
 from ..data.tables.spelling import Format
 from ..models.activations.named import NAMED
 from ..models.network import Network

@@ -21,8 +21,12 @@ from .._base.mapped_arrays import mapping_of
 from .._base.stored import stored_as
 from ..models.network import Network
 from . import labels
+from .losses import CoreLoss, LossKind, LossLike, Targets, checked_loss
+from .weights import checked_weights, with_mean_one
 
-LOSSES = _core.Loss.__members__
+# A flow rounds off a kink of the loss over this share of its accuracy. A wider one makes the flow
+# less stiff, but more often leaves a ReLU on the wrong side of its own kink.
+_KINK_SHARE = 0.25
 
 
 class DataSource(Immutable, ABC):
@@ -31,8 +35,17 @@ class DataSource(Immutable, ABC):
     A dynamic takes either as its `data`. Code that only needs some typical samples asks for them
     through this interface, and so need not know which of the two it has.
 
-    Each subclass also has `dim`, the dimension d of the inputs, and `loss`, the name of the loss.
+    Each subclass also has `dim`, the dimension d of the inputs, and `loss`, a `LossKind`.
     """
+
+    def _set(self, **attributes: Any) -> None:
+        if "loss" in attributes:  # a file or a pickle holds a built-in loss as its name
+            attributes["loss"] = checked_loss(attributes["loss"])
+        super()._set(**attributes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"loss": str(state["loss"])} if isinstance(state["loss"], str) else state
 
     @property
     @abstractmethod
@@ -74,10 +87,12 @@ class Dataset(DataSource):
         X: The inputs, (n, d), with a sample in each row. They are copied, unless they are a
             `numpy.memmap` of floats in C order. Such an array is read in place, and its file must
             then stay as it is.
-        y: The targets, (n,), or (n, c) for the square loss with c outputs.
+        y: The targets, (n,), or (n, c) for c outputs.
         loss: "square" is ½‖y − f‖². "logistic" is log(1 + e^(−yf)), for y = ±1 (0 and 1 are read as
             −1 and 1). "softmax" is the cross-entropy, for y of class labels. "correlation" is 1 −
-            yf.
+            yf. "hinge" is max(0, 1 − yf), "exponential" is e^(−yf), and "absolute" is |y − f|.
+            "soft_min" is L = log mean e^(−yf). It may also be a `Huber` or a `Loss`.
+        weights: A weight wₛ ≥ 0 for each sample, (n,), which makes the loss L = Σ wₛℓₛ / Σ wₛ.
         classes: For the softmax loss, the label that each output stands for. By default, if the
             labels are integers from 0 to below the number of outputs, label k is output k. Any
             other labels are given to the outputs in sorted order.
@@ -97,7 +112,8 @@ class Dataset(DataSource):
 
     X: Floats
     y: NDArray[Any]
-    loss: str
+    loss: LossKind
+    weights: Floats | None
     classes: NDArray[Any] | None
     feature_names: tuple[str, ...]
     target_name: str
@@ -110,13 +126,14 @@ class Dataset(DataSource):
         X: ArrayLike,
         y: ArrayLike,
         *,
-        loss: str = "square",
+        loss: LossLike = "square",
+        weights: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         feature_names: Sequence[str] | None = None,
         target_name: str = "y",
         class_names: Sequence[str] | None = None,
     ) -> None:
-        loss = check.one_of("loss", loss, LOSSES)
+        loss = checked_loss(loss)
         if mapping_of(X) is not None:
             _check_mapped(np.asarray(X))
         inputs = check.matrix("X", X, "(samples, dim)")
@@ -136,6 +153,7 @@ class Dataset(DataSource):
             X=inputs.copy() if mapping_of(inputs) is None else inputs.view(),
             y=targets.copy(),
             loss=loss,
+            weights=None if weights is None else checked_weights("weights", weights, len(inputs)),
             classes=class_labels,
             fixed_classes=classes is not None,
             feature_names=_checked_names("feature_names", feature_names, inputs.shape[1]),
@@ -152,7 +170,7 @@ class Dataset(DataSource):
     @property
     def outputs(self) -> int | None:
         """What to pass as `outputs` to `Network.random` for this data."""
-        if self.loss == "softmax" and self.classes is not None:
+        if self.loss.takes_classes and self.classes is not None:
             return len(self.classes)
         return int(self.y.shape[1]) if self.y.ndim == 2 else None
 
@@ -187,15 +205,39 @@ class Dataset(DataSource):
         )
         order = np.random.default_rng(check.seed(seed)).permutation(len(self))
         train, held_out = self.subset(np.sort(order[held:])), self.subset(np.sort(order[:held]))
+        if any(part.weights is not None and not part.weights.any() for part in (train, held_out)):
+            raise ValueError(f"with test={test} and this seed, one set has only weights of zero")
         return _standardised(train, held_out) if scale else (train, held_out)
 
     def __repr__(self) -> str:
         classes = "" if self.classes is None else f", classes={len(self.classes)}"
-        return f"Dataset(rows={len(self)}, dim={self.dim}, loss={self.loss!r}{classes})"
+        weighted = "" if self.weights is None else ", weighted"
+        return f"Dataset(rows={len(self)}, dim={self.dim}, loss={self.loss!r}{classes}{weighted})"
 
     def subset(self, chosen: NDArray[np.intp]) -> "Dataset":
         """A data set of the samples with these indices, which keeps all the classes."""
-        return changed(self, X=self.X[chosen], y=self.y[chosen])
+        weights = None if self.weights is None else self.weights[chosen]
+        return changed(
+            self,
+            X=self.X[chosen],
+            y=self.y[chosen],
+            weights=weights,
+            has_accuracy=self.has_accuracy,
+        )
+
+    def resampled(self, count: int, rng: np.random.Generator) -> "Dataset":
+        """Draw samples with replacement, each as often as its weight says. They have no weights."""
+        if self.relative_weights is None:
+            return self.subset(rng.integers(len(self), size=count))
+        chosen = rng.choice(len(self), count, p=self.relative_weights / len(self))
+        return changed(self.subset(chosen), weights=None)
+
+    def for_flow(self, accuracy: float) -> "Dataset":
+        """These samples, with any kink of the loss rounded off for a path of this accuracy."""
+        if not self.loss.kinked:
+            return self
+        width = _KINK_SHARE * accuracy * (self.target_scale or 1.0)
+        return changed(self, loss=self.loss.rounded(width))
 
     def output_labels(self, net: Network) -> NDArray[Any]:
         """The class label that each of the network's outputs stands for, under the softmax loss."""
@@ -203,7 +245,7 @@ class Dataset(DataSource):
         return labels.output_labels(self.classes, net.outputs or 1, fixed=self.fixed_classes)
 
     def with_classes_of(self, other: "Dataset", net: Network) -> "Dataset":
-        if self.loss != "softmax":
+        if not self.loss.takes_classes:
             return self
         return changed(self, classes=other.output_labels(net), fixed_classes=True)
 
@@ -218,12 +260,16 @@ class Dataset(DataSource):
 
     def native_for(self, net: Network, name: str = "data") -> _core.Data:
         """The core's view of X, the targets and the loss. It raises as `targets_for` does."""
-        return self._matched_to(net, name)[1]
+        native = self._matched_to(net, name)[1]
+        assert native is not None, "the core does not run this loss"
+        return native
 
     def residuals(
         self, net: Network, f: Floats, chosen: NDArray[np.intp] | slice = slice(None)
     ) -> tuple[Floats, dict[str, float]]:
         """The residuals u = −∂ℓ/∂f of given predictions, (m, c), and their `named_scores`.
+
+        Each residual is multiplied by its sample's relative weight.
 
         Args:
             net: A network with the inputs and outputs of the model that made the predictions. It
@@ -233,20 +279,21 @@ class Dataset(DataSource):
         """
         y = self.targets_for(net)[chosen]
         columns = np.ascontiguousarray(f.reshape(len(y), -1), float)
-        u, loss, accuracy = _core.Data(columns, y, LOSSES[self.loss]).residuals(columns.shape[1])
+        weights = None if self.relative_weights is None else self.relative_weights[chosen]
+        u, loss, accuracy = self.loss.evaluate(columns, y, weights)
         return u, self.named_scores(loss, accuracy)
 
     def named_scores(self, loss: float, accuracy: float) -> dict[str, float]:
         """The scores under their names in a record. Only a classification has an accuracy."""
-        return {"loss": loss} if self.classes is None else {"loss": loss, "accuracy": accuracy}
+        return {"loss": loss, "accuracy": accuracy} if self.has_accuracy else {"loss": loss}
 
-    def _matched_to(self, net: Network, name: str) -> tuple[Floats, _core.Data]:
-        """Check that the network suits the data, and return the targets and the core's view."""
+    def _matched_to(self, net: Network, name: str) -> tuple[Floats, _core.Data | None]:
+        """Check that the network suits the data. Return the targets, and any view in the core."""
         if net.dim != self.X.shape[1]:
             raise ValueError(f"{name} has {self.dim} features, but the network takes {net.dim}")
         outputs = net.outputs or 1
         if outputs not in self._matched_by_outputs:
-            if self.loss == "softmax":
+            if self.loss.takes_classes:
                 y = labels.positions(self.y, self.output_labels(net))
             elif outputs == (self.outputs or 1):
                 y = self.y
@@ -256,10 +303,10 @@ class Dataset(DataSource):
                     f"outputs={self.outputs}, not {net.outputs}"
                 )
             columns = np.asarray(y, np.float64).reshape(len(self), -1)
-            self._matched_by_outputs[outputs] = (
-                columns,
-                _core.Data(self.X, columns, LOSSES[self.loss]),
-            )
+            columns, native = np.ascontiguousarray(columns), None
+            if isinstance(self.loss, CoreLoss):
+                native = self.loss.native(self.X, columns, self.relative_weights)
+            self._matched_by_outputs[outputs] = columns, native
         return self._matched_by_outputs[outputs]
 
     @property
@@ -271,21 +318,61 @@ class Dataset(DataSource):
         return self
 
     @cached_property
-    def _matched_by_outputs(self) -> dict[int, tuple[Floats, _core.Data]]:
+    def _matched_by_outputs(self) -> dict[int, tuple[Floats, _core.Data | None]]:
         """A cache of the results of `_matched_to`, for each number of outputs."""
         return {}
 
     @cached_property
     def target_scale(self) -> float:
-        """The natural size of a prediction: y's root mean square for the square loss, or else 1."""
-        if self.loss != "square":
+        """The natural size of a prediction: y's root mean square for a regression, or else 1."""
+        if not self.loss.is_regression:
             return 1.0
-        return rms(self.y.astype(np.float64, copy=False))
+        y = self.y.astype(np.float64, copy=False)
+        return rms(y if self.relative_weights is None else y.T * np.sqrt(self.relative_weights))
+
+    @property
+    def loss_length(self) -> float:
+        """The distance in f over which the loss bends."""
+        return self.loss.length or self.target_scale or 1.0
+
+    @cached_property
+    def relative_weights(self) -> Floats | None:
+        """The weights over their mean, so that L is the plain mean of these times ℓ; or None."""
+        return None if self.weights is None else with_mean_one(self.weights)
+
+    @property
+    def weight_factors(self) -> Floats:
+        """The relative weights, (n,), which are ones if there are no weights."""
+        return np.ones(len(self)) if self.relative_weights is None else self.relative_weights
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether L is the plain mean of ½‖y − f‖², as the closed forms of linear flows assume."""
+        return self.loss.is_quadratic and self.weights is None
+
+    @cached_property
+    def runs_in_core(self) -> bool:
+        """Whether the core evaluates the loss, so that `native_for` has a view to give."""
+        return isinstance(self.loss, CoreLoss)
+
+    @cached_property
+    def couples_samples(self) -> bool:
+        """Whether L may be other than a mean of each sample's own loss."""
+        return not self.loss.takes_classes and self.loss.couples_samples(
+            self.y.astype(np.float64, copy=False).reshape(len(self), -1)
+        )
+
+    @cached_property
+    def has_accuracy(self) -> bool:
+        """Whether the targets are classes, signs or one-hot rows."""
+        if self.classes is not None or self.loss.targets is Targets.SIGNS:
+            return True
+        return labels.are_one_hot(self.y)
 
 
 def _standardised(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
     """Both sets, with their inputs standardised by the training set's mean and deviation."""
-    mean, std = mean_and_std(train.X)
+    mean, std = mean_and_std(train.X, train.relative_weights)
     # In a constant column, what centring leaves is rounding error, and becomes exactly 0.
     noise = np.where(is_constant(train.X), rounding_of(train.X), 0.0)
     # The stored scaling starts from the raw inputs, so it includes any earlier one.

@@ -1,4 +1,4 @@
-"""The kernel limit's equilibrium under a ridge, for any loss: u(f₀ + Hβ) = ridge·nβ.
+"""The kernel limit's equilibrium under a ridge, for a smooth convex loss: u(f₀ + Hβ) = ridge·nβ.
 
 That is the minimiser of L + (ridge/2) βᵀHβ, which is convex, so Newton's method finds it.
 """
@@ -16,7 +16,8 @@ from .predictor import KernelPredictor
 
 MOST_UNKNOWNS = 3000  # samples times outputs, up to which a dense Newton system is solved
 _MOST_STEPS = 300
-_SAFE_MOVE = 0.1  # a step that moves the predictions by less than this needs no line search
+# A step needs no line search if it moves the predictions by under this share of the loss's length.
+_SAFE_MOVE = 0.1
 
 
 class NewtonSolver:
@@ -24,7 +25,8 @@ class NewtonSolver:
 
     Attributes:
         steps: The number of Newton steps so far.
-        error: The root mean square change in the predictions that the last full step called for.
+        error: The root mean square change in the predictions that the last full step called for,
+            relative to their scale.
     """
 
     route = "Newton"
@@ -44,10 +46,10 @@ class NewtonSolver:
             jacobian[np.diag_indices(beta.size)] += start.ridge * samples
             step = np.linalg.solve(jacobian, excess.ravel()).reshape(beta.shape)
             move = H @ step.ravel()
-            self.error, length = rms(move), 1.0
+            self.error, length = rms(move) / (start.data.target_scale or 1.0), 1.0
             before = self._objective(beta, change)
             while (
-                self.error * length > _SAFE_MOVE
+                rms(move) * length > _SAFE_MOVE * start.data.loss_length
                 and self._objective(beta + length * step, change + length * move) > before
             ):
                 length /= 2
@@ -58,6 +60,14 @@ class NewtonSolver:
     def _objective(self, beta: Floats, change: Floats) -> float:
         penalty = self.start.ridge / 2 * float((beta * change).sum())
         return self.start.residuals(change)[1]["loss"] + penalty
+
+
+def has_dense_jacobian(start: KernelPredictor) -> bool:
+    """Whether each sample has a curvature of its own, and their system is small enough to solve."""
+    data = start.data
+    return start.coefficients.size <= MOST_UNKNOWNS and not (
+        data.loss.kinked or data.couples_samples
+    )
 
 
 def kernel_with_outputs(start: KernelPredictor) -> Floats:
@@ -72,6 +82,6 @@ def loss_curvatures(start: KernelPredictor, change: Floats) -> Floats:
     """The Hessian ∂²ℓ/∂f² for each sample, (n, c, c), at f = f₀ + change, by differences."""
 
     def column(axis: Floats) -> Floats:
-        return derivative(lambda h: start.residuals(change - h * axis)[0], 1.0)
+        return derivative(lambda h: start.residuals(change - h * axis)[0], start.data.loss_length)
 
     return np.stack([column(axis) for axis in np.eye(change.shape[1])], axis=2)

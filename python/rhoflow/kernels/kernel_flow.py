@@ -91,19 +91,17 @@ def kernel_flow(
     dataset.targets_for(template)
     ridge, tol = check.non_negative("ridge", ridge), check.tolerance(tol, 1e-12)
     t = check.non_negative_or_infinite("t", t)
-    clock, times = _clock(t, schedule, dataset.loss, ridge), record_times(record, t)
+    clock, times = _clock(t, schedule, dataset, ridge), record_times(record, t)
 
     start = KernelPredictor(model, dataset, template.layout.rates(rates), ridge, tol)
     if isinstance(start._kernel, InfiniteKernel) and start._kernel.a_mean:
         raise ValueError("the law of a must have mean 0, or f₀ grows with α; see model.quadrature")
     measure = _measurements(start, test, len(times))
     end_only = set(times) <= {0, t}
-    only_equilibrium = (
-        end_only and math.isinf(t) and start.coefficients.size <= equilibrium.MOST_UNKNOWNS
-    )
+    only_equilibrium = end_only and math.isinf(t) and equilibrium.has_dense_jacobian(start)
     stepper: Stepper[KernelPredictor] = (
         SolvedStepper(start, t, clock, end_only=end_only)
-        if dataset.loss == "square" or only_equilibrium
+        if dataset.is_least_squares or only_equilibrium
         else integrating_stepper(start, t, clock)
     )
     run = drive(call, stepper, timeless(measure), start, t)
@@ -118,16 +116,19 @@ def kernel_flow(
     return run
 
 
-def _clock(t: float, schedule: OfTime | None, loss: str, ridge: float) -> Clock:
+def _clock(t: float, schedule: OfTime | None, data: Dataset, ridge: float) -> Clock:
     """The flow's clock ∫ξ dt. It refuses an infinite t at which the flow has no known limit."""
     if math.isinf(t) and schedule is not None:
         raise ValueError("a schedule needs a finite t")
-    if math.isinf(t) and loss != "square" and ridge == 0:
+    if math.isinf(t) and not data.loss.is_convex:
+        raise ValueError(f"the {data.loss} loss is not known to be convex; give a finite t")
+    if math.isinf(t) and not data.is_least_squares and ridge == 0:
+        subject = f"under the {data.loss} loss" if data.weights is None else "with weights"
         raise ValueError(
-            f"under the {loss} loss the flow has no limit; give a ridge, or a finite t"
+            f"{subject} the flow has no limit in closed form; give a ridge, or a finite t"
         )
     # The flow comes to rest at least as fast as exp(−ridge t).
-    stop = _DECAY_TIMES / ridge if ridge and loss != "square" else math.inf
+    stop = _DECAY_TIMES / ridge if ridge and not data.is_least_squares else math.inf
     return Clock(schedule_of(schedule), stop=stop)
 
 

@@ -45,7 +45,9 @@ def kernel_alignment(data: Data, *, centered: bool = False) -> Callable[[Model],
         The function from a model to ⟨H, yyᵀ⟩/(‖H‖ ‖yyᵀ‖), which lies between 0 and 1.
     """
     dataset = dataset_for("kernel_alignment", data)
-    y = dataset.y[:, None] == dataset.classes if dataset.loss == "softmax" else dataset.y
+    if dataset.weights is not None:
+        raise ValueError("kernel_alignment takes no weights; repeat the rows instead")
+    y = dataset.y[:, None] == dataset.classes if dataset.loss.takes_classes else dataset.y
     y = y.astype(float).reshape(len(y), -1)
     if check.flag("centered", centered):
         y -= y.mean(axis=0)

@@ -66,8 +66,10 @@ class KernelPredictor(Immutable):
             raise TypeError(
                 "a finite network has one start; the variance is for an InfiniteNetwork"
             )
-        if self.data.loss != "square":
+        if not self.data.loss.is_quadratic:
             raise ValueError(f"the variance needs the square loss, not the {self.data.loss} loss")
+        if self.data.weights is not None:
+            raise ValueError("the variance needs a data set without weights")
         Z, train = self.template.checked_inputs("X", X).astype(float), self._X
         prior, flow = kernel_of(self.model, None), self._linear_flow(self.time)
         count = flow.columns_at_once()

@@ -45,10 +45,10 @@ class KernelFlowRoute(ABC):
 def route_for(start: KernelPredictor, end: float, *, end_only: bool) -> KernelFlowRoute:
     """Choose the route for the flow from `start` up to the time `end`.
 
-    With `end_only`, no state between the start and the end will be asked for. A loss other than the
-    square has a route only to its equilibrium.
+    With `end_only`, no state between the start and the end will be asked for. Anything but plain
+    least squares has a route only to its equilibrium.
     """
-    if start.data.loss != "square":
+    if not start.data.is_least_squares:
         return NewtonRoute(start)
     by_kernel = KernelRoute(start, end, end_only=end_only)
     if not (isinstance(start._kernel, FiniteKernel) and features.only_a_moves(start.rates)):

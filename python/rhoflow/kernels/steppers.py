@@ -1,5 +1,6 @@
 """The kernel limit as a stepper: solved at once where that can be done, or else integrated."""
 
+import copy
 import math
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import Floats
+from .._base.immutable import from_attributes
 from .._base.threads import one_blas_thread
 from ..runs.closed_form import ClosedFormStepper
 from ..runs.flows.clock import Clock
@@ -57,8 +59,18 @@ class _KernelField(Field):
         self.product = start._kernel.repeated_product(start._X, start._X, uses=_EXPECTED_PRODUCTS)
         self.start, self.parts = np.zeros(2 * self.size), np.repeat([0, 1], self.size)
         self.moving = np.ones(2 * self.size, bool)
-        self.predictions_grow = start.data.loss == "correlation"
+        self.scale = start.data.target_scale or 1.0
+        self.predictions_grow = not start.data.loss.is_bounded_below
         self.work = CALL_WORK / 2 + self.size * len(start.data)
+
+    def for_accuracy(self, accuracy: float) -> "_KernelField":
+        """The field for a path of this accuracy, which rounds off any kink of the loss."""
+        start = self.predictor
+        if not start.data.loss.kinked:
+            return self
+        field, data = copy.copy(self), start.data.for_flow(accuracy)
+        field.predictor = from_attributes(KernelPredictor, vars(start) | {"data": data})
+        return field
 
     def velocity(self, y: Floats) -> Floats:
         u = self.predictor.residuals(self.predictions(y))[0]
@@ -73,7 +85,7 @@ class _KernelField(Field):
 
     @property
     def factor_work(self) -> float:
-        if self.size > equilibrium.MOST_UNKNOWNS:
+        if not equilibrium.has_dense_jacobian(self.predictor):
             return math.inf
         return float(4 * self.shape[1] * CALL_WORK + 20.0 * self.size**2 + self.size**3 / 10)
 
@@ -113,5 +125,5 @@ def integrating_stepper(
 ) -> FlowStepper[KernelPredictor]:
     """A stepper that integrates the flow numerically, for a loss that has no closed form."""
     field = _KernelField(start)
-    route = FieldRoute(lambda _: field, field.predictor_at, start.tol)
+    route = FieldRoute(field.for_accuracy, field.predictor_at, start.tol)
     return FlowStepper(METHOD, [route], clock, t)

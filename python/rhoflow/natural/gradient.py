@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from .._base import checks as check
 from .._base.arrays import thinned
 from .._base.schedules import OfTime, schedule_of
-from ..analysis.quantities import loss
 from ..models.network import Network
 from ..objectives import Data, objective_of
 from ..runs.call import Call
@@ -22,6 +21,7 @@ from ..runs.saving.archive import PathLike
 from ..runs.scores import measurements
 from ..runs.stepper import Stepper
 from ..training.default_step import round_down
+from ..training.stiffness import loss_stiffness
 from .levenberg_marquardt import LevenbergMarquardt
 from .problem import check_network, kernel_scale
 from .solvers import Solver
@@ -110,6 +110,8 @@ def natural_gradient(
     check_method(net, None if sampled else data, method)
     if not sampled:
         objective_of(net, data)
+    if method == "adaptive" and not data.probe_sample.runs_in_core:
+        raise ValueError(f"method='adaptive' runs in the core, and the {data.loss} loss in Python")
     if size == 0:
         raise ValueError("the network has no trainable part")
     if forgetting is not None and method != "adaptive":
@@ -120,6 +122,8 @@ def natural_gradient(
     if t is None:
         if sampled or step is not None or schedule is not None:
             raise ValueError("step, schedule, batch and method='adaptive' need an end time t")
+        if not data.loss.is_non_negative:
+            raise ValueError(f"the {data.loss} loss may be negative, and so needs an end time t")
         end = check.integer("max_steps", max_steps, 0, _MOST_ITERATIONS)
         solver = Solver(method, _ROUGH_TOL, lenient=True)
         stepper = LevenbergMarquardt(net, data, solver, damping, check.positive("tol", tol), end)
@@ -156,7 +160,7 @@ def _default_damping(net: Network, data: Data, scale: float) -> float:
     the residual that it removes.
     """
     probe = data.probe_sample.subset(thinned(np.arange(len(data.probe_sample)), _PROBE_SAMPLES))
-    residual = math.sqrt(2 * loss(net, probe)) if data.loss == "square" else 1.0
+    residual = loss_stiffness(net, probe).residual
     mean_square = np.square(probe.X, dtype=float).sum(axis=1).mean()
     input_size = math.sqrt(mean_square + 1 if net.has_bias else mean_square)
     if any(net.layout.rates()[1:]):

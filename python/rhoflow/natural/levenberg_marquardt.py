@@ -11,9 +11,10 @@ from .._base.blow_up import has_blown_up
 from .._base.checks import Floats
 from .._base.immutable import changed
 from ..data.dataset import Dataset
-from ..models.activations import FitError, Unit
+from ..models.activations import FitError
 from ..models.network import Network
 from ..objectives import Data, objective_of
+from ..objectives.on_dataset import NativeObjective
 from ..runs.stepper import Finished, Stepper
 from .problem import Problem, kernel_scale
 from .solvers import Solver, System
@@ -176,8 +177,8 @@ class LevenbergMarquardt(Stepper[Network]):
 
     @staticmethod
     def _takes_secants(problem: Problem) -> bool:
-        """Whether the core can take L-BFGS steps, which need a data set and built-in units."""
-        return problem.dataset is not None and not isinstance(problem.net.activation, Unit)
+        """Whether the core can take L-BFGS steps, for which it must run the whole objective."""
+        return isinstance(problem.objective, NativeObjective)
 
     def _attempt(self, system: System, damping: float) -> tuple[Floats, float, float]:
         """Try the natural step for this damping, and any further steps that help.
@@ -243,7 +244,14 @@ def _with_scaled_inputs(net: Network, data: Data) -> tuple[Floats | float, Data]
 
 
 def _target_variance(data: Data, scale: float) -> float:
-    """The targets' variance, kept above their rounding; or 1 for a loss other than the square."""
-    if data.loss != "square":
+    """Twice the loss, for each output, of predicting the targets' mean; or 1 for a classification.
+
+    Under the square loss that is the targets' variance. It is kept above their rounding.
+    """
+    if not data.loss.is_regression:
         return 1.0
-    return max(float(data.probe_sample.y.var(axis=0, dtype=float).mean()), 1e-16 * scale**2)
+    probe = data.probe_sample
+    y, weights = probe.y.astype(float).reshape(len(probe), -1), probe.relative_weights
+    means = np.tile(np.average(y, 0, weights), (len(y), 1))
+    losses = (data.loss.evaluate(f, y, weights).loss for f in (means, y + 1e-8 * scale))
+    return 2 * max(losses) / y.shape[1]

@@ -15,6 +15,7 @@ from .. import _core
 from .._base.arrays import bands
 from .._base.checks import Floats
 from ..data.dataset import Dataset
+from ..data.losses import CurvatureRoot
 from ..kernels.finite import FiniteKernel
 from ..models.network import Network, checked_network
 from ..objectives import Data, Derivative, objective_of
@@ -22,7 +23,6 @@ from ..objectives.interface import LinearMap
 from ..objectives.jacobian import inner_gradients, pull_back, with_ones
 
 _ENTRIES_AT_ONCE = 2**22  # in the factors of one band of samples, which is 32 MB
-_LEAST_PROBABILITY = 1e-200  # so that a residual can be divided by its root
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, spread evenly and with no period
 _SCALE_ROWS = 64  # of the kernel matrix from which `kernel_scale` is taken
 
@@ -102,24 +102,23 @@ class Problem:
         return self.net.predict_unchecked(self.X).reshape(len(self.X), -1)
 
     @cached_property
-    def _probabilities(self) -> Floats:
-        """Each class's probability p under the model, (n, c); for the logistic loss, p(1 − p)."""
-        from scipy.special import expit, softmax
+    def _root(self) -> CurvatureRoot | None:
+        """The factor of each sample's curvature, with its weight; None for the identity."""
+        data = self.dataset
+        assert data is not None
+        if data.is_least_squares:
+            return None
+        root = data.loss.curvature_root(self.predictions, data.targets_for(self.net))
+        if data.relative_weights is None:
+            return root
+        factors = np.sqrt(data.relative_weights)[:, None]
+        divisors = root.divisors * np.where(factors > 0, factors, 1)  # without weight, u is 0
+        return CurvatureRoot(root.matrices * factors[:, None], divisors)
 
-        f = self.predictions
-        found = expit(f) * expit(-f) if self.data.loss == "logistic" else softmax(f, axis=1)
-        return np.asarray(np.maximum(found, _LEAST_PROBABILITY))
-
-    @cached_property
+    @property
     def curvature_root(self) -> Floats | None:
         """For each sample the matrix R with RRᵀ = ∂²ℓ/∂f², (n, c, c); None for the identity."""
-        if self.data.loss == "square":
-            return None
-        probabilities = self._probabilities[:, :, None]
-        centring = np.eye(probabilities.shape[1])[None]
-        if self.data.loss == "softmax":  # ∂²ℓ/∂f² = diag(p) − ppᵀ
-            centring = centring - probabilities
-        return np.sqrt(probabilities.mT) * centring
+        return None if self._root is None else self._root.matrices
 
     def residuals_of(self, net: Network) -> Floats:
         """The loss's residuals, (n, c), of this or another network on the data set."""
@@ -132,7 +131,7 @@ class Problem:
         """A solution z of Rz = u, (n, c), for the residuals u; with None, for the problem's own."""
         u = self.given_residuals if residuals is None else residuals
         u = self.residuals_of(self.net) if u is None else u
-        return u if self.data.loss == "square" else u / np.sqrt(self._probabilities)
+        return u if self._root is None else u / self._root.divisors
 
     def parameter_matrix(self) -> Floats:
         """The matrix S, (P, P), in Fortran's order. Only its lower triangle is sure to be set."""
@@ -203,11 +202,20 @@ def _beside(shared: Floats, own: Floats) -> Floats:
     return np.concatenate([spread, own], axis=2).reshape(own.shape[0] * own.shape[1], -1)
 
 
+def why_no_natural_gradient(data: Data) -> str | None:
+    """What rules out a natural step, as a predicate of the data's loss; or None."""
+    if data.probe_sample.couples_samples:
+        return "gives no loss for each row"
+    return data.loss.why_no_fisher()
+
+
 def check_network(net: Network, data: Data) -> None:
     """Raise unless `net` is a network that has a natural step under this data's loss."""
     checked_network("net", net)
-    if data.loss == "correlation":
-        raise ValueError("the correlation loss has no Fisher matrix, and so no natural gradient")
+    if reason := why_no_natural_gradient(data):
+        raise ValueError(
+            f"the {data.loss} loss has no Fisher matrix, and so no natural gradient: it {reason}"
+        )
     if not net.mass.all():
         raise ValueError(
             f"mass must be positive for a natural step, but is 0 at row {net.mass.argmin()}"

@@ -197,9 +197,11 @@ def _costs(problem: Problem) -> tuple[float, dict[str, float]]:
         if not net.activation.ridge:
             kernel_cost *= parameters
         rows = samples * outputs
+        # The route through the samples solves Rz = u, which a flat stretch of the loss prevents.
+        by_samples = rows <= _LARGEST_DENSE and problem.data.loss.curves_everywhere
         costs = {
             "parameters": rows * size * (size + 100) + size**3 / 2,
-            "samples": kernel_cost + rows**3 / 2 if rows <= _LARGEST_DENSE else math.inf,
+            "samples": kernel_cost + rows**3 / 2 if by_samples else math.inf,
         }
     if size > _LARGEST_DENSE:
         costs["parameters"] = math.inf

@@ -43,9 +43,7 @@ class Settings(NamedTuple):
         """Draw `count` random samples. The seed and the draw's `number` determine which."""
         data = self.data
         if isinstance(data, Dataset):
-            return data.subset(
-                np.random.default_rng([self.seed, number]).integers(len(data), size=count)
-            )
+            return data.resampled(count, np.random.default_rng([self.seed, number]))
         return data.with_all_classes(data.sample_block(count, self.seed, number), self.net)
 
 

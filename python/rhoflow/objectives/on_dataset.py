@@ -6,7 +6,9 @@ from .. import _core
 from .._base.arrays import bands
 from .._base.checks import Floats
 from .._base.differences import derivative
+from .._base.immutable import changed
 from ..data.dataset import Dataset
+from ..data.losses import CORRELATION
 from ..models.activations import Radial, Unit
 from ..models.network import Network
 from .gaussian.units import dots
@@ -22,8 +24,9 @@ _PROBE_SAMPLES = 256  # about this many stand for the data set in `probe_predict
 def dataset_objective(
     net: Network, data: Dataset, name: str, noise_floor: float = 0.0
 ) -> Objective:
-    """The objective for this network's kind of unit. The arguments are `DatasetObjective`'s."""
-    kind = UnitObjective if isinstance(net.activation, Unit) else NativeObjective
+    """The objective for this unit and this loss, from `DatasetObjective`'s arguments."""
+    is_native = data.runs_in_core and not isinstance(net.activation, Unit)
+    kind = NativeObjective if is_native else StagedObjective
     return kind(net, data, name, noise_floor)
 
 
@@ -40,17 +43,23 @@ class DatasetObjective(Objective):
     def __init__(
         self, net: Network, data: Dataset, name: str = "data", noise_floor: float = 0.0
     ) -> None:
-        self.data, self.native, self.noise_floor = data, data.native_for(net, name), noise_floor
+        self.data, self.noise_floor = data, noise_floor
+        self._match(net, name)
         self.scale, self.samples = data.target_scale or 1.0, len(data)
-        self.predictions_grow = data.loss == "correlation"
+        self.predictions_grow = not data.loss.is_bounded_below
+
+    def _match(self, net: Network, name: str) -> None:
+        """Check that the data fit the network, and keep what the subclass needs of them."""
+        self.data.targets_for(net, name)
 
     def target_correlations(self, net: Network) -> Floats:
         y = self.data.targets_for(net)
-        if self.data.loss == "softmax":
+        if self.data.loss.takes_classes:
             y = np.eye(net.outputs or 1)[y[:, 0].astype(int)]
         # With no mass, f = 0 and the square loss's residual is y. So a's velocity is E[y φᵢ]/α.
         massless = net.moved_to(net.theta, np.zeros(net.width))
-        velocity = type(self)(net, Dataset(self.data.X, y)).velocity(massless)
+        squares = Dataset(self.data.X, y, weights=self.data.weights)
+        velocity = dataset_objective(net, squares, "data").velocity(massless)
         return net.alpha * velocity[:, : net.outputs or 1]
 
     def unit_correlations(self, net: Network, other: Network) -> Floats:
@@ -58,13 +67,19 @@ class DatasetObjective(Objective):
         size = max(_LEAST_BAND_SAMPLES, _BAND_ENTRIES // max(net.width, other.width))
         for band in bands(self.samples, size):
             values = net.unit_values(self.data.X[band])
-            total += values.T @ (values if other is net else other.unit_values(self.data.X[band]))
+            others = values if other is net else other.unit_values(self.data.X[band])
+            if self.data.relative_weights is not None:
+                others = others * self.data.relative_weights[band, None]
+            total += values.T @ others
         total /= self.samples
         return total
 
 
 class NativeObjective(DatasetObjective):
     """The objective for ridge and radial units, which the core's tile kernel evaluates."""
+
+    def _match(self, net: Network, name: str) -> None:
+        self.native = self.data.native_for(net, name)
 
     def score(self, net: Network) -> dict[str, float]:
         loss, accuracy = net.with_native_activation(
@@ -110,8 +125,11 @@ class NativeObjective(DatasetObjective):
         return self.native
 
 
-class UnitObjective(DatasetObjective):
-    """The objective for a user's `Unit`, which NumPy evaluates. The core gives the residual."""
+class StagedObjective(DatasetObjective):
+    """The objective for a unit or a loss that the core does not run.
+
+    It finds the predictions, the residuals and their pull-back by a call each.
+    """
 
     def score(self, net: Network) -> dict[str, float]:
         scores = self.data.residuals(net, net.predict_unchecked(self.data.X))[1]
@@ -123,22 +141,24 @@ class UnitObjective(DatasetObjective):
     def batch_velocity(self, net: Network, batch: Batch) -> Floats:
         chosen = slice(None) if batch is None else batch
         X = self.data.X[chosen]
+        if len(X) == 1 < self.samples and not self.data.loss.is_mean:
+            raise ValueError(
+                f"the {self.data.loss} loss compares the rows of a batch, so batch must be above "
+                "1; batch=None takes them all"
+            )
         u = self.data.residuals(net, net.predict_unchecked(X), chosen)[0]
-        return pull_back(net, X, u, inner="w" in net.trainable)
+        return pull_back(net, X, u, inner="w" in net.trainable or "b" in net.trainable)
 
     def probe_predictions(self, net: Network) -> Floats:
         return net.predict_unchecked(self.data.X)
 
     def velocity_change(self, net: Network, terms: Derivative) -> LinearMap:
-        """Second derivatives, of the loss and of the unit, are finite differences of first ones."""
+        """The change in the residuals is found by finite differences."""
         exact, X = net.in_float64(), self.data.X
         f = exact.predict_unchecked(X).reshape(len(X), -1)
-        u, w_size = self.data.residuals(net, f)[0], float(np.abs(exact.w).mean()) or 1.0
-        # The length in f that sets the step of the differences. Under the square loss it has the
-        # targets' scale, and the other losses bend over logits of about 1.
-        f_size = 1.0
-        if self.data.loss == "square":
-            f_size = np.abs([f, u.reshape(f.shape)]).max() or 1.0
+        u = self.data.residuals(net, f)[0]
+        f_size = self.data.loss.length or max(np.abs(f).max(), self.scale)
+        unit_change = self._change_at_fixed_residuals(exact, u)
 
         def change(direction: Floats) -> Floats:
             direction = direction.astype(np.float64)
@@ -147,13 +167,26 @@ class UnitObjective(DatasetObjective):
             du = derivative(lambda h: self.data.residuals(net, f + h * df)[0], step)
             total = pull_back(exact, X, du)
             if terms is Derivative.HESSIAN:
-                # This term is the change of Jᵀu at a fixed u. It is linear in a, so only w limits
-                # the step. The sizes of a and w are not comparable, so each is measured by its own.
-                da, dw = (np.abs(direction[:, net.layout.columns[part]]).max() for part in "aw")
-                step = w_size / 10 / dw if dw else (np.abs(exact.a).max() or 1) / (da or 1)
-                total += derivative(
-                    lambda h: pull_back(exact.moved_to(exact.theta + h * direction), X, u), step
-                )
+                total += unit_change(direction)
             return total.astype(net.dtype)
+
+        return change
+
+    def _change_at_fixed_residuals(self, net: Network, u: Floats) -> LinearMap:
+        """The derivative of the pull-back Jᵀu with respect to theta, with u held fixed."""
+        if not isinstance(net.activation, Unit):
+            # The residuals of the correlation loss are its targets.
+            fixed = changed(self.data, y=u, loss=CORRELATION, weights=None)
+            return NativeObjective(net, fixed).velocity_change(net, Derivative.HESSIAN)
+        w_size = float(np.abs(net.w).mean()) or 1.0
+
+        def change(direction: Floats) -> Floats:
+            # The term is linear in a, so only w limits the step of the differences. The sizes of a
+            # and w are not comparable, so each is measured by its own.
+            da, dw = (np.abs(direction[:, net.layout.columns[part]]).max() for part in "aw")
+            step = w_size / 10 / dw if dw else (np.abs(net.a).max() or 1) / (da or 1)
+            return derivative(
+                lambda h: pull_back(net.moved_to(net.theta + h * direction), self.data.X, u), step
+            )
 
         return change

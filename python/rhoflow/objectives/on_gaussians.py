@@ -56,8 +56,8 @@ class GaussianForces(Forces[ParticlesT]):
         axes: Floats | None = None,
     ) -> None:
         self.data, self.components, self.noise, self.axes = data, components, noise, axes
-        self.scale = (math.sqrt(self.label_mean_square) or 1.0) if data.loss == "square" else 1.0
-        self.predictions_grow = data.loss == "correlation"
+        self.scale = (math.sqrt(self.label_mean_square) or 1.0) if data.loss.is_quadratic else 1.0
+        self.predictions_grow = data.loss.is_linear
 
     @cached_property
     def label_mean_square(self) -> float:
@@ -80,7 +80,7 @@ class GaussianForces(Forces[ParticlesT]):
         units, own = self._units(net, np.float64), self._sources(net, np.float64)
         weights = net.alpha * net.mass[:, None] * units.weights
         label_term = float((weights * self._force(units, None, bias=False).value).sum())
-        if self.data.loss == "correlation":
+        if self.data.loss.is_linear:
             return {"loss": 1 - label_term}
         own_term = float((weights * self._force(units, own, bias=False).value).sum())
         return {"loss": max(self.label_mean_square / 2 - label_term + own_term / 2, 0.0)}
@@ -93,7 +93,7 @@ class GaussianForces(Forces[ParticlesT]):
         targets = net.moved_to(theta.view())
         units, bias = self._units(targets, net.dtype), net.b is not None and "b" in net.trainable
         units = units._replace(blur=blur)
-        feels_itself = self.data.loss == "square" and net.mass.any()
+        feels_itself = self.data.loss.is_quadratic and net.mass.any()
         own = self._sources(net, net.dtype) if feels_itself else None
         force = self._force(units, None, bias=bias, minus=own)
         columns = force if net.has_bias else (force.value, force.w)
@@ -169,7 +169,7 @@ class GaussianObjective(GaussianForces[Network], Objective):
             if terms is Derivative.HESSIAN:
                 other = self._labels(target, np.float64)
                 labels.append((probability, changes_of(units, other, variances, bias=net.has_bias)))
-            if self.data.loss == "square":
+            if self.data.loss.is_quadratic:
                 students.append(
                     (-probability, changes_of(units, own, variances, bias=net.has_bias))
                 )

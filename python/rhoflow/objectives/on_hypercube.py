@@ -25,11 +25,11 @@ def corners(dim: int) -> Floats:
 
 def hypercube_objective(net: Network, data: MultiIndex) -> Objective:
     """The objective on every corner with its noiseless label, plus the loss that noise adds."""
-    if data.noise and data.loss == "logistic":
+    if data.noise and not (data.loss.is_quadratic or data.loss.is_linear):
         raise NoExactRoute(f"the {data.loss} loss has no formula under label noise")
     X = corners(data.dim)
     samples = data.with_all_classes(Dataset(X, data.labels_at(X), loss=data.loss), net)
     if data.noise:  # noisy labels are not classes, so no accuracy is scored
-        samples = changed(samples, classes=None)
-    noise_floor = data.noise**2 / 2 if data.loss == "square" else 0.0
+        samples = changed(samples, classes=None, has_accuracy=False)
+    noise_floor = data.noise**2 / 2 if data.loss.is_quadratic else 0.0
     return dataset_objective(net, samples, "data", noise_floor)

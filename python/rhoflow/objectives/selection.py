@@ -34,13 +34,13 @@ def objective_of(
     if isinstance(data, Dataset):
         return dataset_objective(net, data, name)
     # Packing a few samples for the core checks that their shapes fit the network.
-    checked_data(name, data).probe_sample.native_for(net, name)
+    checked_data(name, data).probe_sample.targets_for(net, name)
 
     if isinstance(data, MultiIndex) and data.inputs == "hypercube":
         return hypercube_objective(net, data)
     if net.is_share:
         raise NoExactRoute("across ranks a population has no formulas")
-    if data.loss not in ("square", "correlation"):
+    if not (data.loss.is_quadratic or data.loss.is_linear):
         raise NoExactRoute(f"the {data.loss} loss has no formula on a population")
     if isinstance(net.activation, Unit):
         raise NoExactRoute("a Unit of your own has no formula on a population")

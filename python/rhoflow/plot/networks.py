@@ -46,8 +46,8 @@ def decision_regions(net: Predictor, data: Dataset, *, ax: "Axes | None" = None)
     margin = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _RESOLUTION).T
     f = net(origin + np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) @ basis)
-    classes = data.output_labels(template) if data.loss == "softmax" else data.classes
-    logits = f if data.loss == "softmax" else np.column_stack([np.zeros(len(f)), f])
+    classes = data.output_labels(template) if data.loss.takes_classes else data.classes
+    logits = f if data.loss.takes_classes else np.column_stack([np.zeros(len(f)), f])
     ranked = np.sort(logits, axis=1)
     lead = (ranked[:, -1] - ranked[:, -2]).reshape(_RESOLUTION, _RESOLUTION)
     palette = style.colours(len(classes))
@@ -76,11 +76,11 @@ def fit(net: Predictor, data: Dataset, *, ax: "Axes | None" = None) -> "Axes":
     template = _checked_template(net, data)
     ax, (blue, orange) = style.axes(ax), style.colours(2)
     X, y = thinned(data.X, MOST_POINTS), thinned(data.y, MOST_POINTS)
-    if data.loss == "softmax":
+    if data.loss.takes_classes:
         y = labels.positions(y, data.output_labels(template))
 
     def predict(inputs: Floats) -> np.ndarray:
-        return net(inputs).argmax(axis=1) if data.loss == "softmax" else net(inputs)
+        return net(inputs).argmax(axis=1) if data.loss.takes_classes else net(inputs)
 
     if data.dim == 1:
         mean, std = data.scaling or (0.0, 1.0)
@@ -104,7 +104,7 @@ def _checked_template(net: Predictor, data: Dataset) -> Network:
     template = (
         net.template if isinstance(net, KernelPredictor) else check.instance("net", net, Network)
     )
-    data.native_for(template)
+    data.targets_for(template)
     return template
 
 

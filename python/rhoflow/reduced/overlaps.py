@@ -97,7 +97,7 @@ def saad_solla(
     call = Call(RunOptions(record, observe, until, keep, progress, checkpoint))
     teacher = check.instance("data", data, GaussianTeacher).teacher
     objective_of(net, data)  # checks that the network fits the data and has formulas on it
-    if data.axes is not None or (data.variances != 1).any() or data.loss != "square":
+    if data.axes is not None or (data.variances != 1).any() or not data.loss.is_quadratic:
         raise ValueError("the overlaps close only for the square loss and the identity covariance")
     if any(
         n.b is not None or (n.outputs or 1) != 1 or not n.activation.ridge for n in (net, teacher)

@@ -46,7 +46,7 @@ def reduced_start(
     """
     if not isinstance(start, Reduced):
         checked_model("start", start)
-    if data.loss != "square" or (start.outputs or 1) != 1 or not start.activation.ridge:
+    if not data.loss.is_quadratic or (start.outputs or 1) != 1 or not start.activation.ridge:
         raise ValueError(
             "the reduced equations are for the square loss, one output and ridge units"
         )

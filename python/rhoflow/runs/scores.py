@@ -83,7 +83,7 @@ def _matching_test(argument: str, test: Data, net: Network, data: Data) -> Data:
     """The test data, checked to have the training data's loss, and with their order of classes."""
     if checked_data(argument, test).loss != data.loss:
         raise ValueError(f"{argument} has the {test.loss} loss, but data has the {data.loss} loss")
-    return test.with_classes_of(data.scoring_sample, net) if test.loss == "softmax" else test
+    return test.with_classes_of(data.scoring_sample, net) if test.loss.takes_classes else test
 
 
 def pieces_of(sample: Dataset) -> NDArray[np.intp]:

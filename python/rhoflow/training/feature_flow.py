@@ -40,7 +40,7 @@ def features_apply(net: Network, data: Data, motion: Motion, birth_death: float)
     """Whether the flow is linear in a, so that `FeatureStepper` solves it."""
     return (
         isinstance(data, Dataset)
-        and data.loss == "square"
+        and data.is_least_squares
         and features.only_a_moves(motion.rates)
         and birth_death == 0
         and net.native_ranks() is None

@@ -11,13 +11,14 @@ from .. import _core
 from .._base.arrays import rms, thinned
 from .._base.checks import Floats
 from .._base.native import NativeActivation, sized
+from ..data.dataset import Dataset
 from ..models.activations import FitError
 from ..models.activations.fitted import Fitted
 from ..models.network import Network
 from ..models.particles import ParticlesT
 from ..objectives import Forces
 from ..objectives.on_dataset import NativeObjective
-from ..runs.flows.route import EVENTS, FieldRoute, Route
+from ..runs.flows.route import EVENTS, TIME_METHODS, FieldRoute, Route
 from .flow_settings import FlowSettings
 from .particle_field import ParticleField, network_at, parts_share_a_scale
 
@@ -63,6 +64,10 @@ class DatasetRoute(Route[Network]):
         self.net, self.objective, self.view, self.given_net = net, objective, view, settings.net
         self.scale, self.predictions_grow = objective.scale, objective.predictions_grow
         self.precision = float(np.finfo(net.dtype).eps)
+        self.implicit_bytes = 0.0 if why_no_implicit_steps(objective.data) else IMPLICIT_BYTES
+        if objective.data.loss.kinked and self.forced is None:
+            # A rounded kink turns stiff at once, and the explicit method is slow to give way.
+            self.methods = [name == "stabilised" for name in TIME_METHODS]
         self.network_settings = _core.NetworkSettings(
             settings.motion.native(),
             settings.birth_death,
@@ -72,9 +77,14 @@ class DatasetRoute(Route[Network]):
         )
 
     def new_path(self, level: int) -> _core.Path:
-        settings, data = self._path_settings(level), self.objective.native
+        settings, data = self._path_settings(level), self._data_for(level)
         make_path: Callable[..., _core.Path] = sized("network_path", self.net.dtype.itemsize)
-        return make_path(self.net.native, data, self.network_settings, settings, IMPLICIT_BYTES)
+        return make_path(
+            self.net.native, data, self.network_settings, settings, self.implicit_bytes
+        )
+
+    def _data_for(self, level: int) -> _core.Data:
+        return self.objective.data.for_flow(self.accuracy(level)).native_for(self.net)
 
     def advance(
         self, paths: list[_core.Path], reading: float, seconds: float, patience: float
@@ -127,7 +137,7 @@ class DatasetRoute(Route[Network]):
             return math.inf
         cloud = self.net.in_float64().native
         return _core.implicit_cost(
-            cloud, self.objective.native, self.network_settings, IMPLICIT_BYTES
+            cloud, self.objective.native, self.network_settings, self.implicit_bytes
         )
 
     @property
@@ -148,9 +158,9 @@ class EventsRoute(DatasetRoute):
     def new_path(self, level: int) -> _core.Path:
         hinges = self.net.activation.hinges()
         assert hinges is not None
-        settings, data = self._path_settings(level), self.objective.native
+        settings, data = self._path_settings(level), self._data_for(level)
         return _core.kinked_path(
-            self.net.native, data, self.network_settings, settings, IMPLICIT_BYTES, *hinges
+            self.net.native, data, self.network_settings, settings, self.implicit_bytes, *hinges
         )
 
     def name(self, path: _core.Path) -> str:
@@ -199,6 +209,18 @@ class FormulaRoute(FieldRoute[State], Generic[ParticlesT, State]):
         if self.net.dtype == self.given_net.dtype:
             return 0.0
         return _rounding_error(self, network_at(self.net, path.at(reading)), self.probe_predictions)
+
+
+def why_no_implicit_steps(data: Dataset) -> str | None:
+    """What in the loss rules out the core's implicit steps, or None.
+
+    They divide by the root of each sample's curvature, wherever it has a residual.
+    """
+    if not (data.loss.curves_everywhere or data.loss.is_linear):
+        return f"the curvature of the {data.loss} loss may vanish"
+    if data.weights is not None and not data.weights.all():
+        return "some weights are zero"
+    return None
 
 
 def _largest_inner_scales(net: Network, X: Floats) -> tuple[float, float]:

@@ -152,8 +152,8 @@ def _check_integrable(settings: FlowSettings[ParticlesT], forces: Forces[Particl
     """Refuse settings under which time steps cannot follow the flow."""
     if settings.method == FEATURES:
         raise ValueError(
-            f"method={FEATURES!r} needs a data set with the square loss, a network in which only a "
-            "moves, and neither birth_death nor comm"
+            f"method={FEATURES!r} needs a data set with the square loss and no weights, a network "
+            "in which only a moves, and neither birth_death nor comm"
         )
     check_resolution(settings.net, forces, settings.tol)
 
@@ -175,13 +175,14 @@ def _uses_closed_form(data: Dataset, settings: FlowSettings[Network]) -> bool:
 def _why_endless(net: Network, data: Data, motion: Motion) -> str | None:
     """The reason why the flow from `net` never comes to rest, or None if none is known.
 
-    Below a classification loss of log(2)/n every sample is classified correctly, and stays so. A
-    larger a then always lowers the loss.
+    Below a classification loss of log(2)/n, times the least relative weight, every sample is
+    classified correctly, and stays so. A larger a then always lowers the loss.
     """
-    if not (isinstance(data, Dataset) and data.loss in ("logistic", "softmax")):
+    if not (isinstance(data, Dataset) and data.loss.has_exponential_tail):
         return None
     if motion.rates[0] == 0 or motion.weight_decay[0] > 0:
         return None
-    if objective_of(net, data).score(net)["loss"] * len(data) >= math.log(2):
+    least_weight = data.weight_factors[data.weight_factors > 0].min()
+    if objective_of(net, data).score(net)["loss"] * len(data) >= least_weight * math.log(2):
         return None
     return "the network separates the data, so the loss falls for ever as the weights grow"

@@ -4,6 +4,7 @@ A route is given up for the next when it runs out of levels of refinement, or of
 a budget of evaluations of the velocity.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,9 +13,9 @@ import numpy as np
 from ..models.network import Network
 from ..models.particles import ParticlesT
 from ..objectives import Forces
-from ..objectives.on_dataset import NativeObjective
+from ..objectives.on_dataset import DatasetObjective, NativeObjective
 from ..runs.flows.route import EVENTS, STEP_OVER, Route
-from .flow_routes import DatasetRoute, EventsRoute, FormulaRoute, View
+from .flow_routes import DatasetRoute, EventsRoute, FormulaRoute, View, why_no_implicit_steps
 from .flow_settings import FlowSettings
 from .particle_field import parts_share_a_scale
 
@@ -46,11 +47,28 @@ def network_routes(
     them, or follows each as an event, or tries the first and then the second.
     """
     net, method = settings.net, settings.method
-    if not isinstance(forces, NativeObjective):
+    crosses_kinks = net.activation.kinked and settings.motion.moves_inner_layer
+    if not isinstance(forces, DatasetObjective):
         return formula_routes(forces, settings, view)
+    if not isinstance(forces, NativeObjective):
+        if forces.data.loss.kinked:
+            raise ValueError(f"a flow of a Unit cannot follow the {forces.data.loss} loss's kink")
+        if not crosses_kinks:
+            return formula_routes(forces, settings, view)
+        _refuse_following_kinks(method, "that is not done for a loss that runs in Python")
+        over_kinks = FormulaRoute(net.in_float64(), forces, settings, view)
+        over_kinks.step_over_jumps()
+        return [over_kinks]
 
+    if (method == "implicit" or math.isinf(settings.t)) and (
+        reason := why_no_implicit_steps(forces.data)
+    ):
+        raise ValueError(
+            f"t=inf and method='implicit' need implicit steps, but {reason}. Give a finite t, and "
+            "method='auto'"
+        )
     pairs = net.total_width * forces.samples
-    if not (net.activation.kinked and settings.motion.moves_inner_layer):
+    if not crosses_kinks:
         _refuse_kink_methods(method, "this flow crosses no kinks")
         routes = [
             DatasetRoute(start, forces, settings, view)
@@ -61,8 +79,8 @@ def network_routes(
         return list(routes)
 
     obstacle = _why_no_events(net, pairs)
-    if obstacle and method in (EVENTS, "explicit", "implicit"):
-        raise ValueError(f"method={method!r} must follow the kinks, but {obstacle}")
+    if obstacle:
+        _refuse_following_kinks(method, obstacle)
     stepping_over = [
         DatasetRoute(start, forces, settings, view)
         for start in _starts_by_precision(settings, pairs)
@@ -123,6 +141,11 @@ def _why_no_events(net: Network, pairs: int) -> str | None:
             f"there are {pairs * len(hinges.knots):,}, and at most {MOST_KINKS:,} can be followed"
         )
     return None
+
+
+def _refuse_following_kinks(method: str, obstacle: str) -> None:
+    if method in (EVENTS, "explicit", "implicit"):
+        raise ValueError(f"method={method!r} must follow the kinks, but {obstacle}")
 
 
 def _refuse_kink_methods(method: str, reason: str) -> None:

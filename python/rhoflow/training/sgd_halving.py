@@ -154,7 +154,7 @@ def stepper_for(
     else:
         size = call.settle("step", check.positive("step", step))
     # Adam's steps are bounded, and no step tames the correlation loss, which has no minimum.
-    halving_helps = not isinstance(settings.optimizer, Adam) and settings.data.loss != "correlation"
+    halving_helps = not isinstance(settings.optimizer, Adam) and settings.data.loss.is_bounded_below
     kind = HalvingSgdStepper if halving_helps and step is None else SgdStepper
     stepper = kind(settings, size, method, call.ranks)
     check_rounding(settings._replace(net=settings.net.representative), size)

@@ -77,16 +77,15 @@ class SgdStepper(FixedStepper[Network]):
 
     def ran_away(self, first_loss: float, last_loss: float) -> bool:
         factor = _NOISY_RUNAWAY_FACTOR if self.settings.noisy else _RUNAWAY_FACTOR
-        is_bounded_below = self.settings.data.loss != "correlation"
+        is_bounded_below = self.settings.data.loss.is_bounded_below
         return is_bounded_below and last_loss > factor * loss_scale(self.settings.data, first_loss)
 
     def advice(self) -> str:
-        if self.settings.data.loss == "correlation":
-            return (
-                "The correlation loss has no minimum; weight_decay or sphere=True can give it one."
-            )
+        loss = self.settings.data.loss
+        if not loss.is_bounded_below:
+            return f"The {loss} loss has no minimum; weight_decay or sphere=True can give it one."
         safe = min(default_step(self.settings), round_down(self.step / 4))
-        return f"The step {self.step:g} is too large; try step={safe:g}."
+        return f"The step {self.step:g} is too large; try step={safe:g}.{loss.blow_up_note()}"
 
     def _feed(self, data: Data, order: str) -> None:
         """Give the core the data from which it takes its batches, in this order."""

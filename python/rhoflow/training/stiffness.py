@@ -16,15 +16,12 @@ from numpy.typing import NDArray
 from .._base.checks import Floats
 from .._base.power_iteration import dominant_eigenvalues
 from ..data.dataset import Dataset
+from ..data.losses.interface import Stiffness
 from ..models.activations import Radial, Unit
 from ..models.network import Network
-from ..objectives import objective_of
 
-# The largest second derivative ℓ″ of each loss in the predictions.
-LOSS_CURVATURE = {"square": 1.0, "logistic": 0.25, "softmax": 0.5, "correlation": 0.0}
 # A subset has this many random members and this many of the largest, so its cost is bounded.
 _SAMPLED, _LARGEST = 96, 16
-_CONFIDENT_LOGIT = 4.0  # how far a classifier's predictions are taken to move
 # The grown copies add a variance to the weights, which rises by this factor from one to the next.
 _GROWTH_FACTOR, _MOST_COPIES = 3, 60
 
@@ -40,13 +37,13 @@ class CurvatureProbe:
     Attributes:
         input_size: The root mean square length of an input.
         top_moment: The top eigenvalue of E[x xᵀ], for the inputs as the rates weigh them.
-        residual: The typical size of the residual at the start.
-        needed_change: How far training must move the predictions.
+        loss_curvature, residual, needed_change: The loss's `Stiffness` at the start.
     """
 
     def __init__(self, net: Network, data: Dataset, rates: tuple[float, ...]) -> None:
-        self.net, self.loss, self.rates = net, data.loss, rates
-        samples, self.sample_weights = weighted_sample(np.einsum("nk,nk->n", data.X, data.X))
+        self.net, self.data, self.rates = net, data, rates
+        samples, self.sample_weights = largest_samples(data, np.einsum("nk,nk->n", data.X, data.X))
+        self.weight_factors = data.weight_factors[samples]
         particles, shares = weighted_sample(np.einsum("ik,ik->i", net.theta, net.theta) * net.mass)
         self.masses = shares * net.width * net.mass[particles]
 
@@ -62,14 +59,9 @@ class CurvatureProbe:
         self.norms_squared = np.square(x).sum(axis=1)
         self.top_moment = top_eigenvalue(x * np.sqrt(self.sample_weights)[:, None])
 
-        if data.loss == "square":
-            self.residual = math.sqrt(
-                2 * objective_of(net, data.subset(samples), shared=True).score(net)["loss"]
-            )
-            self.needed_change = self.residual
-        else:
-            self.residual = float(np.abs(data.y).max()) if data.loss == "correlation" else 1.0
-            self.needed_change = _CONFIDENT_LOGIT
+        with np.errstate(all="ignore"):
+            stiffness = loss_stiffness(net, data.subset(samples))
+        self.loss_curvature, self.residual, self.needed_change = stiffness
 
     def curvature(self, batch: int | None, diffusion: float) -> float:
         """The largest curvature over the start and its grown copies.
@@ -133,7 +125,8 @@ class CurvatureProbe:
             math.sqrt(outer_rate * inner_rate) * slope
             + inner_rate * math.sqrt(a_squared) * slope**2 / value
         )
-        return LOSS_CURVATURE[self.loss] * kernel + self.residual * bending / self.net.alpha
+        heaviest = float(self.weight_factors.max())
+        return heaviest * (self.loss_curvature * kernel + self.residual * bending / self.net.alpha)
 
     def _curvature_at(
         self,
@@ -148,21 +141,47 @@ class CurvatureProbe:
         inner = self._particle_mean(a_squared * np.square(slopes))
         # A batch of B samples sees the top eigenvalue of the tangent kernel's mean, and 1/B of a
         # single sample's own H(x, x).
-        own_share = 0.0 if batch is None else 1 / batch
-        kernel = own_share * (outer + inner * self.norms_squared).max() + (1 - own_share) * (
-            self.sample_weights @ outer + inner.max() * self.top_moment
-        )
+        own_share = share_of_one_sample(self.data, batch)
+        kernel = own_share * (self.weight_factors * (outer + inner * self.norms_squared)).max() + (
+            1 - own_share
+        ) * (self.sample_weights @ outer + inner.max() * self.top_moment)
         # The term in the residual has a block that mixes a with w, and a block of w with itself.
-        moment = own_share * self.norms_squared.max() + (1 - own_share) * self.top_moment
+        moment = (
+            own_share * (self.weight_factors * self.norms_squared).max()
+            + (1 - own_share) * self.top_moment
+        )
         mixed = math.sqrt(self.rates[0] * moment * self._particle_mean(np.square(slopes)).max())
         bending = moment * self._particle_mean(np.sqrt(a_squared) * second_derivatives).max()
         return float(
-            LOSS_CURVATURE[self.loss] * kernel + self.residual * (mixed + bending) / self.net.alpha
+            self.loss_curvature * kernel + self.residual * (mixed + bending) / self.net.alpha
         )
 
     def _particle_mean(self, values: Floats) -> Floats:
         """The mean of `values`, (samples, particles), over the particles' masses."""
         return np.asarray(np.einsum("ni,i->n", values, self.masses))
+
+
+def loss_stiffness(net: Network, samples: Dataset) -> Stiffness:
+    """The sizes of the loss's derivatives at the network's predictions on these samples."""
+    f = net.predict_unchecked(samples.X).astype(np.float64).reshape(len(samples), -1)
+    return samples.loss.stiffness(f, samples.targets_for(net))
+
+
+def share_of_one_sample(data: Dataset, batch: int | None) -> float:
+    """The share of a step's curvature that a single sample of weight 1 may have."""
+    if data.couples_samples:
+        return 1.0
+    return 0.0 if batch is None else 1 / batch
+
+
+def largest_samples(data: Dataset, sizes: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """A `weighted_sample` of the data set, in which each sample also counts by its own weight."""
+    if data.relative_weights is None:
+        return weighted_sample(sizes)
+    counted = np.flatnonzero(data.relative_weights)
+    weights = data.relative_weights[counted]
+    chosen, shares = weighted_sample(sizes[counted] * weights)
+    return counted[chosen], shares * weights[chosen] * len(counted) / len(data)
 
 
 def weighted_sample(sizes: Floats) -> tuple[NDArray[np.intp], Floats]:

@@ -35,6 +35,7 @@ MIGRATIONS: tuple[Added | Renamed, ...] = (
     # Since release 0.2.0, which wrote format 1.
     Added("Origin", "fingerprints", {}),
     Renamed("Origin", "witnesses", "sampled_values"),
+    Added("Dataset", "weights", None),
     Added("KernelPredictor", "weights", None),
     Added("policy.Policy", "centre", 0.0),
     Added("policy.Policy", "scales", 1.0),

@@ -51,10 +51,17 @@ TYPES = table(
     ("Fitted", names("function pieces")),
     ("Radial", names("scale")),
     ("Unit", names("value gradient dim")),
+    # Losses. A built-in one is stored as its name alone.
+    ("Huber", names("delta")),
+    ("FittedErrorLoss", names("name edges coefficients bending_length")),
+    ("FittedMarginLoss", names("name edges coefficients bending_length")),
+    ("PythonLoss", names("value residual")),
     # Data.
     (
         "Dataset",
-        names("X y loss classes feature_names target_name class_names scaling fixed_classes"),
+        names(
+            "X y loss classes feature_names target_name class_names scaling fixed_classes weights"
+        ),
     ),
     ("GaussianTeacher", names("dim loss teacher noise variances axes")),
     ("MultiIndex", names("dim loss link k inputs noise")),

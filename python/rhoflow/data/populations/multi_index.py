@@ -10,8 +10,8 @@ from ... import _core
 from ..._base import checks as check
 from ..._base.checks import Floats
 from ..._base.stored import stored_as
-from ..dataset import LOSSES
-from .population import Population, checked_dim
+from ..losses import LossLike
+from .population import Population, checked_dim, population_loss
 
 
 @stored_as("MultiIndex")
@@ -24,7 +24,7 @@ class MultiIndex(Population):
         k: The number of coordinates that the target depends on.
         inputs: "gaussian" for x ~ N(0, I), or "hypercube" for x uniform on {±1}ᵈ.
         noise: The standard deviation of the noise in the targets.
-        loss: As for `Dataset`. For the logistic loss, y is the sign of the noisy target. For the
+        loss: As for `Dataset`. For a loss of the margin, y is the noisy target's sign. For the
             softmax loss, the link gives class labels, and there can be no noise.
     """
 
@@ -41,7 +41,7 @@ class MultiIndex(Population):
         *,
         inputs: str = "gaussian",
         noise: float = 0.0,
-        loss: str = "square",
+        loss: LossLike = "square",
     ) -> None:
         dim = checked_dim(dim)
         self._set(
@@ -50,9 +50,9 @@ class MultiIndex(Population):
             k=check.integer("k", k, 1, min(dim, 2**31)),
             inputs=check.one_of("inputs", inputs, ("gaussian", "hypercube")),
             noise=check.non_negative("noise", noise),
-            loss=check.one_of("loss", loss, LOSSES),
+            loss=population_loss(loss),
         )
-        if self.noise and loss == "softmax":
+        if self.noise and self.loss.takes_classes:
             raise ValueError(
                 "with the softmax loss the link gives classes, to which noise cannot be added"
             )
@@ -73,7 +73,7 @@ class MultiIndex(Population):
     ) -> NDArray[Any]:
         """The targets y for the inputs X. Any noise is that of the draw `number` of `seed`."""
         target = self.link_at(X[:, : self.k])
-        if self.loss == "softmax":  # the link gives the classes
+        if self.loss.takes_classes:  # the link gives the classes
             return target
         return self._noisy_targets(target, noise, seed, number)
 

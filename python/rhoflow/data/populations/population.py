@@ -14,6 +14,7 @@ from ..._base.checks import Floats
 from ..._base.immutable import changed
 from ...models.network import Network
 from ..dataset import Dataset, DataSource
+from ..losses import LossKind, Targets, checked_loss
 
 # The sizes of the two fixed samples. The relative error of a mean over n samples is about 1/√n:
 # under 1% for a score, and 6% for a probe.
@@ -30,11 +31,11 @@ class Population(DataSource):
 
     Attributes:
         dim: The dimension d of the inputs. Some populations allow inf, for `rf.reduced` alone.
-        loss: The name of the loss, as for `Dataset`.
+        loss: The loss, as for `Dataset`.
     """
 
     dim: int
-    loss: str
+    loss: LossKind
 
     def sample(self, n: int, *, seed: int | None = None) -> Dataset:
         """Draw a `Dataset` of n independent samples. The same seed gives the same samples."""
@@ -75,7 +76,7 @@ class Population(DataSource):
 
     def with_all_classes(self, drawn: Dataset, net: Network) -> Dataset:
         """Samples of this population, with all its classes, even those that they lack."""
-        return drawn.with_classes_of(self.scoring_sample, net) if self.loss == "softmax" else drawn
+        return drawn.with_classes_of(self.scoring_sample, net) if self.loss.takes_classes else drawn
 
     def with_classes_of(self, other: Dataset, net: Network) -> Self:
         return changed(self, scoring_sample=self.scoring_sample.with_classes_of(other, net))
@@ -89,15 +90,15 @@ class Population(DataSource):
     def _noisy_targets(self, target: Floats, noise: float, seed: int, number: int) -> NDArray[Any]:
         """Add noise·N(0, 1) to the noiseless targets of a draw, and make them suit the loss.
 
-        For the softmax loss with several outputs, y is the index of the largest. For the logistic
-        loss, and for softmax with one output, y is the sign.
+        For the softmax loss with several outputs, y is the index of the largest. For a loss of
+        the margin, and for softmax with one output, y is the sign.
         """
         if noise:
             normals = _core.normals(seed, True, number, len(target), target.size // len(target))
             target = target + noise * normals.reshape(target.shape)
-        if self.loss == "softmax" and target.size > len(target):
+        if self.loss.takes_classes and target.size > len(target):
             return np.asarray(target.argmax(axis=1))
-        return np.where(target > 0, 1, -1) if self.loss in ("logistic", "softmax") else target
+        return target if self.loss.targets is Targets.NUMBERS else np.where(target > 0, 1, -1)
 
     @cached_property
     def scoring_sample(self) -> Dataset:
@@ -106,7 +107,7 @@ class Population(DataSource):
     @cached_property
     def probe_sample(self) -> Dataset:
         drawn = self.sample_block(_PROBE_SAMPLES, 0, _PROBE_DRAW)
-        if self.loss != "softmax":
+        if not self.loss.takes_classes:
             return drawn
         # So few samples may lack a rare class, so the classes are those of the larger sample.
         return changed(
@@ -114,6 +115,17 @@ class Population(DataSource):
             classes=self.scoring_sample.classes,
             fixed_classes=self.scoring_sample.fixed_classes,
         )
+
+
+def population_loss(loss: object) -> LossKind:
+    """The argument `loss` of a population."""
+    found = checked_loss(loss)
+    if not found.is_mean:
+        raise ValueError(
+            f"the {found} loss is over the rows of a data set, not over a population; make a "
+            "Dataset of a sample's X and y"
+        )
+    return found
 
 
 def checked_dim(dim: Any) -> Any:

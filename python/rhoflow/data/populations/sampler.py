@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from ..._base import checks as check
 from ..._base.stored import stored_as
-from ..dataset import LOSSES, Dataset
-from .population import Population
+from ..dataset import Dataset
+from ..losses import LossLike
+from .population import Population, population_loss
 
 
 @stored_as("Sampler")
@@ -29,10 +30,10 @@ class Sampler(Population):
         draw: Callable[[np.random.Generator, int], tuple[ArrayLike, ArrayLike]],
         dim: int,
         *,
-        loss: str = "square",
+        loss: LossLike = "square",
     ) -> None:
         draw, dim = check.function("draw", draw), check.integer("dim", dim)
-        self._set(draw=draw, dim=dim, loss=check.one_of("loss", loss, LOSSES))
+        self._set(draw=draw, dim=dim, loss=population_loss(loss))
 
     def _draw(self, samples: int, seed: int, number: int) -> tuple[ArrayLike, ArrayLike]:
         drawn = self.draw(

@@ -10,8 +10,8 @@ from ..._base import checks as check
 from ..._base.checks import Floats
 from ..._base.stored import stored_as
 from ...models.network import Network
-from ..dataset import LOSSES
-from .population import Population
+from ..losses import LossLike
+from .population import Population, population_loss
 
 # `eigh` finds each eigenvalue to within rounding of the largest. A variance under this share of the
 # largest would lose too many digits, so such a covariance takes a more careful route.
@@ -29,7 +29,7 @@ class GaussianTeacher(Population):
         noise: The standard deviation of the noise in the targets.
         cov: The covariance of x: a matrix, (d, d), or its diagonal, (d,), or one variance for all
             coordinates. The default is the identity.
-        loss: As for `Dataset`. For the logistic loss, y is the sign of the noisy target. For the
+        loss: As for `Dataset`. For a loss of the margin, y is the noisy target's sign. For the
             softmax loss, y is the index of its largest output, or its sign if it has only one.
     """
 
@@ -44,7 +44,7 @@ class GaussianTeacher(Population):
         *,
         noise: float = 0.0,
         cov: ArrayLike | None = None,
-        loss: str = "square",
+        loss: LossLike = "square",
     ) -> None:
         dim = check.instance("teacher", teacher, Network).dim
         variances, axes = _principal_axes(1.0 if cov is None else cov, dim)
@@ -54,7 +54,7 @@ class GaussianTeacher(Population):
             noise=check.non_negative("noise", noise),
             variances=variances,
             axes=axes,
-            loss=check.one_of("loss", loss, LOSSES),
+            loss=population_loss(loss),
         )
 
     def _draw(self, samples: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:

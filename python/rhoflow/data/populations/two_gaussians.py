@@ -8,8 +8,8 @@ from ... import _core
 from ..._base import checks as check
 from ..._base.checks import Floats
 from ..._base.stored import stored_as
-from ..dataset import LOSSES
-from .population import Population, checked_dim
+from ..losses import LossLike
+from .population import Population, checked_dim, population_loss
 
 
 @stored_as("TwoGaussians")
@@ -31,7 +31,12 @@ class TwoGaussians(Population):
     informative: float
 
     def __init__(
-        self, dim: float, delta: float, *, informative: float | None = None, loss: str = "square"
+        self,
+        dim: float,
+        delta: float,
+        *,
+        informative: float | None = None,
+        loss: LossLike = "square",
     ) -> None:
         dim = checked_dim(dim)
         if not abs(check.real("delta", delta)) <= 1:
@@ -44,8 +49,7 @@ class TwoGaussians(Population):
             informative = (
                 dim if informative is None else check.integer("informative", informative, 1, dim)
             )
-        loss = check.one_of("loss", loss, LOSSES)
-        self._set(dim=dim, delta=float(delta), informative=informative, loss=loss)
+        self._set(dim=dim, delta=float(delta), informative=informative, loss=population_loss(loss))
 
     def _draw(self, samples: int, seed: int, number: int) -> tuple[Floats, ArrayLike]:
         X = _core.normals(seed, False, number, samples, self.dim)

@@ -10,9 +10,9 @@ The work goes in these stages. Each choice that is made for the user adds a note
 
 import warnings
 
-from ..._base import checks as check
 from ..._base.immutable import changed
-from ..dataset import LOSSES, Dataset
+from ..dataset import Dataset
+from ..losses import LossLike, checked_loss
 from .columns import Column, complete_rows, read_columns
 from .features import candidate_columns, matrix_of, why_useless
 from .sheet import Key, Keys, Sheet, Source
@@ -30,7 +30,7 @@ def read_table(
     decimal: str = ".",
     thousands: str | None = None,
     encoding: str | None = None,
-    loss: str | None = None,
+    loss: LossLike | None = None,
 ) -> Dataset:
     """Read a table into a `Dataset`, without scaling it.
 
@@ -68,11 +68,11 @@ def read_with_notes(
     features: Keys | None,
     categorical: Keys,
     form: Format,
-    loss: str | None,
+    loss: LossLike | None,
 ) -> tuple[Dataset, list[str]]:
     """Read a table as `read_table` does, but return the notes with the data, and do not warn."""
     if loss is not None:
-        check.one_of("loss", loss, LOSSES)
+        checked_loss(loss)
     sheet = Sheet(source, form, target, categorical)
     notes, target_at = sheet.notes, sheet.find(target)
     chosen = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._base.immutable import changed
 from ..dataset import Dataset
+from ..losses import LossLike, checked_loss
 from .columns import Column
 from .features import FEW_ROWS, MOST_CATEGORIES
 from .row_filter import Mask
@@ -15,7 +16,9 @@ _MOST_NUMBERED_CLASSES = 10
 _NAMED_AS_CLASSES = re.compile(r"(?i)(.*[\W_])?(class(es)?|labels?|category)([\W_]?id)?")
 
 
-def dataset_of_target(column: Column, kept: Mask, loss: str | None, notes: list[str]) -> Dataset:
+def dataset_of_target(
+    column: Column, kept: Mask, loss: LossLike | None, notes: list[str]
+) -> Dataset:
     """A data set whose targets are the column's kept rows. The caller must replace its X.
 
     The targets are checked for the `loss`. If that is None, the loss is chosen from them.
@@ -31,7 +34,7 @@ def dataset_of_target(column: Column, kept: Mask, loss: str | None, notes: list[
 
     if loss is None and len(column.categories) == len(y) > FEW_ROWS:
         raise ValueError(f"the target {name!r} has a different text in every row")
-    if loss not in (None, "softmax"):
+    if loss is not None and not checked_loss(loss).takes_classes:
         raise ValueError(f"the target {name!r} holds text, which the {loss} loss cannot use")
     notes += column.remarks()
     # Build the data set from one sample of each class, since sorting every row's text is slow.

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -21,6 +21,7 @@ from ...training.gradient_flow import gradient_flow
 from ...training.optimizers import Adam
 from ...training.sgd import sgd
 from .penalised_steps import PenalisedSteps
+from .samples import Samples
 from .scaling import FLOATS, Scaling, seed_from
 
 _RECORDS = 3  # the loss is recorded at the start, the middle and the end
@@ -80,14 +81,15 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         self.scale = scale
         self.random_state = random_state
 
-    def _fit(self, X: Floats, y: NDArray[Any], loss: str) -> Self:
+    def _fit(self, samples: Samples, loss: str) -> Self:
         """Scale the inputs, choose the penalty, train a network, and set the fitted attributes."""
         solver = check.one_of("solver", self.solver, ("sgd", "flow", "natural"))
         width, seed = check.integer("width", self.width), seed_from(self.random_state)
         # At the default α, Adam's updates are far above float32's rounding, so float32 is safe.
         dtype = np.float32 if solver == "sgd" and self.output_scale is None else np.float64
-        self.scaling_ = Scaling.of_inputs(X, scale=check.flag("scale", self.scale))
-        data = Dataset(self.scaling_.applied(X, dtype), y, loss=loss)
+        X, y, weights = samples
+        self.scaling_ = Scaling.of_inputs(X, weights, scale=check.flag("scale", self.scale))
+        data = Dataset(self.scaling_.applied(X, dtype), y, loss=loss, weights=weights)
         net = Network.random(
             width,
             data.dim,
@@ -104,7 +106,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             self.penalty_ = check.non_negative("penalty", self.penalty)
         elif solver == "natural":
             self.penalty_ = 0.0
-        elif loss == "square" and len(data) >= _LEAST_TRIAL_SAMPLES:
+        elif data.loss.is_quadratic and len(data) >= _LEAST_TRIAL_SAMPLES:
             train, test = data.split(test=_HELD_OUT_SHARE, seed=seed)
             trial = self._trained(net, train, _TRIAL_PENALTY, seed).final
             # Twice the square loss is the mean squared error. The targets' own variance is 1.
@@ -119,7 +121,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         """Train `net` on the data with the chosen solver."""
         # This weight decay is the gradient of penalty/2n · Σ (a² + d‖w‖² + b²), in the velocity's
         # units, which are N/α² times those of the loss's gradient.
-        strength = penalty * net.width / (len(data) * net.alpha**2)
+        count = len(data) if data.weights is None else float(data.weights.sum())
+        strength = penalty * net.width / (count * net.alpha**2)
         decay = {"a": strength, "w": strength * net.dim, "b": strength}
         if self.solver == "natural":
             return self._by_natural_gradient(net, data, decay, seed)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from ..._base.checks import Floats
 from ..._base.stored import stored_as
 from .network_training import NetworkEstimator
+from .samples import Samples
 from .scaling import FLOATS, Scaling
 
 
@@ -46,11 +47,15 @@ class TwoLayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):  # 
         n_iter_: The number of steps taken.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train a new network on the inputs X, (n, d), and the targets y, (n,) or (n, c)."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train a new network on the inputs X, (n, d), and the targets y, (n,) or (n, c).
+
+        A row with the `sample_weight` k counts as k rows, also against the penalty.
+        """
         inputs, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
-        self.target_scaling_ = Scaling.of_targets(targets)
-        return self._fit(inputs, self.target_scaling_.applied(targets), "square")
+        samples = Samples.of(inputs, targets, sample_weight)
+        self.target_scaling_ = Scaling.of_targets(samples.y, samples.weights)
+        return self._fit(samples._replace(y=self.target_scaling_.applied(samples.y)), "square")
 
     def predict(self, X: ArrayLike) -> Floats:
         """The predicted targets for the rows of X, (n,) or (n, c)."""
@@ -68,14 +73,20 @@ class TwoLayerClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         classes_: The class labels in sorted order, which is the order of the network's outputs.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train a new network on the inputs X, (n, d), and the class labels y, (n,)."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train a new network on the inputs X, (n, d), and the class labels y, (n,).
+
+        A row with the `sample_weight` k counts as k rows, also against the penalty.
+        """
         inputs, labels = validate_data(self, X, y, dtype=FLOATS)
         check_classification_targets(labels)
-        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        classes, numbers = np.unique(labels, return_inverse=True)
+        samples = Samples.of(inputs, numbers, sample_weight)
+        present, numbers = np.unique(samples.y, return_inverse=True)  # a class may have no weight
+        self.classes_ = classes[present]
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]}, and needs two or more")
-        return self._fit(inputs, numbers, "softmax")
+        return self._fit(samples._replace(y=numbers), "softmax")
 
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """The logarithm of each class's probability for the rows of X, (n, classes)."""

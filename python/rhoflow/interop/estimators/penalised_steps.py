@@ -39,7 +39,7 @@ class PenalisedSteps:
         for _ in range(count):
             samples = self.data
             if self.batch is not None:
-                samples = samples.subset(self.rng.integers(len(samples), size=self.batch))
+                samples = samples.resampled(self.batch, self.rng)
             with one_blas_thread():
                 net = net.replace(theta=net.theta + step * self._direction(Problem(net, samples)))
         return net

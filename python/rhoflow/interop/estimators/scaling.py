@@ -28,18 +28,18 @@ class Scaling(NamedTuple):
     unit: Floats
 
     @classmethod
-    def of_targets(cls, y: Floats) -> "Scaling":
+    def of_targets(cls, y: Floats, weights: Floats | None = None) -> "Scaling":
         """The scaling that gives each column of y the mean 0 and the variance 1."""
         values = y if y.dtype in FLOATS else y.astype(float)
-        mean, std = mean_and_std(values)
+        mean, std = mean_and_std(values, weights)
         return cls(mean, np.where(is_constant(values), 0.0, std))
 
     @classmethod
-    def of_inputs(cls, X: Floats, *, scale: bool) -> "Scaling":
+    def of_inputs(cls, X: Floats, weights: Floats | None = None, *, scale: bool) -> "Scaling":
         """The scaling that standardises the columns of X, or the identity if `scale` is False."""
         if not scale:
             return cls(np.zeros(1), np.ones(1))
-        mean, std = mean_and_std(X)
+        mean, std = mean_and_std(X, weights)
         unit = np.maximum(std, np.ptp(X, axis=0) / _MOST_UNITS_IN_RANGE)
         return cls(mean, np.where(is_constant(X), 0.0, unit))
 

@@ -46,12 +46,14 @@ class Fitted(Activation):
     function: Callable[[Any], Any]
     pieces: dict[str, tuple[Floats, Floats]]
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._set(function=function)
+    _role = "activation"  # the argument that the function was given as, for messages
+
+    def __init__(self, function: Callable[[Any], Any], *, role: str = _role) -> None:
+        self._set(function=function, _role=role)
         self._fit(8)  # a function that cannot be fitted is reported at once
         if not check.acts_on_each_entry(self._evaluate, ENTRY_PROBES):
             raise TypeError(
-                f"activation must act on each entry of an array on its own, but what {self!r} "
+                f"{self._role} must act on each entry of an array on its own, but what {self!r} "
                 "gives for one depends on the others"
             )
 
@@ -59,8 +61,8 @@ class Fitted(Activation):
     def kinked(self) -> bool:
         edges = self._fit(8).edges
         knots = edges[(np.abs(edges) < _FIRST_REACH)]
-        below, above = (self(knots + side * self._length, 1) for side in (-1e-9, 1e-9))
-        typical = np.abs(self(self._length * np.linspace(-4, 4, 64), 1)).max()
+        below, above = (self(knots + side * self.length, 1) for side in (-1e-9, 1e-9))
+        typical = np.abs(self(self.length * np.linspace(-4, 4, 64), 1)).max()
         return bool((np.abs(above - below) > _LEAST_KINK * typical).any())
 
     @property
@@ -69,7 +71,7 @@ class Fitted(Activation):
         return "pieces" in vars(self)
 
     @cached_property
-    def _length(self) -> float:
+    def length(self) -> float:
         """The scale of z on which the function bends near 0. It is 1 for ordinary functions."""
         return 1.0 if self._is_loaded else bending_length(self._evaluate)
 
@@ -98,6 +100,20 @@ class Fitted(Activation):
             while True:
                 fit = self._widen(fit, _GROWTH * fit.edges[-1])
         return fit.native_with_nan_outside()
+
+    def widest_pieces(self) -> FittedPieces:
+        """The float64 fit, with each side on its own taken as far out as is possible."""
+        fit, fitter = self._fit(8), self._fitter(8)
+        edges, coefficients = fit.edges, fit.coefficients
+        with contextlib.suppress(FitError):
+            while edges[0] > -_LAST_REACH:
+                lower, below = fitter.cover(_GROWTH * edges[0], edges[0])
+                edges, coefficients = np.r_[lower[:-1], edges], np.vstack([below, coefficients])
+        with contextlib.suppress(FitError):
+            while edges[-1] < _LAST_REACH:
+                upper, above = fitter.cover(edges[-1], _GROWTH * edges[-1])
+                edges, coefficients = np.r_[edges, upper[1:]], np.vstack([coefficients, above])
+        return FittedPieces(edges, coefficients, 8)
 
     @cached_property
     def _fits(self) -> dict[int, FittedPieces]:
@@ -143,21 +159,11 @@ class Fitted(Activation):
                 f"the saved pieces of {self!r} reach |z| = {fit.edges[-1]:g}, not {needed:.3g}; "
                 "pass the function again, in resume's net= or as net.replace(activation=...)"
             )
-        degree, tolerance = _ACCURACY[fit.itemsize]
         edges, coefficients = fit.edges, fit.coefficients
         try:
             if needed > _LAST_REACH:
                 raise FitError(f"fits end at {_LAST_REACH:g}")
-            near_zero = self._evaluate(self._length * np.linspace(-2, 2, 33))
-            if near_zero.dtype == np.float32:
-                tolerance = _FLOAT32_FUNCTION_TOLERANCE
-            fitter = Fitter(
-                lambda z: self._evaluate(z).astype(np.float64),
-                degree,
-                tolerance,
-                float(np.abs(near_zero).max()),
-                self._length,
-            )
+            fitter = self._fitter(fit.itemsize)
             while edges[-1] < needed:
                 inner, outer = edges[-1], max(_FIRST_REACH, _GROWTH * edges[-1])
                 lower, below = fitter.cover(-outer, -inner)
@@ -166,9 +172,20 @@ class Fitted(Activation):
                 coefficients = np.vstack([below, coefficients, above])
         except FitError as error:
             raise FitError(
-                f"activation {self!r} cannot be fitted for |z| up to {needed:.3g}: {error}"
+                f"{self._role} {self!r} cannot be fitted for |z| up to {needed:.3g}: {error}"
             ) from None
         return FittedPieces(edges, coefficients, fit.itemsize)
+
+    def _fitter(self, itemsize: int) -> Fitter:
+        degree, tolerance = _ACCURACY[itemsize]
+        near_zero = self._evaluate(self.length * np.linspace(-2, 2, 33))
+        return Fitter(
+            lambda z: self._evaluate(z).astype(np.float64),
+            degree,
+            _FLOAT32_FUNCTION_TOLERANCE if near_zero.dtype == np.float32 else tolerance,
+            float(np.abs(near_zero).max()),
+            self.length,
+        )
 
     def _evaluate(self, z: Floats) -> Floats:
         """Call the user's function at z, and check that it gives a finite number for each entry."""
@@ -177,12 +194,12 @@ class Fitted(Activation):
                 values = np.asarray(self.function(z.copy()))
         except Exception as error:
             raise TypeError(
-                f"activation must take a NumPy array (np.vectorize makes a function do so), but "
+                f"{self._role} must take a NumPy array (np.vectorize makes a function do so), but "
                 f"{self!r} raised {type(error).__name__}: {error}"
             ) from error
         if values.shape != z.shape or values.dtype.kind not in "biuf":
             raise TypeError(
-                f"activation must give a real number for each entry of an array, but {self!r} "
+                f"{self._role} must give a real number for each entry of an array, but {self!r} "
                 f"gave {values.dtype} of shape {values.shape} for shape {z.shape}"
             )
         bad = ~np.isfinite(values)

@@ -13,7 +13,7 @@ from .polynomials import piece_table
 
 @dataclass(frozen=True)
 class FittedPieces:
-    """P polynomials that together follow a function on an interval [−reach, reach].
+    """P polynomials that together follow a function on an interval, usually [−reach, reach].
 
     Attributes:
         edges: The ends of the pieces in increasing order, (P + 1,). The last is the reach.
@@ -33,10 +33,13 @@ class FittedPieces:
 
     def native_with_nan_outside(self) -> NativeActivation:
         """The core's activation, which gives NaN for a z beyond the pieces and never raises."""
+        return self._native_of(self.table_with_nan_outside(), np.inf)
+
+    def table_with_nan_outside(self) -> Floats:
+        """The core's table of the pieces, with one more on each side whose values are NaN."""
         undefined = np.full((2, self.coefficients.shape[1]), np.nan)
         outside = piece_table([-np.inf, self.edges[-1]], [0, 0], [1, 1], undefined)
-        table = np.column_stack([outside[:, 0], self._table(), outside[:, 1]])
-        return self._native_of(table, np.inf)
+        return np.column_stack([outside[:, 0], self._table(), outside[:, 1]])
 
     def _table(self) -> Floats:
         left, right = self.edges[:-1], self.edges[1:]
