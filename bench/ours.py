@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import rhoflow as rf
@@ -20,6 +21,7 @@ from .cases import (
     KernelFlow,
     Langevin,
     Pairs,
+    Recipe,
     Sources,
 )
 
@@ -35,6 +37,23 @@ def descent(case: Descent, dtype: str) -> Callable[[], Array]:
     def run() -> Array:
         end = rf.sgd(net, data, t, step=case.step, batch=case.batch, order="cyclic", record=2).final
         return np.concatenate([end.a[:8].ravel(), end.w[:8].ravel()])
+
+    return run
+
+
+def recipe(case: Recipe, dtype: str) -> Callable[[], Array]:
+    a, w, X, y = case.arrays(dtype)
+    net, data = rf.Network(a, w, activation=case.activation), rf.Dataset(X, y)
+    methods: dict[str, dict[str, Any]] = {
+        "SAM": {"optimizer": rf.SAM(case.radius)},
+        "Muon": {"optimizer": rf.Muon(case.beta)},
+        "dropout": {"dropout": case.dropout, "seed": 0},
+    }
+    train = partial(rf.sgd, net, data, steps=case.steps, step=case.step, batch=None, record=2)
+
+    def run() -> Array:
+        end = train(**methods[case.method]).final
+        return case.moved(end.a, end.w)
 
     return run
 
@@ -133,6 +152,7 @@ def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
         Langevin: langevin,
         FokkerPlanck: fokker_planck,
         Descent: descent,
+        Recipe: recipe,
         Pairs: pairs,
         Kernel: kernel,
         Curvature: curvature,

@@ -26,6 +26,7 @@ from .cases import (
     KernelFlow,
     Langevin,
     Pairs,
+    Recipe,
     Sources,
     drawn,
 )
@@ -39,6 +40,11 @@ _ANSWER_MARGIN = 30
 
 def reference(case: Case, dtype: str) -> tuple[Array, float]:
     """The answer that every side must give, and how closely."""
+    if isinstance(case, Recipe):
+        # The sides drop other units, and in float32 the peers lose some of each small update.
+        answer = ours.recipe(case, dtype)()
+        is_rough = case.method == "dropout" or dtype == "float32"
+        return answer, abs(answer).max() * (0.05 if is_rough else 1e-8)
     if isinstance(case, Descent):
         # In float32, rounding moves a few pre-activations across ReLU's kink.
         return ours.descent(case, dtype)(), 1e-9 if dtype == "float64" else 2e-2

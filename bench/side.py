@@ -16,6 +16,8 @@ _VARIANTS = {
     "numpy": ("peers.tiled_numpy", "variants"),
     "numba": ("peers.numba_loops", "variants"),
     "jax": ("peers.jax_scan", "variants"),
+    "jax recipe": ("peers.jax_recipes", "variants"),
+    "torch recipe": ("peers.torch_recipes", "variants"),
     "numpy pairs": ("peers.arc_cosine", "numpy_variants"),
     "jax pairs": ("peers.arc_cosine", "jax_variants"),
     "numpy kernel": ("peers.kernels", "numpy_variants"),

@@ -23,11 +23,15 @@ def cases():
     robust = rf.Dataset(data.X, data.y, loss=rf.Huber(0.5), weights=weights)
     margins = rf.Dataset(data.X, data.y > 0, loss="soft_min", weights=weights)
     steps = {"step": 0.01, "seed": 1}
+    noises = {"dropout": 0.3, "label_noise": 0.1, "weight_noise": 0.1, "clip": 2.0, "batch": 40}
     return {
         "online": (rf.sgd, three, classes, {"seed": 1, "step": 0.001}),
         "default step": (rf.sgd, net.replace(alpha=0.1), data, {"seed": 1}),
         "noisy": (rf.sgd, net, data, {"batch": 7, "temperature": 0.1, "sphere": True, **steps}),
         "adam": (rf.sgd, three, classes, {"batch": None, "optimizer": rf.Adam(), **steps}),
+        "sam": (rf.sgd, net, data, {"optimizer": rf.SAM(0.1, rf.Kinetic()), **noises, **steps}),
+        "muon": (rf.sgd, three, classes, {"batch": 50, "optimizer": rf.Muon(), **steps}),
+        "wide muon": (rf.sgd, *problem(102, 150, 110), {"optimizer": rf.Muon(), **steps}),
         "population": (
             rf.sgd,
             net,

@@ -40,8 +40,8 @@ def call(*leading, **keywords):
 
 
 CALLS = {
-    rf.Adam: call(),
-    rf.Momentum: call(),
+    **dict.fromkeys((rf.Adam, rf.AdamW, rf.Kinetic, rf.Momentum, rf.Muon, rf.SAM, rf.Sign), call()),
+    rf.Optimizer: call(lambda v, theta, state, t: v),
     rf.Dataset: call(X, X[:, 0]),
     rf.Huber: call(),
     rf.Loss: call(value=np.subtract, residual=np.subtract),

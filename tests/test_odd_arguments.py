@@ -116,7 +116,7 @@ def test_every_public_function_has_a_call():
     assert {thing for thing in public if callable(thing)} - CALLS.keys() == UNCALLED
 
 
-@pytest.mark.parametrize("function", CALLS, ids=named)
+@pytest.mark.parametrize("function", [f for f in CALLS if arguments(f)[0]], ids=named)
 @given(data=st.data())
 def test_an_odd_argument_gets_an_answer_or_a_clear_error(function, data):
     name = data.draw(st.sampled_from(arguments(function)[0]), label="argument")

@@ -8,7 +8,7 @@ from .flows import KinkedFlow, StiffFlow
 from .kernels import Curvature, Kernel, KernelFlow
 from .natural import Adaptive, Fit, Sources
 from .training import Array as Array
-from .training import Descent, Flow, Pairs
+from .training import Descent, Flow, Pairs, Recipe
 
 Case = (
     Sources
@@ -63,6 +63,11 @@ TARGETS: list[Case] = [
     KinkedFlow(5000, 20, 5, error=1e-3, target=1),
     KinkedFlow(20_000, 50, 10, error=1e-3, target=1),
     KinkedFlow(1000, 1000, 10, error=1e-3, target=1),
+    *(
+        Recipe(*shape, method=method)
+        for method in ("SAM", "Muon", "dropout")
+        for shape in ((4096, 4096, 16), (100, 20, 3))
+    ),
 ]
 
 ODD_SHAPES: list[Case] = [

@@ -1,6 +1,7 @@
 """Steps and flows of a network."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,46 @@ class Descent:
         samples = f" n={self.samples}" if self.batch is None else ""
         outputs = f" c={self.outputs}" if self.outputs > 1 else ""
         return f"{batch}, {self.activation}, N={self.width}{samples} d={self.dim}{outputs}"
+
+
+@dataclass(frozen=True)
+class Recipe(Descent):
+    """Full-batch descent with one output, by "SAM", by "Muon" or with "dropout".
+
+    Each side returns how far some of the weights have moved.
+    """
+
+    method: str = "SAM"
+    target: float = 3.0
+    radius = 0.05
+    beta = 0.95
+    dropout = 0.1
+
+    @property
+    def steps(self) -> int:
+        return 20 if self.flops > 1e8 else 2000
+
+    @property
+    def step(self) -> float:
+        """Short enough that Muon does not begin to oscillate, which would magnify rounding."""
+        return 0.02 / self.steps
+
+    @property
+    def peers(self) -> list[str]:
+        return ["jax recipe", "torch recipe"]
+
+    def moved(self, a: Any, w: Any) -> Array:
+        """The change in the first particles, from their last a (N, 1) and w (N, d)."""
+        first_a, first_w = self.starts
+        return np.c_[np.asarray(a[:8]) - first_a, np.asarray(w[:8]) - first_w]
+
+    @cached_property
+    def starts(self) -> tuple[Array, Array]:
+        a, w, _, _ = self.arrays("float64")
+        return a[:8], w[:8]
+
+    def __str__(self) -> str:
+        return f"{self.method}, {self.activation}, N={self.width} n={self.samples} d={self.dim}"
 
 
 @dataclass(frozen=True)

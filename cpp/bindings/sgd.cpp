@@ -2,6 +2,7 @@
 #include <variant>
 
 #include "bindings/forces.hpp"
+#include "bindings/optimizers.hpp"
 #include "particles/sgd.hpp"
 
 namespace rhoflow {
@@ -12,10 +13,9 @@ using Source = std::variant<const PythonData*, const Formulas*>;
 
 // Says where the coming steps get their velocities. Python keeps the source alive until it feeds
 // another.
-template <class T> void feed(Sgd<T>& sgd, Source source, Order order, bool ridge_units) {
-    require(sgd.batch > 0, "the batch is empty");
+template <class T> void feed(Sgd<T>& sgd, Source source, Order order, bool may_fuse) {
     if (const auto* data = std::get_if<const PythonData*>(&source))
-        return sgd.feed({(*data)->checked(sgd.cloud.shape), order, sgd.seed}, ridge_units);
+        return sgd.feed({(*data)->checked(sgd.cloud.shape), order, sgd.seed}, may_fuse);
     const Formulas& formulas = *std::get<const Formulas*>(source);
     sgd.feed(std::make_unique<PythonForces<T>>(sgd.cloud, formulas, order, sgd.seed, sgd.batch));
 }
@@ -63,12 +63,13 @@ template <class T> void restore(Sgd<T>& sgd, const py::dict& state) {
 }
 
 template <class T> void bind_stepper(py::module_& module) {
+    bind_optimizers<T>(module);
     py::class_<Sgd<T>>(module, with_bits<T>("Sgd").c_str())
-        .def(py::init<const Cloud<T>&, std::uint64_t, Index, const MotionSettings&, Optimizer,
-                      bool>(),
-             "cloud"_a, "seed"_a, "batch"_a, "motion"_a, "optimizer"_a, "noisy"_a,
+        .def(py::init<const Cloud<T>&, std::uint64_t, const Protocol&, const MotionSettings&,
+                      std::shared_ptr<Optimizer<T>>, bool>(),
+             "cloud"_a, "seed"_a, "protocol"_a, "motion"_a, "optimizer"_a.none(false), "noisy"_a,
              py::keep_alive<1, 2>(), py::call_guard<py::gil_scoped_release>())
-        .def("feed", feed<T>, "source"_a, "order"_a, "ridge_units"_a)
+        .def("feed", feed<T>, "source"_a, "order"_a, "may_fuse"_a)
         .def_property_readonly("steps_at_once", &Sgd<T>::steps_at_once)
         .def("attempt", attempt<T>, "activation"_a, "sizes"_a, "temperatures"_a)
         .def("commit", &Sgd<T>::commit)
@@ -85,13 +86,17 @@ void bind_sgd(py::module_& module) {
     using ByPart = std::array<double, parts_per_particle>;
     py::class_<MotionSettings>(module, "Motion")
         .def(py::init<ByPart, ByPart, bool>(), "rates"_a, "weight_decay"_a, "sphere"_a);
-    py::enum_<Rule>(module, "Rule")
-        .value("plain", Rule::plain)
-        .value("momentum", Rule::momentum)
-        .value("adam", Rule::adam);
-    py::class_<Optimizer>(module, "Optimizer")
-        .def(py::init<Rule, double, double, double>(), "rule"_a, "beta1"_a = 0, "beta2"_a = 0,
-             "epsilon"_a = 0);
+    py::class_<Protocol>(module, "Protocol")
+        .def(py::init([](Index batch, Index reuse, double dropout, double label_noise,
+                         double weight_noise, std::optional<double> clip) {
+                 require(batch > 0 && reuse > 0, "a batch needs samples and steps");
+                 require(dropout >= 0 && dropout < 1, "dropout is a probability below 1");
+                 return Protocol{batch, reuse, dropout, label_noise, weight_noise, clip};
+             }),
+             "batch"_a, "reuse"_a, "dropout"_a, "label_noise"_a, "weight_noise"_a, "clip"_a);
+    py::enum_<Rule> rules(module, "Rule");
+#define RHOFLOW_RULE_VALUE(name, Type, moments, corrected) rules.value(#name, Rule::name);
+    RHOFLOW_RULES(RHOFLOW_RULE_VALUE)
     bind_stepper<float>(module);
     bind_stepper<double>(module);
 }

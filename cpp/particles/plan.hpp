@@ -65,8 +65,8 @@ struct SweepJob {
 
 // How a sweep does its job.
 struct SweepPlan {
-    // What the forward stage keeps of a tile for the pull-back. With nothing, that works out each
-    // block's activations again.
+    // What the forward stage keeps of a tile for the pull-back. If nothing is kept, the pull-back
+    // works out each block's activations again.
     enum class Kept { nothing, activations, signs };
 
     Index tile; // the number of samples in one
@@ -84,6 +84,7 @@ struct SweepPlan {
     bool uses_signs() const { return sign_run > 0; }
 };
 
+// Chooses a sweep's tiles, groups, chunks, slabs and threads.
 // `two_slopes` says that the activation is one to which simd/signs.hpp applies.
 template <class T>
 SweepPlan plan_sweep(const Cloud<T>& cloud, const SweepJob& job, bool two_slopes);

@@ -1,33 +1,20 @@
 #include "particles/sgd.hpp"
 
-#include <stdexcept>
-
 namespace rhoflow {
 
-namespace {
-
-Index moment_count_of(Rule rule) {
-    switch (rule) {
-    case Rule::plain: return 0;
-    case Rule::momentum: return 1;
-    case Rule::adam: return 2;
-    }
-    throw std::invalid_argument("no such optimizer");
-}
-
-} // namespace
-
 template <class T>
-Sgd<T>::Sgd(const Cloud<T>& start, std::uint64_t seed, Index batch, const MotionSettings& motion,
-            Optimizer optimizer, bool noisy)
-    : cloud(start), seed(seed), batch(batch), moment_count(moment_count_of(optimizer.rule)),
-      motion_(start, motion), optimizer_(optimizer), noisy_(noisy) {
+Sgd<T>::Sgd(const Cloud<T>& start, std::uint64_t seed, const Protocol& protocol,
+            const MotionSettings& motion, std::shared_ptr<Optimizer<T>> optimizer, bool noisy)
+    : cloud(start), seed(seed), batch(protocol.batch), moment_count(optimizer->moment_count()),
+      motion_(start, motion), optimizer_(std::move(optimizer)),
+      is_plain_(optimizer_->is_plain() && protocol.is_plain() && !noisy && !motion_.radius),
+      gradient_(start, protocol) {
     committed.theta.assign(start.theta);
     committed.moments = Buffer<T>(moment_count * start.theta.size(), T(0));
 }
 
-template <class T> void Sgd<T>::feed(const SampleStream& samples, bool ridge_units) {
-    if (ridge_units && batch == 1 && optimizer_.rule == Rule::plain && !noisy_ && !motion_.radius) {
+template <class T> void Sgd<T>::feed(const SampleStream& samples, bool may_fuse) {
+    if (may_fuse && batch == 1 && is_plain_) {
         online_.emplace(cloud, samples);
     } else {
         const PullBack columns = motion_.moves_inner_layer() ? PullBack::all : PullBack::outer;
@@ -36,7 +23,7 @@ template <class T> void Sgd<T>::feed(const SampleStream& samples, bool ridge_uni
 }
 
 template <class T> void Sgd<T>::feed(std::unique_ptr<Forces<T>> forces) {
-    forces_ = std::move(forces);
+    gradient_.forces = std::move(forces);
     if (carries_rounding<T> && committed.carry.size() == 0)
         committed.carry = Buffer<T>(cloud.theta.size(), T(0));
 }
@@ -59,28 +46,22 @@ Index Sgd<T>::attempt(const ActivationTable<T>& activation, std::span<const doub
 template <class T>
 Index Sgd<T>::step_by_forces(const ActivationTable<T>& activation, std::span<const double> sizes,
                              std::span<const double> temperatures) {
-    const Kernels<T>& simd = kernels<T>();
-    const Model<T> model = cloud.model(trial.theta.data());
-    const Weights<T> weights{trial.theta.data(), trial.carry.data()};
+    Step<T> step{{.seed = seed,
+                  .number = 0,
+                  .first_particle = cloud.first_particle(),
+                  .size = 0,
+                  .temperature = 0},
+                 cloud,
+                 motion_,
+                 activation,
+                 cloud.model(trial.theta.data()),
+                 {trial.theta.data(), trial.carry.data()},
+                 trial.moments.data()};
     for (Index i = 0; i < Index(sizes.size()); ++i) {
-        SgdStep step{.seed = seed,
-                     .number = committed.step + i,
-                     .first_particle = cloud.first_particle(),
-                     .size = sizes[i],
-                     .temperature = temperatures.empty() ? 0 : temperatures[i],
-                     .optimizer = optimizer_};
-        if (optimizer_.rule == Rule::adam) {
-            step.first_bias -= std::pow(optimizer_.beta1, double(step.number + 1));
-            step.second_bias -= std::pow(optimizer_.beta2, double(step.number + 1));
-        }
-        const Score score = forces_->velocities(
-            {.theta = model.theta, .activation = activation, .position = step.number * batch},
-            [&](Index block, T* velocity) {
-                simd.drift(model, motion_, block, velocity);
-                simd.descend(model, motion_, step, block, weights, velocity,
-                             trial.moments.data() + block * moment_count * cloud.block_entries);
-            });
-        if (!(score.magnitude <= blow_up_limit<T>)) return i;
+        step.number = committed.step + i;
+        step.size = sizes[i];
+        if (!temperatures.empty()) step.temperature = temperatures[i];
+        if (!optimizer_->take(step, gradient_)) return i;
     }
     return Index(sizes.size());
 }

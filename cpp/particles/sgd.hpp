@@ -6,9 +6,9 @@
 
 #include <optional>
 
-#include "particles/forces.hpp"
 #include "particles/motion.hpp"
 #include "particles/online.hpp"
+#include "particles/optimizer.hpp"
 
 namespace rhoflow {
 
@@ -22,13 +22,13 @@ template <class T> class Sgd {
     };
 
     // The cloud must outlive this. `noisy` says whether any step may have a temperature.
-    Sgd(const Cloud<T>& start, std::uint64_t seed, Index batch, const MotionSettings& motion,
-        Optimizer optimizer, bool noisy);
+    Sgd(const Cloud<T>& start, std::uint64_t seed, const Protocol& protocol,
+        const MotionSettings& motion, std::shared_ptr<Optimizer<T>> optimizer, bool noisy);
 
     // These say where the coming steps get their velocities, and one must be called before the
-    // first. Step k reads the samples from position k * batch on. Ridge units may take the faster
-    // way of `OnlineSgd`, and radial ones may not.
-    void feed(const SampleStream& samples, bool ridge_units);
+    // first. Step k reads the samples from position (k / reuse) * batch on. `may_fuse` allows
+    // the faster way of `OnlineSgd`, which suits only ridge units that need no carry.
+    void feed(const SampleStream& samples, bool may_fuse);
     void feed(std::unique_ptr<Forces<T>> forces);
 
     // Commit only after a multiple of this many steps, or the path's rounding would depend on when.
@@ -56,10 +56,10 @@ template <class T> class Sgd {
     bool trial_is_finite() const;
 
     const OwnedMotion<T> motion_;
-    const Optimizer optimizer_;
-    const bool noisy_;
+    const std::shared_ptr<Optimizer<T>> optimizer_;
+    const bool is_plain_; // whether a step is just theta += size * drift, on a new batch
     std::optional<OnlineSgd<T>> online_; // if this is set, it takes the steps
-    std::unique_ptr<Forces<T>> forces_;
+    Gradient<T> gradient_;
 };
 
 } // namespace rhoflow

@@ -20,7 +20,9 @@ template <class T> Buffer<T> velocity_buffer(PullBack pull_back, Index entries) 
 } // namespace
 
 // Makes the plan and the memory. That waits for the first run, which tells the kind of activation.
-template <class T> void Sweep<T>::prepare(bool two_slopes) {
+template <class T> void Sweep<T>::prepare(const Request& request) {
+    const bool two_slopes =
+        request.activation.has_two_slopes() && !request.gates && request.noise.dropout == 0;
     plan_ = plan_sweep(cloud_, job_, two_slopes);
     scores_.resize(plan_.chunks);
     const Index channels = job_.channels_per_output() * cloud_.shape.outputs;
@@ -54,6 +56,8 @@ template <class T> void Sweep<T>::prepare(bool two_slopes) {
              .pull_back_scratch = Buffer<T>(pull_back_scratch),
              .velocity = velocity_buffer<T>(job_.pull_back,
                                             one_tile ? blocks_at_once * cloud_.block_entries : 0)});
+        if (request.noise.label_noise > 0)
+            workers.back().noisy_targets = Buffer<T>(prediction_entries, T(0));
         if (thread == 0 || plan_.chunks > 1)
             shared_.push_back({.partials = Buffer<T>(2 * plan_.groups() * prediction_entries),
                                .kept = Buffer<T>(kept_arrays * cloud_.blocks * kept_step_)});
@@ -64,7 +68,7 @@ template <class T> void Sweep<T>::prepare(bool two_slopes) {
 }
 
 template <class T> Score Sweep<T>::run(const Request& request, Sink callers_sink) {
-    if (workers_.empty()) prepare(request.activation.has_two_slopes() && !request.gates);
+    if (workers_.empty()) prepare(request);
     T out_of_reach = 0;
     Model<T> model = cloud_.model(request.theta, request.activation.view(&out_of_reach));
     model.direction = request.direction;
@@ -73,6 +77,7 @@ template <class T> Score Sweep<T>::run(const Request& request, Sink callers_sink
     const bool for_flow =
         request.gates || (request.exact_slopes && request.activation.has_slope_from_value());
     value_stages_ = for_flow ? &kernels_.flow_stages : &kernels_.stages;
+    if (request.noise.dropout > 0) value_stages_ = &kernels_.dropout_stages;
 
     // The pull-backs of radial units and by signs leave sums that take one more step to be
     // velocities.
@@ -136,8 +141,11 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
     for (Index number = tiles.begin; number < tiles.end; ++number) {
         const Index first = samples.begin + number * plan_.tile;
         if (first >= samples.end) return;
-        const Tile<T> tile =
+        Tile<T> tile =
             worker.reader.read(request.position + first, std::min(plan_.tile, samples.end - first));
+        worker.dropout = {request.noise.step, request.noise.dropout, first};
+        if (request.noise.label_noise > 0 && job_.pulls_back())
+            add_label_noise(request.noise, first, outputs, tile, worker.noisy_targets.data());
 
         T* f = worker.predictions.data();
         if (job_.predicts()) {
@@ -221,13 +229,14 @@ TileActivations<T> Sweep<T>::activations_of(Index block, Worker& worker, Shared&
     T* own = worker.activations.data();
     T* changes = job_.differentiates() ? own + 2 * plane : own;
     T* kept = shared.kept.data() + block * kept_step_;
+    const Dropout* dropout = worker.dropout.probability > 0 ? &worker.dropout : nullptr;
     switch (plan_.kept) {
-    case Kept::nothing: return {own, own + plane, changes, changes + plane};
+    case Kept::nothing: return {own, own + plane, changes, changes + plane, false, dropout};
     case Kept::signs: return {kept, kept, changes, changes + plane}; // no slopes are written
     case Kept::activations:
         if (job_.derivative == Derivative::hessian)
             return {kept, kept + apart, kept + 2 * apart, kept + 3 * apart, true};
-        return {kept, kept + apart, changes, changes + plane};
+        return {kept, kept + apart, changes, changes + plane, false, dropout};
     }
     __builtin_trap();
 }

@@ -6,6 +6,7 @@
 
 #include "particles/activation.hpp"
 #include "particles/plan.hpp"
+#include "particles/sample_noise.hpp"
 #include "particles/samples.hpp"
 
 namespace rhoflow {
@@ -33,6 +34,7 @@ template <class T> class Sweep {
         const T* given_predictions = nullptr;
         // Whether slopes must keep their digits where the activation saturates. Only in double.
         bool exact_slopes = false;
+        SampleNoise noise = {}; // it has dropout in every run or in none
     };
 
     // Each run reads `batch` samples of the stream. The cloud and the data must outlive the sweep.
@@ -59,7 +61,9 @@ template <class T> class Sweep {
         Buffer<T> predict_scratch;
         Buffer<T> activations; // of one block, for what is not kept
         Buffer<T> pull_back_scratch;
-        Buffer<T> velocity; // of the blocks in hand, if one tile holds the whole batch
+        Buffer<T> velocity;           // of the blocks in hand, if one tile holds the whole batch
+        Buffer<T> noisy_targets = {}; // of one tile, if there is label noise
+        Dropout dropout = {};         // of the tile in hand
     };
     // The memory that the threads working on one chunk share.
     struct Shared {
@@ -74,7 +78,7 @@ template <class T> class Sweep {
         bool finishes; // whether the velocities are complete after it
     };
 
-    void prepare(bool two_slopes);
+    void prepare(const Request& request);
     void run_slab(const Model<T>& model, const Request& request, Range chunks, Range tiles,
                   Sink sink);
     void run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
@@ -89,7 +93,7 @@ template <class T> class Sweep {
     const Cloud<T>& cloud_;
     const SampleStream samples_;
     const SweepJob job_;
-    const Stages<T>* value_stages_ = nullptr; // the plain stages or the flow's, as this run needs
+    const Stages<T>* value_stages_ = nullptr; // the plain ones, the flow's or dropout's
     SweepPlan plan_{};
     Index kept_step_ = 0;            // from one block's kept entries to the next block's
     std::vector<Worker> workers_;    // for each thread

@@ -22,7 +22,10 @@ enum class Stream : std::uint32_t {
     inputs,      // a population's inputs
     labels,      // a population's labels, and their noise
     walk,        // the noise on Langevin particles in a potential
-    choices      // Metropolis's test, exits through a wall, and the adaptive natural step's signs
+    choices,     // Metropolis's test, exits through a wall, and the adaptive natural step's signs
+    dropout,     // which units each sample of a batch drops
+    label_noise, // the noise on a batch's targets
+    weight_noise // the noise on the point at which SGD takes its velocity
 };
 
 // How many 64-bit words one call of `InstructionSet::random_words` writes.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "simd/carry.hpp"
-#include "simd/random.hpp"
+#include "simd/rules.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
 
@@ -82,79 +82,79 @@ void constrain(const Model<T>& model, const Motion<T>& motion, Index block, Weig
         });
 }
 
-// Adds sqrt(2 temperature size rate) N(0, 1) to each weight of a block. Normals are drawn for four
-// columns at a time.
+// Returns a block's normals for this step, from one of the streams.
+template <class T>
+RHOFLOW_INLINE BlockNormals<T> normals_of(const Model<T>& model, const SgdStep& step, Stream stream,
+                                          Index block) {
+    return BlockNormals<T>(step.seed, stream, step.number,
+                           step.first_particle + block * block_size<T>,
+                           step.first_particle + model.width - 1);
+}
+
+// Adds sqrt(2 temperature size rate) N(0, 1) to each weight of a block.
 template <class T>
 void add_noise(const Model<T>& model, const Motion<T>& motion, const SgdStep& step, Index block,
                Weights<T> weights) {
-    constexpr Index B = block_size<T>;
     const Weights<T> own = block_weights(model, weights, block);
-    alignas(vector_alignment) T normals[4 * B];
-    Index quartet = -1;
+    BlockNormals<T> normals = normals_of(model, step, Stream::noise, block);
     for (int part = 0; part < parts_per_particle; ++part) {
         if (motion.rate[part] == 0) continue;
         const Vector<T> amplitude(
             T(__builtin_sqrt(2 * step.temperature * step.size * motion.rate[part])));
-        for_each_vector<T>(columns_of(model, part), [&](Index at) {
-            if (quartet != at / (4 * B)) {
-                quartet = at / (4 * B);
-                normal_quartets(step.seed, Stream::noise, step.number, Word(quartet),
-                                Word(step.first_particle + block * B),
-                                Word(step.first_particle + model.width - 1), normals);
-            }
-            add_product(own, at, amplitude, load(normals + at % (4 * B)));
-        });
+        for_each_vector<T>(columns_of(model, part),
+                           [&](Index at) { add_product(own, at, amplitude, normals(at)); });
     }
 }
 
-// Moves each part by size * rate times a direction, which PyTorch's formulas make of the drift v:
-//
-//     plain      v
-//     momentum   m = beta1 m + v
-//     adam       (m / first_bias) / (sqrt(s / second_bias) + epsilon),
-//                with m = beta1 m + (1 - beta1) v and s = beta2 s + (1 - beta2) v^2
-//
-// It then adds the noise, and puts w back on its sphere. `moments` holds the block's m, and then s.
+// Writes a block's weights to `noisy`, with deviation * N(0, 1) added to those that move.
 template <class T>
-void descend(const Model<T>& model, const Motion<T>& motion, const SgdStep& step, Index block,
-             Weights<T> weights, const T* drift, T* moments) {
-    using V = Vector<T>;
+void add_weight_noise(const Model<T>& model, const Motion<T>& motion, const SgdStep& step,
+                      Index block, T deviation, T* noisy) {
+    const T* theta = block_of(model, block);
+    BlockNormals<T> normals = normals_of(model, step, Stream::weight_noise, block);
+    for (int part = 0; part < parts_per_particle; ++part)
+        for_each_vector<T>(columns_of(model, part), [&](Index at) {
+            const Vector<T> clean = load(theta + at);
+            store(noisy + at,
+                  motion.rate[part] == 0 ? clean : fma(Vector<T>(deviation), normals(at), clean));
+        });
+}
+
+// Moves each part by size * rate times the direction that a rule of rules.hpp makes of the drift.
+// It then adds the noise, unless the rule takes that in itself.
+template <class UpdateRule, class T>
+void move_by(const Model<T>& model, const Motion<T>& motion, const SgdStep& step,
+             const RuleSettings& settings, Index block, Weights<T> weights, const T* drift,
+             T* moments) {
     const Weights<T> own = block_weights(model, weights, block);
-    const auto move = [&](double gain, auto direction) {
-        for (int part = 0; part < parts_per_particle; ++part) {
-            if (motion.rate[part] == 0) continue;
-            const V size(T(gain * step.size * motion.rate[part]));
-            for_each_vector<T>(columns_of(model, part), [=](Index at) {
-                add_product(own, at, size, direction(load(drift + at), at));
-            });
-        }
-    };
-    const Optimizer& optimizer = step.optimizer;
-    const V beta1(T(optimizer.beta1)), beta2(T(optimizer.beta2)), epsilon(T(optimizer.epsilon));
-    switch (optimizer.rule) {
-    case Rule::plain: move(1, [](V v, Index) { return v; }); break;
-    case Rule::momentum:
-        move(1, [=](V v, Index at) {
-            const V momentum = fma(beta1, load(moments + at), v);
-            store(moments + at, momentum);
-            return momentum;
+    const Index moment_step = model.parameters * block_size<T>;
+    BlockNormals<T> normals = normals_of(model, step, Stream::noise, block);
+    for (int part = 0; part < parts_per_particle; ++part) {
+        if (motion.rate[part] == 0) continue;
+        const UpdateRule rule(
+            PartStep{settings, part, step.size * motion.rate[part], step.temperature});
+        const Vector<T> size(T(rule.gain * step.size * motion.rate[part]));
+        for_each_vector<T>(columns_of(model, part), [=, &normals](Index at) {
+            const Entries<T> entries{load(drift + at), at,          own.theta,
+                                     moments,          moment_step, normals};
+            add_product(own, at, size, rule(entries));
         });
-        break;
-    case Rule::adam: {
-        T* squares = moments + model.parameters * block_size<T>;
-        const V gain1(T(1 - optimizer.beta1)), gain2(T(1 - optimizer.beta2));
-        const V unbias(T(1 / step.second_bias));
-        move(1 / step.first_bias, [=](V v, Index at) {
-            const V mean = fma(beta1, load(moments + at), gain1 * v);
-            const V square = fma(beta2, load(squares + at), gain2 * v * v);
-            store(moments + at, mean);
-            store(squares + at, square);
-            return mean / (sqrt(square * unbias) + epsilon);
-        });
-        break;
     }
+    if (!UpdateRule::takes_noise && step.temperature > 0)
+        add_noise(model, motion, step, block, weights);
+}
+
+template <class T>
+void descend(const Model<T>& model, const Motion<T>& motion, const SgdStep& step,
+             const RuleSettings& settings, Index block, Weights<T> weights, const T* drift,
+             T* moments) {
+    switch (settings.rule) {
+#define RHOFLOW_RULE_CASE(name, Type, moment_count, corrected)                                     \
+    case Rule::name:                                                                               \
+        move_by<Type<T>>(model, motion, step, settings, block, weights, drift, moments);           \
+        break;
+        RHOFLOW_RULES(RHOFLOW_RULE_CASE)
     }
-    if (step.temperature > 0) add_noise(model, motion, step, block, weights);
     constrain(model, motion, block, weights);
 }
 

@@ -23,6 +23,8 @@ template <class T> struct TileActivations {
     T* z_changes = nullptr;
     T* slope_changes = nullptr;
     bool keeps_changes = false; // if not, each block's changes overwrite the last block's
+    // With dropout, both sigma and sigma' are kept, each times the factor of dropout.hpp.
+    const Dropout* dropout = nullptr;
 };
 
 // The stages of the tile kernel that visit the particles; see tile.hpp.
@@ -76,13 +78,25 @@ template <class T> struct Series {
     T negligible;          // powers of a correlation below this are left out
 };
 
+// The eigenproblem of a positive semidefinite matrix; see symmetric_eigen.hpp.
+struct EigenJob {
+    Index size;
+    Index stride;   // between rows. It is a whole number of block rows, whose spare lanes are 0
+    double* rows;   // of the matrix, which are replaced by its orthonormal eigenvectors
+    double* values; // gets their eigenvalues, in no order. They are NaN if the matrix is not finite
+    double* scratch; // 2 stride + 3 eigen_steps_at_once size
+    void (*poll)();  // is called now and then, and may throw
+};
+inline constexpr Index eigen_steps_at_once = 32; // QR steps whose rotations are applied together
+
 template <class T> struct Kernels {
     Index block_size; // the number of particles in a block
     Index pass_rows;  // the number of samples that the multiply takes at once
 
     Stages<T> stages;
     SignStages<T> sign_stages;
-    Stages<T> flow_stages; // null in float32; see flow_stages.hpp
+    Stages<T> flow_stages;    // null in float32; see flow_stages.hpp
+    Stages<T> dropout_stages; // these need `TileActivations::dropout`
 
     // Writes the predictions f, the sum in order of `partials`, [group][output][tile.stride].
     void (*reduce)(const Tile<T>&, Index outputs, const T* partials, Index groups, T* f);
@@ -99,10 +113,14 @@ template <class T> struct Kernels {
     // part.
     void (*drift)(const Model<T>&, const Motion<T>&, Index block, T* velocity);
 
-    // Moves a block by one step of the optimizer along its drift, adds the noise and constrains it.
-    // `moments` is the optimizer's state for this block, [moment][column][lane].
-    void (*descend)(const Model<T>&, const Motion<T>&, const SgdStep&, Index block, Weights<T>,
-                    const T* drift, T* moments);
+    // Moves a block by one step of a rule along its drift, adds the noise and constrains it.
+    // `moments` is the rule's state for this block, [moment][column][lane].
+    void (*descend)(const Model<T>&, const Motion<T>&, const SgdStep&, const RuleSettings&,
+                    Index block, Weights<T>, const T* drift, T* moments);
+
+    // Writes a block's weights to `noisy`, with normal noise on those that move.
+    void (*add_weight_noise)(const Model<T>&, const Motion<T>&, const SgdStep&, Index block,
+                             T deviation, T* noisy);
 
     // Rescales each w of a block to its first length, if the motion is on the sphere.
     void (*constrain)(const Model<T>&, const Motion<T>&, Index block, Weights<T>);
@@ -118,6 +136,9 @@ template <class T> struct Kernels {
     // Writes to[column][row] = from[row][column]. Neither array need be aligned.
     void (*transpose)(Index rows, Index columns, const T* from, Index from_stride, T* to,
                       Index to_stride);
+
+    // This works in double, whatever T is.
+    void (*symmetric_eigen)(const EigenJob&);
 
     // Adds some sources' terms to the pair sums of a block of targets. series.hpp gives the
     // formula, and the layout of `targets` and `sums`. Scratch: a block row for each source.

@@ -49,24 +49,41 @@ RHOFLOW_INLINE void preactivate(const Model<T>& model, const Tile<T>& tile, Inde
     preactivate_and(model, tile, block, Merged<T>{z, 0});
 }
 
-// Works out and keeps a block's activations, and adds alpha m a sigma(z) to `sums`, which is
-// [output][tile.stride] vectors. The block's two halves go into the same vector.
+// Returns a function of (sample, its block row of activations), which adds alpha m a sigma(z) for
+// one output to `sums`, [output][tile.stride] vectors. The block's two halves go into the same
+// vector.
+template <class T>
+RHOFLOW_INLINE auto output_adder(const Model<T>& model, const Tile<T>& tile, Index block,
+                                 Index output, T* sums) {
+    using V = Vector<T>;
+    constexpr Index B = block_size<T>, L = lanes<T>;
+    const T *a = block_of(model, block) + output * B, *weight = model.scaled_masses + block * B;
+    const V low = load(a) * load(weight), high = load(a + L) * load(weight + L);
+    return [=, sum = sums + output * tile.stride * L](Index s, Both<V> row) RHOFLOW_INLINE_LAMBDA {
+        store(sum + s * L, fma(high, row[1], fma(low, row[0], load(sum + s * L))));
+    };
+}
+
+// Adds a block's kept activations to the sums of the outputs from `first` on.
+template <class T>
+RHOFLOW_INLINE void add_outputs(const Model<T>& model, const Tile<T>& tile, Index block,
+                                Index first, const T* values, T* sums) {
+    const Index count = tile.count;
+    for (Index output = first; output < model.outputs; ++output) {
+        const auto add = output_adder(model, tile, block, output, sums);
+        for (Index s = 0; s < count; ++s) add(s, load_row(values + s * block_size<T>));
+    }
+}
+
+// Works out and keeps a block's activations, and adds them to the sums of all the outputs.
 template <class Sigma, class T>
 void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& tile, Index block,
                       const TileActivations<T> kept, T* sums) {
     using V = Vector<T>;
-    constexpr Index B = block_size<T>, L = lanes<T>;
+    constexpr Index B = block_size<T>;
     const Index count = tile.count;
-    // Returns a function that adds one sample's activations to this output's sums.
-    const auto adder = [&](Index output) RHOFLOW_INLINE_LAMBDA {
-        const T *a = block_of(model, block) + output * B, *weight = model.scaled_masses + block * B;
-        const V low = load(a) * load(weight), high = load(a + L) * load(weight + L);
-        return [=, sum = sums + output * tile.stride * L](Index s, Both<V> row)
-                   RHOFLOW_INLINE_LAMBDA {
-                       store(sum + s * L, fma(high, row[1], fma(low, row[0], load(sum + s * L))));
-                   };
-    };
-    const auto first_output = [=, add = adder(0), values = kept.values,
+    const auto first_output = [=, add = output_adder(model, tile, block, 0, sums),
+                               values = kept.values,
                                slopes = kept.slopes](Index s, Both<V> z) RHOFLOW_INLINE_LAMBDA {
         add(s, activate(sigma, z, TileActivations<T>{values, slopes}, s * B));
     };
@@ -78,10 +95,7 @@ void activate_and_add(const Sigma sigma, const Model<T>& model, const Tile<T>& t
         preactivate_and(model, tile, block,
                         [&](auto each) RHOFLOW_INLINE_LAMBDA { each(first_output); });
     }
-    for (Index output = 1; output < model.outputs; ++output) {
-        const auto add = adder(output);
-        for (Index s = 0; s < count; ++s) add(s, load_row(kept.values + s * B));
-    }
+    add_outputs(model, tile, block, 1, kept.values, sums);
 }
 
 // The loop of every `predict`. It calls add_block(block, where to keep its activations), which adds

@@ -10,6 +10,9 @@
 
 namespace rhoflow::RHOFLOW_ISA {
 
+// Stands for any activation whose slopes have been kept, so that `slope_of` reads them.
+struct KeptSlopes {};
+
 // For one output, in one pass: works out v_a = sum_s u_s sigma(z_s), and writes delta. Even and odd
 // samples have separate sums, to hide the latency of an FMA.
 template <class Sigma, class T>
@@ -47,14 +50,19 @@ void pull_back(const Model<T>& model, const Tile<T>& tile, Index block,
         multiply<Layout::by_rows>(model.outputs, u, tile.stride, tile.count, kept.values, keep,
                                   velocity);
     if (!inner) return;
-    with_activation(model.activation, [&]<class Sigma>(const Sigma&) {
+    const auto write_delta = [&]<class Sigma>(const Sigma&) {
         if (model.outputs == 1)
             return pull_back_output<Sigma>(tile.count, a, kept, u, write, delta, velocity);
         multiply<Layout::by_columns>(tile.count, u, tile.stride, model.outputs, a, T(0), delta);
         const TileActivations<T> local = kept; // a copy that the stores below cannot alias
         for (Index at = 0, end = tile.count * block_size<T>; at < end; at += lanes<T>)
             store(delta + at, load(delta + at) * slope_of<Sigma>(local, at));
-    });
+    };
+    if (kept.dropout) {
+        write_delta(KeptSlopes{});
+    } else {
+        with_activation(model.activation, write_delta);
+    }
     multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, tile.count, delta, keep,
                                  velocity + model.outputs * block_size<T>,
                                  hints_for<T>(model, block, write == Write::add ? velocity : a));

@@ -86,4 +86,30 @@ void normal_quartets(std::uint64_t seed, Stream stream, std::uint64_t step, Word
         }
 }
 
+// A standard normal for each weight of one block, whose particles are numbered from `first` on and
+// at most `last`. They are drawn for four columns at a time, so columns should be read in order.
+template <class T> class BlockNormals {
+  public:
+    RHOFLOW_INLINE BlockNormals(std::uint64_t seed, Stream stream, std::uint64_t step, Index first,
+                                Index last)
+        : seed_(seed), step_(step), stream_(stream), first_(Word(first)), last_(Word(last)) {}
+
+    // Returns the vector of normals at this offset in the block.
+    RHOFLOW_INLINE Vector<T> operator()(Index at) {
+        if (quartet_ != at / at_once) {
+            quartet_ = at / at_once;
+            normal_quartets(seed_, stream_, step_, Word(quartet_), first_, last_, normals_);
+        }
+        return load(normals_ + at % at_once);
+    }
+
+  private:
+    static constexpr Index at_once = 4 * block_size<T>;
+    alignas(vector_alignment) T normals_[at_once];
+    std::uint64_t seed_, step_;
+    Stream stream_;
+    Word first_, last_;
+    Index quartet_ = -1; // the one that `normals_` holds
+};
+
 } // namespace rhoflow::RHOFLOW_ISA

@@ -5,13 +5,30 @@
 
 namespace rhoflow {
 
-// The formulas are in descent.hpp.
-enum class Rule { plain, momentum, adam };
+// The elementwise update rules. Each line gives a rule's name, its struct in rules.hpp, how many
+// moments it keeps for each weight, and how many of those need Adam's correction for starting at 0.
+#define RHOFLOW_RULES(EACH)                                                                        \
+    EACH(plain, PlainRule, 0, 0)                                                                   \
+    EACH(sign, SignRule, 0, 0)                                                                     \
+    EACH(momentum, MomentumRule, 1, 0)                                                             \
+    EACH(nesterov, NesterovRule, 1, 0)                                                             \
+    EACH(adam, AdamRule, 2, 2)                                                                     \
+    EACH(adamw, AdamWRule, 2, 2)                                                                   \
+    EACH(kinetic, KineticRule, 1, 0)
 
-struct Optimizer {
+#define RHOFLOW_RULE_NAME(name, Type, moments, corrected) name,
+enum class Rule {
+    RHOFLOW_RULES(RHOFLOW_RULE_NAME) //
+};
+
+inline constexpr int most_rule_numbers = 4;
+
+// A rule at one step. Its struct in rules.hpp says what the numbers mean.
+struct RuleSettings {
     Rule rule;
-    double beta1;          // the decay of the momentum, or of Adam's first moment
-    double beta2, epsilon; // Adam's
+    double numbers[most_rule_numbers];
+    double by_part[parts_per_particle];    // a number that may differ between a, w and b
+    double corrections[most_rule_numbers]; // 1 - numbers[j]^k at step k, for a corrected moment j
 };
 
 // One step of SGD on a batch.
@@ -21,8 +38,13 @@ struct SgdStep {
     Index first_particle; // the number of this rank's first particle, which decides its noise
     double size;          // the step size times the schedule, epsilon * xi(t)
     double temperature;
-    Optimizer optimizer;
-    double first_bias = 1, second_bias = 1; // Adam's corrections, 1 - beta^(number + 1)
+};
+
+// What decides the units that the samples of one tile drop; see dropout.hpp.
+struct Dropout {
+    const SgdStep* step;
+    double probability;
+    Index first_place; // of the tile's first sample, within its batch
 };
 
 // One thread's share of a tile of batch-1 steps, with one step for each sample; see online.hpp.

@@ -44,7 +44,10 @@ from .sweeps import sweep
 from .training.gradient_flow import gradient_flow
 from .training.langevin import langevin
 from .training.mean_field import mean_field
-from .training.optimizers import Adam, Momentum
+from .training.muon import Muon
+from .training.optimizers import Adam, AdamW, Kinetic, Momentum, Sign
+from .training.own_optimizer import Optimizer
+from .training.sam import SAM
 from .training.sgd import sgd
 
 if TYPE_CHECKING:
@@ -65,7 +68,9 @@ sys.meta_path.append(_ReleasedModules())
 __version__ = _core.version
 
 __all__ = [
+    "SAM",
     "Adam",
+    "AdamW",
     "Checkpoint",
     "Dataset",
     "DivergenceError",
@@ -73,16 +78,20 @@ __all__ = [
     "Huber",
     "InfiniteNetwork",
     "KernelPredictor",
+    "Kinetic",
     "Loss",
     "Momentum",
     "MultiIndex",
+    "Muon",
     "Network",
+    "Optimizer",
     "PiecewiseLinear",
     "Polynomial",
     "Radial",
     "RankError",
     "Run",
     "Sampler",
+    "Sign",
     "ToleranceError",
     "TwoGaussians",
     "Unit",

@@ -2,6 +2,7 @@
 // tables. Each file in this folder is compiled once for each set, with RHOFLOW_ISA as its
 // namespace.
 #include "simd/descent.hpp"
+#include "simd/dropout.hpp"
 #include "simd/flow_kernels.hpp"
 #include "simd/flow_stages.hpp"
 #include "simd/gram_kernels.hpp"
@@ -11,6 +12,7 @@
 #include "simd/online.hpp"
 #include "simd/series.hpp"
 #include "simd/signs.hpp"
+#include "simd/symmetric_eigen.hpp"
 
 #define RHOFLOW_QUOTE(name) #name
 #define RHOFLOW_NAME(name) RHOFLOW_QUOTE(name)
@@ -24,15 +26,18 @@ constexpr Kernels<T> kernels{
     .stages = {predict<T>, reactivate<T>, pull_back<T>},
     .sign_stages = sign_stages<T>(),
     .flow_stages = flow_stages<T>(),
+    .dropout_stages = {predict_with_dropout<T>, activate_with_dropout<T>, pull_back<T>},
     .reduce = reduce<T>,
     .residual = residual<T>,
     .finish_radial = finish_radial<T>,
     .drift = drift<T>,
     .descend = descend<T>,
+    .add_weight_noise = add_weight_noise<T>,
     .constrain = constrain<T>,
     .online = online<T>,
     .product = product<T>,
     .transpose = transpose<T>,
+    .symmetric_eigen = symmetric_eigen,
     .add_series = add_series<T>,
     .normal_quartets = normal_quartets<T>,
     .evaluate = evaluate<T>,

@@ -9,6 +9,7 @@ from .. import _core
 
 NativeActivation: TypeAlias = _core.Activation32 | _core.Activation64
 Cloud: TypeAlias = _core.Cloud32 | _core.Cloud64
+NativeOptimizer: TypeAlias = _core.Optimizer32 | _core.Optimizer64
 NativeSgd: TypeAlias = _core.Sgd32 | _core.Sgd64
 NativeInfiniteKernel: TypeAlias = _core.InfiniteKernel32 | _core.InfiniteKernel64
 NativeTerm: TypeAlias = _core.Term32 | _core.Term64

@@ -18,7 +18,7 @@ from ..runs.dynamic import dynamic
 from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
 from ..runs.run import Run
 from ..runs.saving.archive import PathLike
-from ..runs.scores import measurements
+from ..runs.scores import Tests, measurements
 from ..runs.stepper import Stepper
 from ..training.default_step import round_down
 from ..training.stiffness import loss_stiffness
@@ -52,7 +52,7 @@ def natural_gradient(
     record: int | ArrayLike | None = None,
     observe: Observers[Network] | None = None,
     until: Callable[[Network], Any] | None = None,
-    test: Data | None = None,
+    test: Tests | None = None,
     keep: bool = False,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -87,7 +87,7 @@ def natural_gradient(
             is recorded by default.
         observe: {name: function of the network}, each giving a number or an array at each record.
         until: A function of the network. The run ends at the first record where it is true.
-        test: Data on which to record "test_loss" as well.
+        test: Data on which to record "test_loss" as well; or {name: data}, for name + "_loss".
         keep: Store the network at each record, in `run.states`.
         progress: Show a bar. By default, on long work in a terminal or a notebook.
         checkpoint: A file to save to as the run goes. The same call again goes on from it.

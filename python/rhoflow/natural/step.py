@@ -27,7 +27,7 @@ def natural_step(
     Raises:
         ArithmeticError: The iteration did not reach `tol`.
     """
-    objective_of(net, data)
+    objective_of(net, data)  # it checks that the network suits the data
     check_network(net, data)
     check_method(net, data, check.one_of("method", method, ("exact", "kfac")))
     problem, solver = Problem(net.in_float64(), data), Solver(method, check.positive("tol", tol))

@@ -2,13 +2,12 @@
 
 import math
 
-from .optimizers import Adam
 from .sgd_settings import SgdSettings
 from .stiffness import CurvatureProbe
 
 _LARGEST_DEFAULT = 0.1  # of the step times the rate of a, however flat the loss is
 _STEP_TIMES_CURVATURE = 0.5  # a quarter of the edge of stability, 2
-_ADAM_MOVE = 0.01  # how far one of Adam's steps may move a pre-activation or a prediction
+_NORMALISED_MOVE = 0.01  # how far a normalised step may move a pre-activation or a prediction
 
 
 def round_down(step: float) -> float:
@@ -21,18 +20,29 @@ def round_down(step: float) -> float:
 
 
 def default_step(settings: SgdSettings) -> float:
-    """A round step within a quarter of 2/κ, for the largest curvature κ that the run may meet."""
+    """A round step that is stable, and that keeps any normalised moves small."""
     motion, schedule = settings.motion, settings.schedule
     speed = schedule.constant or max(1.0, schedule.largest(settings.t))
-    a_rate, w_rate, b_rate = motion.rates
-    probe = CurvatureProbe(settings.net.representative, settings.data.probe_sample, motion.rates)
-    if isinstance(settings.optimizer, Adam):
-        # Adam moves every weight by about the step, whatever the curvature is.
-        sensitivity = max(1.0, settings.net.alpha) * (
-            max(a_rate, w_rate * probe.input_size, b_rate) or 1
+    stiff = settings.stiff_parts
+    probe = CurvatureProbe(stiff.net.representative, stiff.data.probe_sample, stiff.motion.rates)
+    step = settings.optimizer._longest_accurate_step(motion) / speed
+    if any(sizes := settings.optimizer._entry_sizes(settings.net)):
+        # A normalised step moves each weight by about its entry's size, whatever the curvature is.
+        a_move, w_move, b_move = (
+            rate * size for rate, size in zip(motion.rates, sizes, strict=True)
         )
-        return round_down(_ADAM_MOVE / (speed * sensitivity))
+        sensitivity = max(1.0, settings.net.alpha) * (
+            max(a_move, w_move * probe.input_size, b_move) or 1
+        )
+        step = min(step, _NORMALISED_MOVE / (speed * sensitivity))
+    if settings.feels_curvature:
+        step = min(step, _stable_step(stiff, probe, speed))
+    return round_down(step)
 
+
+def _stable_step(settings: SgdSettings, probe: CurvatureProbe, speed: float) -> float:
+    """A quarter of the edge of stability, for the largest curvature and ξ that the run may meet."""
+    motion = settings.motion
     # Noise adds to each weight's variance its rate times 2τt, or τ/λ under weight decay.
     pairs = zip(motion.rates, motion.weight_decay, strict=True)
     slowest_decay = min((rate * decay for rate, decay in pairs if rate), default=0.0)
@@ -44,6 +54,6 @@ def default_step(settings: SgdSettings) -> float:
     curvature += motion.fastest_decay
     if not math.isfinite(curvature):
         raise ValueError("the network overflows on this data; scale the data, or use float64")
-    least_curvature = _STEP_TIMES_CURVATURE * (a_rate or max(motion.rates) or 1) / _LARGEST_DEFAULT
-    stiffness = speed * settings.momentum_gain * max(curvature, least_curvature)
-    return round_down(_STEP_TIMES_CURVATURE / stiffness)
+    leading_rate = motion.rates[0] or max(motion.rates) or 1
+    least_curvature = _STEP_TIMES_CURVATURE * leading_rate / _LARGEST_DEFAULT
+    return _STEP_TIMES_CURVATURE / (speed * settings.stiffness(max(curvature, least_curvature)))

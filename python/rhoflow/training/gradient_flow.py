@@ -18,11 +18,11 @@ from ..runs.driver import drive
 from ..runs.dynamic import dynamic
 from ..runs.flows.refinement import FlowStepper
 from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
-from ..runs.ranks.share import spread
+from ..runs.ranks.share import joined_across_ranks
 from ..runs.records import Row
 from ..runs.run import Run
 from ..runs.saving.archive import PathLike
-from ..runs.scores import measurements, timeless
+from ..runs.scores import Tests, measurements, timeless
 from .feature_flow import FeatureStepper, features_apply, features_pay
 from .flow_settings import FEATURES, FlowSettings
 from .motion import Motion
@@ -51,7 +51,7 @@ def gradient_flow(
     record: int | ArrayLike = DEFAULT_RECORDS,
     observe: Observers[Network] | None = None,
     until: Callable[[Network], Any] | None = None,
-    test: Data | None = None,
+    test: Tests | None = None,
     keep: bool = False,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -83,7 +83,7 @@ def gradient_flow(
             gives just the two ends.
         observe: {name: function of the network}, each giving a number or an array at each record.
         until: A function of the network. The run ends at the first record where it is true.
-        test: Data on which to record "test_loss" as well.
+        test: Data on which to record "test_loss" as well; or {name: data}, for name + "_loss".
         keep: Whether to store the network at each record, in `run.states`.
         progress: Whether to show a bar. By default long work shows one in a terminal or a notebook.
         checkpoint: A file to save to as the run goes. Repeating the call resumes from that file.
@@ -98,7 +98,7 @@ def gradient_flow(
             the flow is unstable. Its `.run` holds the records before that one.
     """
     options = RunOptions(record, observe, until, keep, progress, checkpoint)
-    with spread(net, comm) as (net, ranks):
+    with joined_across_ranks(net, comm) as (net, ranks):
         call = Call(options, ranks=ranks)
         objective = objective_of(net, data, shared=True)
         measure = measurements(net, data, test)

@@ -18,12 +18,14 @@ from ..runs.dynamic import dynamic
 from ..runs.options import Observers, RunOptions
 from ..runs.run import Run
 from ..runs.saving.archive import PathLike
-from ..runs.scores import measurements
+from ..runs.scores import Tests, measurements
 from .default_step import round_down
 from .entropy import conditional_entropy
 from .motion import Motion
+from .optimizers import checked_optimizer
 from .sgd_halving import stepper_for
 from .sgd_settings import SgdSettings
+from .update_rule import UpdateRule
 
 # Euler's steps widen the stationary law by about half the step times the rate of weight decay. The
 # default step keeps that product below this, for an error of about 1%.
@@ -38,6 +40,7 @@ def langevin(
     *,
     temperature: OfTime,
     step: float | None = None,
+    optimizer: UpdateRule | None = None,
     seed: int | None = None,
     schedule: OfTime | None = None,
     weight_decay: PerPart = 0.0,
@@ -46,7 +49,7 @@ def langevin(
     record: int | ArrayLike = 21,
     observe: Observers[Network] | None = None,
     until: Callable[[Network], Any] | None = None,
-    test: Data | None = None,
+    test: Tests | None = None,
     keep: bool = False,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
@@ -54,7 +57,8 @@ def langevin(
     """Run the Langevin dynamics dθ = ξ(v − λθ) dt + √(2τξ) dW up to time t.
 
     It takes Euler–Maruyama steps, with the velocity v from all the data. The arguments are those of
-    `sgd`, and `data` may be a population that has exact formulas.
+    `sgd`, and `data` may be a population that has exact formulas. With
+    `optimizer=Kinetic(friction)` the dynamics are underdamped, and have the same stationary law.
 
     Returns:
         The run. Unless `sphere` is set, it also records "free_energy", which is F = L/α² + (λ/2)
@@ -74,12 +78,14 @@ def langevin(
         order="cyclic",
         seed=call.settle_seed(seed),
         motion=Motion.of(net, rates, weight_decay, sphere=sphere),
-        optimizer=None,
+        optimizer=checked_optimizer("optimizer", optimizer),
         schedule=schedule_of(schedule),
         temperature=TimeFunction("temperature", temperature),
     )
     decay_rate = settings.motion.fastest_decay * settings.schedule.largest(settings.t)
-    longest = round_down(_STEP_TIMES_DECAY / decay_rate) if decay_rate > 0 else math.inf
+    longest = math.inf
+    if decay_rate > 0 and settings.optimizer._widens_stationary_law:
+        longest = round_down(_STEP_TIMES_DECAY / decay_rate)
     scores = measurements(net, data, test)
     stepper = stepper_for("Langevin", call, settings, step, longest_default=longest)
     moving = net.layout.by_column(settings.motion.rates) > 0

@@ -18,7 +18,7 @@ from ..runs.options import DEFAULT_RECORDS, Observers, RunOptions
 from ..runs.records import record_times
 from ..runs.run import Run, ToleranceError
 from ..runs.saving.archive import PathLike
-from ..runs.scores import measurements
+from ..runs.scores import Tests, measurements
 from .flow_settings import FlowSettings
 from .gradient_flow import flow_stepper
 from .mean_field_stepper import MeanFieldStepper, NetworkFlow
@@ -46,7 +46,7 @@ def mean_field(
     record: int | ArrayLike = DEFAULT_RECORDS,
     observe: Observers[Network] | None = None,
     until: Callable[[Network], Any] | None = None,
-    test: Data | None = None,
+    test: Tests | None = None,
     keep: bool = False,
     progress: bool | None = None,
     checkpoint: PathLike | None = None,

@@ -9,7 +9,6 @@ from ..data.dataset import Dataset
 from ..models.network import Network
 from ..models.particles import ParticlesT
 from ..objectives import Forces, objective_of
-from .optimizers import Adam
 from .sgd_settings import SgdSettings
 
 _MOST_NOISE = 3e-3  # that rounding may add to SGD's predictions, as a share of the targets' size
@@ -145,7 +144,7 @@ def _speeds(settings: SgdSettings) -> list[tuple[str, float, float]]:
         np.abs(objective_of(few, samples, shared=True).velocity(few)) * batch_factor,
         [],
     )
-    if isinstance(settings.optimizer, Adam):
+    if not settings.feels_curvature:
         velocities = np.sign(velocities)
     for (part, columns), rate, decay in zip(
         net.layout.columns.items(), motion.rates, motion.weight_decay, strict=False

@@ -17,7 +17,6 @@ from ..runs.fixed_steps import StepTimes
 from ..runs.ranks.exchange import Ranks
 from ..runs.stepper import BlowUp
 from .default_step import default_step
-from .optimizers import Adam
 from .rounding import check_rounding
 from .sgd_settings import SgdSettings
 from .sgd_stability import StabilityGauge
@@ -39,17 +38,18 @@ class HalvingSgdStepper(SgdStepper):
 
     Attributes:
         first_times: The times of the steps before any halving. Records snap to these.
-        reviewed: The core's state at the last review, with three more keys. "halvings" counts those
-            so far, "skipped" is what doubling has added to the count of steps, and "sizes" holds
-            the weights' sizes at the last estimate of the curvature.
+        reviewed: The state at the last review, with three more keys. "halvings" counts those so
+            far, "skipped" is what doubling has added to the count of steps, and "sizes" holds the
+            weights' sizes at the last estimate of the curvature.
     """
 
     def __init__(self, settings: SgdSettings, step: float, method: str, ranks: Ranks) -> None:
         super().__init__(settings, step, method, ranks)
-        self.first_times, self.gauge = StepTimes(settings.t, step), StabilityGauge(settings)
+        self.first_times = StepTimes(settings.t, step)
+        self.gauge = StabilityGauge(settings.stiff_parts)
         sizes = self.gauge.sizes(settings.net.representative)
         self.reviewed: dict[str, Any] = {"halvings": 0, "skipped": 0, "sizes": sizes}
-        self.reviewed |= self.core.state()
+        self.reviewed |= self.committed_state()
         # A halving takes several assignments. If Ctrl-C strikes among them, `state` gives this.
         self.restoring: dict[str, Any] | None = None
         self._net_at_record = settings.net
@@ -86,8 +86,7 @@ class HalvingSgdStepper(SgdStepper):
         super().restore(state)
 
     def stats(self) -> dict[str, Any]:
-        taken = self.reached - self.reviewed["skipped"]
-        return super().stats() | {"steps": taken, "evaluations": taken}
+        return super().stats() | self.counts(self.reached - self.reviewed["skipped"])
 
     def _spacing(self) -> int:
         """The steps between reviews: a power of two, and at most an eighth of those so far."""
@@ -100,7 +99,7 @@ class HalvingSgdStepper(SgdStepper):
         """If a review is due and the weights have grown, halve a step that has become unstable."""
         if self.committed == self.reviewed["step"] or self.committed % self._spacing():
             return
-        state = self.reviewed | self.core.state()
+        state = self.reviewed | self.committed_state()
         net = self.settings.net.moved_to(state["theta"]).representative
         sizes = self.gauge.sizes(net)
         if (sizes > _GROWTH * state["sizes"]).any():
@@ -120,7 +119,7 @@ class HalvingSgdStepper(SgdStepper):
     def _halve_from(self, state: dict[str, Any]) -> None:
         """Go on from this state at half the step."""
         halved = state | {
-            "step": 2 * state["step"],
+            "step": 2 * state["step"],  # the core's count of steps, and not their length
             "halvings": state["halvings"] + 1,
             "skipped": state["skipped"] + state["step"],
         }
@@ -130,11 +129,12 @@ class HalvingSgdStepper(SgdStepper):
 
     def _is_unstable(self, step: float, net: Network) -> bool:
         """Whether the step is past the edge of stability, 2/curvature, or within a tenth of it."""
-        settings, now = self.settings, np.array([self.committed * self.step])
-        size = step * float(settings.schedule(now)[0]) * settings.momentum_gain
+        settings, now = self.gauge.settings, np.array([self.committed * self.step])
+        size = step * float(settings.schedule(now)[0])
         with np.errstate(all="ignore"):
-            curvature = self.gauge.curvature(net, size) + settings.motion.fastest_decay
-            return not size * curvature < _LARGEST_STABLE  # NaN counts as unstable
+            curvature = self.gauge.curvature(net, size * settings.momentum_gain)
+            stiffness = settings.stiffness(curvature + settings.motion.fastest_decay)
+            return not size * stiffness < _LARGEST_STABLE  # NaN counts as unstable
 
 
 def stepper_for(
@@ -143,19 +143,27 @@ def stepper_for(
     settings: SgdSettings,
     step: float | None,
     *,
+    steps: int | None = None,
     longest_default: float = math.inf,
 ) -> SgdStepper:
     """The stepper for the user's `step`, or for a default one of at most `longest_default`.
 
-    `method` is the dynamic's name. Only a default step is ever halved.
+    `method` is the dynamic's name. A number of `steps` takes the place of the end time in
+    `settings`. Only a default step is ever halved, and only if the number of steps is left open.
     """
+    settings.optimizer._check(settings.motion)
     if step is None:
+        if steps is not None:
+            # A later end never gives a longer step, so no run of these steps ends after this time.
+            settings = settings._replace(t=steps * default_step(settings._replace(t=0.0)))
         size = call.settle("step", min(default_step(settings), longest_default))
     else:
         size = call.settle("step", check.positive("step", step))
-    # Adam's steps are bounded, and no step tames the correlation loss, which has no minimum.
-    halving_helps = not isinstance(settings.optimizer, Adam) and settings.data.loss.is_bounded_below
-    kind = HalvingSgdStepper if halving_helps and step is None else SgdStepper
+    if steps is not None:
+        settings = settings._replace(t=check.real("steps × step", steps * size))
+    # No step tames a loss that has no minimum.
+    may_halve = step is None and steps is None and settings.data.loss.is_bounded_below
+    kind = HalvingSgdStepper if may_halve and settings.feels_curvature else SgdStepper
     stepper = kind(settings, size, method, call.ranks)
     check_rounding(settings._replace(net=settings.net.representative), size)
     return stepper

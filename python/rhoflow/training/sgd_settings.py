@@ -1,12 +1,14 @@
 """The settings that determine a run of SGD, apart from its step."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._base.schedules import TimeFunction
 from ..models.network import Network
 from ..objectives import Data
 from .motion import Motion
-from .optimizers import Adam, Momentum
+from .protocol import Protocol
+from .update_rule import UpdateRule
 
 
 class SgdSettings(NamedTuple):
@@ -19,9 +21,10 @@ class SgdSettings(NamedTuple):
     order: str
     seed: int
     motion: Motion
-    optimizer: Momentum | Adam | None
+    optimizer: UpdateRule
     schedule: TimeFunction
     temperature: TimeFunction
+    protocol: Protocol = Protocol()
 
     @property
     def noisy(self) -> bool:
@@ -30,5 +33,22 @@ class SgdSettings(NamedTuple):
 
     @property
     def momentum_gain(self) -> float:
-        """The factor 1/(1 − β) by which momentum lengthens the steps under a steady velocity."""
-        return 1 / (1 - self.optimizer.beta) if isinstance(self.optimizer, Momentum) else 1.0
+        """The factor by which momentum lengthens the steps under a steady velocity."""
+        return self.optimizer._gain
+
+    @property
+    def feels_curvature(self) -> bool:
+        """Whether the curvature limits the step, as it does unless all moves are normalised."""
+        is_normalised = any(self.optimizer._entry_sizes(self.net))
+        return not is_normalised or any(self.stiff_parts.motion.rates)
+
+    @property
+    def stiff_parts(self) -> "SgdSettings":
+        """These settings, with the parts frozen whose normalised moves cannot be unstable."""
+        rates = self.optimizer._stiff_rates(self.net, self.motion)
+        return self._replace(motion=replace(self.motion, rates=rates))
+
+    def stiffness(self, curvature: float) -> float:
+        """A number s such that steps are stable while εξs < 2, at this curvature of the loss."""
+        # Dropout multiplies each unit's mean square by 1/(1 − dropout).
+        return self.optimizer._stiffness(curvature / (1 - self.protocol.dropout), self.motion)

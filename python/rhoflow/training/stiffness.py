@@ -75,6 +75,8 @@ class CurvatureProbe:
         if not sigma.ridge:
             return self._non_ridge_curvature()
         outer_rate, first_z = self.rates[0], np.einsum("nk,ik->ni", self.x, self.w) + self.b
+        # Half of the units move up in z and half down. This pattern splits the even particles and
+        # the odd ones alike, so it does not follow the signs of a in a centred network.
         signs = np.resize([1.0, -1.0, -1.0, 1.0], len(self.masses))
         z_noise = np.sqrt(diffusion * self.norms_squared)[:, None]
         start = np.sqrt(self.a_squared) * sigma(first_z)

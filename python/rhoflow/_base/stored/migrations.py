@@ -41,6 +41,7 @@ MIGRATIONS: tuple[Added | Renamed, ...] = (
     Added("policy.Policy", "scales", 1.0),
     Added("policy.Policy", "layout", None),
     Added("ica.Online", "_unscaled", False),
+    Added("Momentum", "nesterov", False),
 )
 
 # The pickles of release 0.2.0 name a class by its module. For each module that has gone since: its

@@ -69,8 +69,15 @@ TYPES = table(
     ("TwoGaussians", names("dim loss delta informative")),
     ("Mapped", names("path offset shape dtype modified checksum")),
     # Optimizers.
-    ("Momentum", names("beta")),
+    ("Plain", names("")),
+    ("Momentum", names("beta nesterov")),
     ("Adam", names("beta1 beta2 eps")),
+    ("AdamW", names("decay beta1 beta2 eps")),
+    ("Sign", names("")),
+    ("Kinetic", names("friction")),
+    ("Muon", names("beta")),
+    ("SAM", names("radius inner normalize")),
+    ("Optimizer", names("update")),
     # Runs. A saved run holds the attributes of a Run and of its Origin side by side.
     ("Run", names("method times series final states stats origin")),
     (
@@ -162,8 +169,9 @@ OPTIONS = names("record observe until keep progress checkpoint")  # see `RunOpti
 SETTLED = names("seed step route rank")  # choices that hold for a whole run; see `Call.settle`
 
 _MOTION = "schedule weight_decay rates sphere"
+_PROTOCOL = "clip reuse dropout label_noise weight_noise"
 _FLOW = f"tol method birth_death {_MOTION}"
-_SGD_STATE = "step theta carry moments reviewed halvings skipped sizes"
+_SGD_STATE = "step theta carry moments memory reviewed halvings skipped sizes"
 _FLOW_STATE = (
     "paths route level time y remainder steps evaluations rejections method proposal rejected "
     "last_excess last_length kept_share credit wait radius radius_due direction noise_due "
@@ -180,10 +188,11 @@ def _dynamic(name: str, arguments: str, state: str) -> tuple[str, StoredDynamic]
 DYNAMICS = table(
     _dynamic(
         "sgd",
-        f"net data t step batch order temperature optimizer seed {_MOTION} test comm",
+        f"net data t steps step batch order temperature optimizer {_PROTOCOL} seed {_MOTION} "
+        "test comm",
         _SGD_STATE,
     ),
-    _dynamic("langevin", f"net data t temperature step seed {_MOTION} test", _SGD_STATE),
+    _dynamic("langevin", f"net data t temperature step optimizer seed {_MOTION} test", _SGD_STATE),
     _dynamic("gradient_flow", f"net data t {_FLOW} test comm", _FLOW_STATE),
     _dynamic("mean_field", f"model data t max_width seed {_FLOW} test", "times flows"),
     _dynamic("kernel_flow", "model data t ridge tol rates schedule test", _FLOW_STATE),

@@ -50,7 +50,7 @@ class Share(Network):
 
     @cached_property
     def _ranks(self) -> Ranks:
-        """The ranks, which `spread` sets. This body runs only for a share that has lost them."""
+        """The ranks, which `joined_across_ranks` sets. This body runs only for a share that has lost them."""
         raise TypeError(
             "a share that was saved or copied has no communicator; pass it to a dynamic with "
             "comm=, or join the ranks' .theta and .mass"
@@ -86,7 +86,7 @@ class Share(Network):
         return self.replace(theta=self._ranks.sum(theta).astype(self.dtype), mass=mass)
 
 
-def spread(net: Network, comm: Any) -> AbstractContextManager[tuple[Network, Ranks]]:
+def joined_across_ranks(net: Network, comm: Any) -> AbstractContextManager[tuple[Network, Ranks]]:
     """The context in which a dynamic runs. It gives the network to step, and the ranks.
 
     With a communicator, `net` holds this rank's particles, and becomes a `Share` of the network of
@@ -94,14 +94,14 @@ def spread(net: Network, comm: Any) -> AbstractContextManager[tuple[Network, Ran
     `comm=None` it gives `net` itself and `ALONE`.
     """
     if comm is not None:
-        return _spread(net, Ranks(comm))
+        return _joined_across_ranks(net, Ranks(comm))
     if isinstance(net, Share):
         raise TypeError("net is one rank's share of a network; pass comm= as well, or net.gather()")
     return nullcontext((net, ALONE))
 
 
 @contextmanager
-def _spread(net: Network, ranks: Ranks) -> Iterator[tuple[Network, Ranks]]:
+def _joined_across_ranks(net: Network, ranks: Ranks) -> Iterator[tuple[Network, Ranks]]:
     with ranks.together():
         own = attributes_of(check.instance("net", net, Network))
         if type(net) not in (Network, Share) or isinstance(net.activation, Unit):

@@ -91,13 +91,16 @@ class Origin:
                 "run.resume(t, name=...): "
                 + ", ".join(f"{name} ({absent.name})" for name, absent in lacking.items())
             )
+        if t is None and self.end_name == "steps":
+            t = again.get("steps")
         if t is None:
             return arguments
         if self.end_name is None:
             raise ValueError(f"{self.dynamic} ends with its samples, so resume takes no t")
         record: Any = arguments.get("record")
         if "record" not in again and np.ndim(record) and isinstance(t, (int, float, np.number)):
-            arguments["record"] = np.append(np.extract(np.less(record, t), record), t)
+            end = t * self.settled["step"] if self.end_name == "steps" else t
+            arguments["record"] = np.append(np.extract(np.less(record, end), record), end)
         return arguments | {self.end_name: t}
 
     def differing_argument(self, later: "Origin", may_differ: tuple[str, ...]) -> str | None:
