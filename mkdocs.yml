@@ -34,7 +34,8 @@ nav:
   - Start: [index.md, choosing.md, gallery.md]
   - Mathematics: [mathematics.md, conventions.md, accuracy.md]
   - Networks:
-      [models.md, dynamics.md, flows.md, mean-field.md, reduced.md, kernels.md, curvature.md, natural-gradient.md]
+      [models.md, losses.md, dynamics.md, optimizers.md, flows.md, mean-field.md, reduced.md,
+       kernels.md, curvature.md, natural-gradient.md]
   - Beyond networks: [diffusion.md, diffusion-methods.md, ica.md]
   - Working with it: [tables.md, saving.md, clusters.md, ecosystem.md, speed.md]
   - Reference: [reference.md, glossary.md, code.md]

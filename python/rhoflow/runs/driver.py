@@ -54,6 +54,13 @@ def drive(
         bar.close()
 
 
+def state_at(stepper: Stepper[State], t: float) -> State:
+    """Advance a stepper to time t, for a side computation that is neither recorded nor saved."""
+    while not stepper.advance(t, SECONDS_A_TURN):
+        pass
+    return stepper.at(t)
+
+
 class _Driver(Generic[State]):
     """The state of one call of `drive`."""
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .. import _core
 from .._base import checks as check
+from ..data.losses import Targets
 from ..objectives import Data
 from .optimizers import check_share
 
@@ -29,7 +30,7 @@ class Protocol(NamedTuple):
             check.non_negative("weight_noise", self.weight_noise),
             None if self.clip is None else check.positive("clip", self.clip),
         )
-        if protocol.label_noise and data.loss != "square" and data.probe_sample.classes is not None:
+        if protocol.label_noise and data.loss.targets is not Targets.NUMBERS:
             raise ValueError(
                 f"label_noise is added to real targets, but under the {data.loss} loss these are "
                 "classes; use the square loss, or corrupt the labels in the data"

@@ -16,7 +16,7 @@ from .._base.schedules import TimeFunction
 from ..models.activations import FitError
 from ..models.network import Network
 from ..objectives import objective_of
-from ..runs.driver import SECONDS_A_TURN
+from ..runs.driver import state_at
 from ..runs.fixed_steps import FixedStepper
 from ..runs.scores import loss_scale
 from ..runs.stepper import BlowUp
@@ -109,9 +109,7 @@ class Trials:
         """Advance to this count of steps and return the loss, which is infinite after a blow-up."""
         t = stepper.time_after(steps)
         try:
-            while not stepper.advance(t, SECONDS_A_TURN):
-                pass
-            return self._loss(stepper.at(t))
+            return self._loss(state_at(stepper, t))
         except (BlowUp, FitError):
             return math.inf
 

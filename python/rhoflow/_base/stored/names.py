@@ -29,7 +29,7 @@ _ENERGY = "potential interaction force temperature"
 _ESTIMATOR = "n_features_in_ feature_names_in_"
 _TWO_LAYER = (
     f"{_ESTIMATOR} width activation solver output_scale t step batch penalty scale random_state "
-    "scaling_ penalty_ network_ loss_curve_ n_iter_"
+    "scaling_ penalty_ network_ loss_curve_ n_iter_ _stream"
 )
 
 # Each type, with its attributes.
@@ -136,6 +136,8 @@ TYPES = table(
             "n_iter_ _n_features_out"
         ),
     ),
+    ("estimators.Summary", names("weight mean std ends")),
+    ("estimators.Stream", names("inputs targets moments seed")),
     ("estimators.Scaling", names("centre unit")),
     # torch.
     ("torch.Erf", names("")),

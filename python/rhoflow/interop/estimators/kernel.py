@@ -14,7 +14,7 @@ from ...data.dataset import Dataset
 from ...kernels.kernel_flow import kernel_flow
 from ...models.activations import ActivationLike
 from ...models.infinite_network import InfiniteNetwork
-from .scaling import FLOATS, Scaling
+from .scaling import FLOATS, Scaling, Summary
 
 
 @stored_as("estimators.KernelLimitRegressor")
@@ -54,8 +54,10 @@ class KernelLimitRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the inputs X, (n, d), to the targets y, (n,) or (n, c)."""
         inputs, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
-        self.scaling_ = Scaling.of_inputs(inputs, scale=check.flag("scale", self.scale))
-        self.target_scaling_ = Scaling.of_targets(targets)
+        self.scaling_ = Scaling.of_inputs(
+            Summary.of(inputs, None), scale=check.flag("scale", self.scale)
+        )
+        self.target_scaling_ = Scaling.of_targets(Summary.of(targets, None))
         data = Dataset(self.scaling_.applied(inputs), self.target_scaling_.applied(targets))
         model = InfiniteNetwork(data.dim, self.activation, b_std=self.b_std, outputs=data.outputs)
         run = kernel_flow(

@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from ..._base.checks import Floats
 from ..._base.stored import stored_as
-from .network_training import NetworkEstimator
+from .network_training import NetworkEstimator, has_sgd_solver
 from .samples import Samples
-from .scaling import FLOATS, Scaling
+from .scaling import FLOATS
 
 
 @stored_as("estimators.TwoLayerRegressor")
@@ -42,7 +43,8 @@ class TwoLayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):  # 
 
     Attributes:
         network_: The trained `Network`, which works on the scaled inputs and targets.
-        loss_curve_: The training loss at the start, the middle and the end.
+        loss_curve_: The training loss at the start, the middle and the end. After `partial_fit`
+            it is the loss on that call's rows, before and after the pass.
         penalty_: The penalty that was used.
         n_iter_: The number of steps taken.
     """
@@ -53,9 +55,18 @@ class TwoLayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):  # 
         A row with the `sample_weight` k counts as k rows, also against the penalty.
         """
         inputs, targets = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
-        samples = Samples.of(inputs, targets, sample_weight)
-        self.target_scaling_ = Scaling.of_targets(samples.y, samples.weights)
-        return self._fit(samples._replace(y=self.target_scaling_.applied(samples.y)), "square")
+        return self._fit(Samples.of(inputs, targets, sample_weight), "square")
+
+    @available_if(has_sgd_solver)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Go on training by one pass over these rows, which may be new or may be the same again."""
+        is_first = not hasattr(self, "network_")
+        inputs, targets = validate_data(
+            self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True, reset=is_first
+        )
+        return self._partial_fit(Samples.of(inputs, targets, sample_weight), "square")
 
     def predict(self, X: ArrayLike) -> Floats:
         """The predicted targets for the rows of X, (n,) or (n, c)."""
@@ -87,6 +98,29 @@ class TwoLayerClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mis
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]}, and needs two or more")
         return self._fit(samples._replace(y=numbers), "softmax")
+
+    @available_if(has_sgd_solver)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Go on training by one pass over these rows. The first call needs all the `classes`."""
+        is_first = not hasattr(self, "network_")
+        inputs, labels = validate_data(self, X, y, dtype=FLOATS, reset=is_first)
+        check_classification_targets(labels)
+        if is_first:
+            if classes is None or len(np.unique(classes)) < 2:
+                raise ValueError("the first call of partial_fit needs classes, with two or more")
+            self.classes_ = np.unique(classes)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"classes must stay {self.classes_.tolist()}, not be {classes!r}")
+        if unknown := set(labels.tolist()) - set(self.classes_.tolist()):
+            raise ValueError(f"y has the label {unknown.pop()!r}, which is not among the classes")
+        numbers = np.searchsorted(self.classes_, labels)
+        return self._partial_fit(Samples.of(inputs, numbers, sample_weight), "softmax")
 
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """The logarithm of each class's probability for the rows of X, (n, classes)."""

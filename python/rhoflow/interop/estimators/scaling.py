@@ -1,5 +1,6 @@
 """Brings inputs and targets to a size near 1, so that the estimators' defaults suit any units."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,39 @@ FLOATS = (np.float64, np.float32)  # scikit-learn keeps these, and converts othe
 _MOST_UNITS_IN_RANGE = 6
 
 
+@stored_as("estimators.Summary")
+class Summary(NamedTuple):
+    """Each column's statistics over all the rows so far, whose total weight is `weight`."""
+
+    weight: float
+    mean: Floats
+    std: Floats  # 0 for a column that is constant but for rounding
+    ends: Floats  # the least values, and below them the greatest
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats | None) -> "Summary":
+        floats = values if values.dtype in FLOATS else values.astype(float)
+        weight = len(values) if weights is None else weights.sum()
+        ends = np.array([floats.min(axis=0), floats.max(axis=0)])
+        mean, std = mean_and_std(floats, weights)
+        return cls(float(weight), mean, np.where(is_constant(floats), 0.0, std), ends)
+
+    def after(self, earlier: "Summary | None") -> "Summary":
+        """The summary of the earlier rows and these together."""
+        if earlier is None:
+            return self
+        weight, gap = earlier.weight + self.weight, self.mean - earlier.mean
+        old, new = earlier.weight / weight, self.weight / weight
+        # The variance is the mean of the two variances, plus that of the two means.
+        within = np.hypot(math.sqrt(old) * earlier.std, math.sqrt(new) * self.std)
+        std = np.hypot(within, math.sqrt(old * new) * gap)
+        ends = np.concatenate([earlier.ends, self.ends])
+        std = np.where((within == 0) & is_constant(ends), 0.0, std)
+        return Summary(
+            weight, earlier.mean + new * gap, std, np.array([ends.min(axis=0), ends.max(axis=0)])
+        )
+
+
 @stored_as("estimators.Scaling")
 class Scaling(NamedTuple):
     """The map (value − centre) / unit, with a centre and a unit for each column.
@@ -28,20 +62,17 @@ class Scaling(NamedTuple):
     unit: Floats
 
     @classmethod
-    def of_targets(cls, y: Floats, weights: Floats | None = None) -> "Scaling":
-        """The scaling that gives each column of y the mean 0 and the variance 1."""
-        values = y if y.dtype in FLOATS else y.astype(float)
-        mean, std = mean_and_std(values, weights)
-        return cls(mean, np.where(is_constant(values), 0.0, std))
+    def of_targets(cls, summary: Summary) -> "Scaling":
+        """The scaling that gives each column of the targets the mean 0 and the variance 1."""
+        return cls(summary.mean, summary.std)
 
     @classmethod
-    def of_inputs(cls, X: Floats, weights: Floats | None = None, *, scale: bool) -> "Scaling":
-        """The scaling that standardises the columns of X, or the identity if `scale` is False."""
+    def of_inputs(cls, summary: Summary, *, scale: bool) -> "Scaling":
+        """The scaling that standardises the inputs, or the identity if `scale` is False."""
         if not scale:
             return cls(np.zeros(1), np.ones(1))
-        mean, std = mean_and_std(X, weights)
-        unit = np.maximum(std, np.ptp(X, axis=0) / _MOST_UNITS_IN_RANGE)
-        return cls(mean, np.where(is_constant(X), 0.0, unit))
+        unit = np.maximum(summary.std, np.ptp(summary.ends, axis=0) / _MOST_UNITS_IN_RANGE)
+        return cls(summary.mean, np.where(summary.std == 0, 0.0, unit))
 
     def applied(self, values: Floats, dtype: type = np.float64) -> Floats:
         """The scaled values, in a new array."""

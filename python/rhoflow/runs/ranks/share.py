@@ -50,7 +50,7 @@ class Share(Network):
 
     @cached_property
     def _ranks(self) -> Ranks:
-        """The ranks, which `joined_across_ranks` sets. This body runs only for a share that has lost them."""
+        """`joined_across_ranks` sets the ranks, so this runs only for a share that lost them."""
         raise TypeError(
             "a share that was saved or copied has no communicator; pass it to a dynamic with "
             "comm=, or join the ranks' .theta and .mass"
