@@ -89,7 +89,11 @@ def test_muon_keeps_its_digits_on_an_ill_conditioned_momentum(smallest, rng):
     np.testing.assert_allclose(run.final.w, left * (values > 1e-6) @ right.T, rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("optimizer", [*BUILT_IN, rf.Optimizer(lambda v, *_: v)], ids=repr)
+@pytest.mark.parametrize(
+    "optimizer",
+    [*BUILT_IN, rf.Optimizer(lambda v, *_: v)],
+    ids=lambda rule: repr(rule).partition("<")[0],
+)
 @pytest.mark.parametrize(("activation", "unit"), [("tanh", 1.0), ("relu", 30.0)])
 def test_the_default_step_learns(optimizer, activation, unit):
     net, data = problem(40, 60, 3, activation, outputs=2)
@@ -104,7 +108,7 @@ def test_the_default_step_resolves_a_rule_s_own_decay(optimizer):
     assert rf.sgd(NET, DATA, 0, optimizer=optimizer).stats["step"] == 2e-5
 
 
-@pytest.mark.parametrize("optimizer", BUILT_IN, ids=repr)
+@pytest.mark.parametrize("optimizer", BUILT_IN, ids=lambda rule: repr(rule).partition("<")[0])
 def test_an_optimizer_is_a_value(optimizer):
     assert pickle.loads(pickle.dumps(optimizer)) == optimizer
     with pytest.raises(AttributeError):
