@@ -42,7 +42,9 @@ def bound(owner):
     found = {}
     for name, member in vars(owner).items():
         lines = re.findall(
-            rf"^(?:\d+\. )?{name}\((?!\*args)(.*)\) ->", member.__doc__ or "", re.MULTILINE
+            rf"^(?:\d+\. )?{name}\((?!\*args)(.*)\) ->",
+            getattr(member, "__func__", member).__doc__ or "",
+            re.MULTILINE,
         )
         lists = {tuple(re.findall(r"(?:^|, )(\w+): ", line)) for line in lines}
         if not name.startswith("_") or (name == "__init__" and lists):
