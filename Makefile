@@ -8,8 +8,8 @@ WERROR ?= OFF
 # Left out: tests whose time goes into statistics, or into Python.
 SANITIZED := tests/kernels tests/test_odd_arguments.py tests/test_resuming.py \
 	tests/test_checkpoints.py tests/test_file_format.py tests/test_flow_kinks.py \
-	tests/test_flow_methods.py \
-	-k "not (descent or pile_up or stepped_over or gives_way or depend_on_each or 1e10 or large_samples or stated_error or for_a_link or ctrl_c)"
+	tests/test_flow_methods.py tests/test_sgd_combinations.py tests/test_row_weights.py \
+	-k "not (descent or pile_up or stepped_over or gives_way or depend_on_each or 1e10 or large_samples or stated_error or for_a_link or ctrl_c or follows_torch)"
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings=cmake.define.RHOFLOW_WERROR=$(WERROR)
 
 .PHONY: demo test sanitize lint format docs dist accuracy bench survey tables estimators limits peak timings clean
