@@ -40,6 +40,7 @@ struct PythonData {
     Index outputs; // the columns of y, or 0 if there is no y
     py::object x, y, weights;
     std::shared_ptr<LossProfile> profile;
+    std::shared_ptr<const Nonzeros> nonzeros;
 
     // Returns the view, once it is known to suit a network of this shape.
     const Data& checked(Shape shape) const {

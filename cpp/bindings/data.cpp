@@ -18,13 +18,15 @@ PythonData make_data(const Array<T>& x, const std::optional<Array<double>>& y, L
     require(!weights || weights->size() == x.shape(0), "each row of x must have a weight");
     const Loss loss{formula, profile.get()};
     require(profile || !traits_of(loss).has_profile, "this loss needs a profile");
+    const auto nonzeros = find_nonzeros(matrix_of(x));
     Data view{x.shape(0),
               x.shape(1),
               nullptr,
               nullptr,
               y ? y->data() : nullptr,
               loss,
-              weights ? weights->data() : nullptr};
+              weights ? weights->data() : nullptr,
+              nonzeros.get()};
     if constexpr (std::is_same_v<T, float>) {
         view.x32 = x.data();
     } else {
@@ -35,7 +37,8 @@ PythonData make_data(const Array<T>& x, const std::optional<Array<double>>& y, L
             x,
             y ? py::object(*y) : py::none(),
             weights ? py::object(*weights) : py::none(),
-            profile};
+            profile,
+            nonzeros};
 }
 
 // Applies the loss to predictions that were made elsewhere, and are given as the data's x. Returns

@@ -51,6 +51,14 @@ template <class T> bool suits_signs(const Cloud<T>& cloud, const SweepJob& job) 
            job.samples >= least_samples && cloud.blocks >= least_blocks;
 }
 
+// Returns whether to work out the outer layer as a matrix product. That pays for transposing the
+// activations only with enough outputs, and with enough samples to fill most of its lanes.
+template <class T> bool suits_many_outputs(const Cloud<T>& cloud, const SweepJob& job, Index tile) {
+    constexpr Index least_outputs = 16;
+    return !job.differentiates() && cloud.shape.outputs >= least_outputs &&
+           tile >= 2 * cloud.block_size;
+}
+
 // Sets the plan's `tile` and `kept`.
 template <class T>
 void plan_tiles(const Cloud<T>& cloud, const SweepJob& job, bool by_signs, SweepPlan& plan) {
@@ -122,6 +130,7 @@ SweepPlan plan_sweep(const Cloud<T>& cloud, const SweepJob& job, bool two_slopes
     SweepPlan plan;
     plan_tiles(cloud, job, by_signs, plan);
     plan_threads(cloud, job, sample_work, plan);
+    plan.many_outputs = suits_many_outputs(cloud, job, plan.tile);
 
     const Index own_blocks = ceil_divide(cloud.blocks, plan.chunks > 1 ? 1 : plan.threads);
     plan.sign_run =

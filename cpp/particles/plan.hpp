@@ -73,6 +73,7 @@ struct SweepPlan {
     Index chunks;
     std::vector<Index> group_starts;
     Kept kept;
+    bool many_outputs; // whether simd/many_outputs.hpp makes the predictions
     // How many blocks simd/signs.hpp pulls back at once, or 0 if the plain pull-back is used.
     Index sign_run;
     double tile_work; // for all the particles
@@ -85,7 +86,7 @@ struct SweepPlan {
 };
 
 // Chooses a sweep's tiles, groups, chunks, slabs and threads.
-// `two_slopes` says that the activation is one to which simd/signs.hpp applies.
+// `two_slopes` says that simd/signs.hpp applies to the activation and the inputs.
 template <class T>
 SweepPlan plan_sweep(const Cloud<T>& cloud, const SweepJob& job, bool two_slopes);
 

@@ -3,6 +3,7 @@
 
 #include "particles/cloud.hpp"
 #include "particles/loss.hpp"
+#include "particles/nonzeros.hpp"
 #include "particles/sample_order.hpp"
 
 namespace rhoflow {
@@ -18,6 +19,7 @@ struct Data {
     Loss loss;
     // A factor on each sample's loss, with a mean of 1 over the data set. Null if they are all 1.
     const double* weights = nullptr;
+    const Nonzeros* nonzeros = nullptr; // of the inputs; null unless those are sparse
 };
 
 // The endless stream of a data set's samples in some order.
@@ -27,16 +29,22 @@ struct SampleStream {
     std::uint64_t seed = 0;
 };
 
+// How a tile holds its inputs: as `Tile::x`, or as lists made from `Data::nonzeros`.
+enum class Inputs { dense, by_indices };
+
 // Reads tiles of up to `capacity` samples for a network of some shape. It converts them to the
 // precision T, appends the 1 for a bias, and makes softmax labels one-hot. Each thread needs its
 // own.
 template <class T> class TileReader {
   public:
-    TileReader(const SampleStream& samples, Shape shape, Index capacity)
+    TileReader(const SampleStream& samples, Shape shape, Index capacity,
+               Inputs inputs = Inputs::dense)
         : data_(samples.data), order_(samples.order, data_.samples, samples.seed),
-          outputs_(shape.outputs), x_stride_(padded_length(shape.inputs())),
-          stride_(stride_for(capacity)), chosen_(capacity), x_(capacity * x_stride_, T(0)),
+          outputs_(shape.outputs), bias_(shape.bias), inputs_(inputs),
+          x_stride_(padded_length(shape.inputs())), stride_(stride_for(capacity)),
+          chosen_(capacity), x_(inputs == Inputs::dense ? capacity * x_stride_ : 0, T(0)),
           y_(outputs_ * stride_, T(0)), weights_(data_.weights ? stride_ : 0, T(0)) {
+        if (inputs == Inputs::by_indices) return;
         if (shape.bias)
             for (Index s = 0; s < capacity; ++s) x_[s * x_stride_ + shape.dim] = 1;
         // Inputs that already have this precision are read where they lie, unless they would
@@ -56,6 +64,8 @@ template <class T> class TileReader {
         if (data_.y) read_targets(count);
         const T* weights = data_.weights ? read_weights(count) : nullptr;
         const Index first = chosen_[0];
+        if (inputs_ == Inputs::by_indices)
+            return with_nonzeros({count, 0, stride_, nullptr, y_.data(), first, weights});
         if (in_place_ && chosen_[count - 1] - first == count - 1)
             return {count,     data_.dim, stride_, in_place_ + first * data_.dim,
                     y_.data(), first,     weights};
@@ -76,15 +86,29 @@ template <class T> class TileReader {
         return (ceil_divide(inputs, per_line) | 1) * per_line;
     }
 
+    Tile<T> with_nonzeros(Tile<T> tile) {
+        const std::span<const Index> chosen(chosen_.data(), tile.count);
+        if (data_.x32) {
+            nonzeros_.read(*data_.nonzeros, data_.x32, data_.dim, bias_, chosen, tile);
+        } else {
+            nonzeros_.read(*data_.nonzeros, data_.x64, data_.dim, bias_, chosen, tile);
+        }
+        return tile;
+    }
+
     void read_targets(Index count) {
+        if (traits_of(data_.loss).takes_classes) return read_classes(count);
         for (Index output = 0; output < outputs_; ++output) {
             T* y = y_.data() + output * stride_;
-            if (traits_of(data_.loss).takes_classes) {
-                for (Index s = 0; s < count; ++s)
-                    y[s] = data_.y[chosen_[s]] == double(output) ? 1 : 0;
-            } else {
-                for (Index s = 0; s < count; ++s) y[s] = T(data_.y[chosen_[s] * outputs_ + output]);
-            }
+            for (Index s = 0; s < count; ++s) y[s] = T(data_.y[chosen_[s] * outputs_ + output]);
+        }
+    }
+
+    void read_classes(Index count) {
+        std::fill_n(y_.data(), y_.size(), T(0));
+        for (Index s = 0; s < count; ++s) {
+            const double label = data_.y[chosen_[s]];
+            if (label >= 0 && label < double(outputs_)) y_[Index(label) * stride_ + s] = 1;
         }
     }
 
@@ -115,9 +139,13 @@ template <class T> class TileReader {
 
     Data data_;
     SampleOrder order_;
-    Index outputs_, x_stride_, stride_;
+    Index outputs_;
+    bool bias_;
+    Inputs inputs_;
+    Index x_stride_, stride_;
     Buffer<Index> chosen_; // the numbers of the tile's samples
     Buffer<T> x_, y_, weights_;
+    TileNonzeros<T> nonzeros_;
     const T* in_place_ = nullptr; // the data's own inputs, if the kernels can read them directly
 };
 

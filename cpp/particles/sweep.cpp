@@ -21,8 +21,10 @@ template <class T> Buffer<T> velocity_buffer(PullBack pull_back, Index entries) 
 
 // Makes the plan and the memory. That waits for the first run, which tells the kind of activation.
 template <class T> void Sweep<T>::prepare(const Request& request) {
-    const bool two_slopes =
-        request.activation.has_two_slopes() && !request.gates && request.noise.dropout == 0;
+    // A radial unit's distances and the tables of the signs both need every input, zero or not.
+    const bool by_indices = samples_.data.nonzeros && !request.activation.is_radial();
+    const bool two_slopes = request.activation.has_two_slopes() && !request.gates &&
+                            request.noise.dropout == 0 && !by_indices;
     plan_ = plan_sweep(cloud_, job_, two_slopes);
     scores_.resize(plan_.chunks);
     const Index channels = job_.channels_per_output() * cloud_.shape.outputs;
@@ -48,7 +50,8 @@ template <class T> void Sweep<T>::prepare(const Request& request) {
     shared_.clear();
     for (int thread = 0; thread < plan_.threads; ++thread) {
         workers.push_back(
-            {.reader = TileReader<T>(samples_, cloud_.shape, plan_.tile),
+            {.reader = TileReader<T>(samples_, cloud_.shape, plan_.tile,
+                                     by_indices ? Inputs::by_indices : Inputs::dense),
              .predictions = Buffer<T>(prediction_entries),
              .residuals = Buffer<T>(prediction_entries),
              .predict_scratch = Buffer<T>(prediction_entries * lanes),
@@ -133,9 +136,6 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
     const Range groups = team.share(plan_.groups());
     const Index* starts = plan_.group_starts.data();
     const Index outputs = model.outputs, channels = job_.channels_per_output() * outputs;
-    const auto predict = plan_.kept == Kept::signs ? kernels_.sign_stages.predict
-                         : job_.differentiates()   ? tangent_.stages.predict
-                                                   : value_stages_->predict;
     const Loss loss = samples_.data.loss;
 
     for (Index number = tiles.begin; number < tiles.end; ++number) {
@@ -153,9 +153,8 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
             const Index per_group = channels * tile.stride;
             T* partials = shared.partials.data() + number % 2 * plan_.groups() * per_group;
             for (Index group = groups.begin; group < groups.end; ++group)
-                predict(model, tile, {starts[group], starts[group + 1]},
-                        activations_of(starts[group], worker, shared), kept_step_,
-                        worker.predict_scratch.data(), partials + group * per_group);
+                predict(model, tile, {starts[group], starts[group + 1]}, worker, shared,
+                        partials + group * per_group);
             team.barrier();
             kernels_.reduce(tile, channels, partials, plan_.groups(), f);
             if (cloud_.ranks) cloud_.ranks->sum(team, f, per_group);
@@ -189,6 +188,21 @@ void Sweep<T>::run_tiles(const Model<T>& model, const Request& request, Index ch
         pull_back(model, tile, {starts[groups.begin], starts[groups.end]}, u, place, worker, shared,
                   sink);
     }
+}
+
+// Writes these blocks' share of one tile's predictions to `partial`.
+template <class T>
+void Sweep<T>::predict(const Model<T>& model, const Tile<T>& tile, Range blocks, Worker& worker,
+                       Shared& shared, T* partial) {
+    const TileActivations<T> kept = activations_of(blocks.begin, worker, shared);
+    T* scratch = worker.predict_scratch.data();
+    if (plan_.many_outputs)
+        return kernels_.predict_many_outputs(*value_stages_, model, tile, blocks, kept, kept_step_,
+                                             scratch, partial);
+    const auto stage = plan_.kept == Kept::signs ? kernels_.sign_stages.predict
+                       : job_.differentiates()   ? tangent_.stages.predict
+                                                 : value_stages_->predict;
+    stage(model, tile, blocks, kept, kept_step_, scratch, partial);
 }
 
 // Pulls one tile's residuals back to these blocks.

@@ -83,6 +83,8 @@ template <class T> class Sweep {
                   Sink sink);
     void run_tiles(const Model<T>& model, const Request& request, Index chunk, Range tiles,
                    Team& team, Worker& worker, Shared& shared, Sink sink);
+    void predict(const Model<T>& model, const Tile<T>& tile, Range blocks, Worker& worker,
+                 Shared& shared, T* partial);
     void pull_back(const Model<T>& model, const Tile<T>& tile, Range blocks, const T* u,
                    TilePlace place, Worker& worker, Shared& shared, Sink sink);
     TileActivations<T> activations_of(Index block, Worker& worker, Shared& shared) const;

@@ -7,6 +7,8 @@
 // the order a, w, b. The spare lanes of the last block hold massless copies of the last particle.
 #pragma once
 
+#include <cstdint>
+
 #include "simd/activation_data.hpp"
 #include "simd/loss_data.hpp"
 
@@ -31,6 +33,17 @@ template <class T> struct Weights {
 // Whether SGD keeps a carry in this precision, which it does in float32.
 template <class T> inline constexpr bool carries_rounding = sizeof(T) == 4;
 
+// The nonzero entries of a matrix. Those of a row lie from entries[starts[row]] to before
+// entries[starts[row + 1]], in the order of their columns.
+template <class T> struct SparseRows {
+    struct Entry {
+        std::int32_t column;
+        T value;
+    };
+    const Index* starts = nullptr;
+    const Entry* entries = nullptr;
+};
+
 // The samples that a kernel holds at once. Every array with a number for each sample and output,
 // such as y, the predictions and the residuals, is laid out [output][stride].
 template <class T> struct Tile {
@@ -40,6 +53,8 @@ template <class T> struct Tile {
     const T* y;                 // softmax labels are one-hot
     Index first_sample = 0;     // the first sample's number in the data set
     const T* weights = nullptr; // a factor on each sample's loss; null if they are all 1
+    // If x is null, these hold it and its transpose. Only input_products.hpp reads such a tile.
+    SparseRows<T> by_sample = {}, by_input = {};
 };
 
 // A prediction or a position this large is a blow-up: a sum of its squares is about to overflow.

@@ -98,6 +98,11 @@ template <class T> struct Kernels {
     Stages<T> flow_stages;    // null in float32; see flow_stages.hpp
     Stages<T> dropout_stages; // these need `TileActivations::dropout`
 
+    // As the `predict` of these stages, whose `reactivate` it calls; see many_outputs.hpp. The same
+    // scratch is enough if tile.stride is at least twice `block_size`.
+    void (*predict_many_outputs)(const Stages<T>&, const Model<T>&, const Tile<T>&, Range blocks,
+                                 TileActivations<T> kept, Index kept_step, T* scratch, T* partial);
+
     // Writes the predictions f, the sum in order of `partials`, [group][output][tile.stride].
     void (*reduce)(const Tile<T>&, Index outputs, const T* partials, Index groups, T* f);
 

@@ -1,7 +1,7 @@
 // The forward stage of the tile kernel (tile.hpp): pre-activations, activations and predictions.
 #pragma once
 
-#include "simd/multiply.hpp"
+#include "simd/input_products.hpp"
 #include "simd/select_activation.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
@@ -36,9 +36,8 @@ void half_distances(const Model<T>& model, const Tile<T>& tile, const T* w, T* z
 template <class T, class Finish>
 RHOFLOW_INLINE void preactivate_and(const Model<T>& model, const Tile<T>& tile, Index block,
                                     const Finish& finish) {
-    multiply_and<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs,
-                                  inner_weights(model, block),
-                                  hints_for(model, block, block_of(model, block + 1)), finish);
+    multiply_inputs_and(tile, model.inputs, inner_weights(model, block),
+                        hints_for(model, block, block_of(model, block + 1)), finish);
 }
 
 // Writes a block's pre-activations, as [sample][lane].

@@ -5,7 +5,7 @@
 // The bias is the weight of an input that is always 1. The residuals include 1 / (alpha n).
 #pragma once
 
-#include "simd/multiply.hpp"
+#include "simd/input_products.hpp"
 #include "simd/select_activation.hpp"
 
 namespace rhoflow::RHOFLOW_ISA {
@@ -63,9 +63,8 @@ void pull_back(const Model<T>& model, const Tile<T>& tile, Index block,
     } else {
         with_activation(model.activation, write_delta);
     }
-    multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, tile.count, delta, keep,
-                                 velocity + model.outputs * block_size<T>,
-                                 hints_for<T>(model, block, write == Write::add ? velocity : a));
+    pull_back_inputs(tile, model.inputs, delta, write, velocity + model.outputs * block_size<T>,
+                     hints_for<T>(model, block, write == Write::add ? velocity : a));
 }
 
 // A radial unit's v_w is the sum of delta (x - w) / scale^2. The pull-back has given the sum of

@@ -25,9 +25,9 @@ void preactivate_tangent(const Model<T>& model, const Tile<T>& tile, Index block
     constexpr Index B = block_size<T>;
     const T *w = inner_weights(model, block), *dw = direction_of(model, block) + model.outputs * B;
     preactivate(model, tile, block, kept.values);
-    multiply<Layout::by_rows>(tile.count, tile.x, tile.x_stride, model.inputs, dw, T(0),
-                              kept.z_changes,
-                              hints_for(model, block, direction_of(model, block + 1)));
+    multiply_inputs_and(tile, model.inputs, dw,
+                        hints_for(model, block, direction_of(model, block + 1)),
+                        Merged<T>{kept.z_changes, 0});
     if (model.activation.function != Function::radial) return;
     for (Index lane = 0; lane < B; lane += lanes<T>) {
         Vector<T> w_dot_dw = zero<T>();
@@ -200,9 +200,8 @@ void pull_back_tangent(const Model<T>& model, const Tile<T>& tile, Index block,
             store(delta + at, sum);
         }
     });
-    multiply<Layout::by_columns>(model.inputs, tile.x, tile.x_stride, count, delta,
-                                 keep_for<T>(write), dv + outputs * block_size<T>,
-                                 hints_for(model, block, dv));
+    pull_back_inputs(tile, model.inputs, delta, write, dv + outputs * block_size<T>,
+                     hints_for(model, block, dv));
 }
 
 } // namespace rhoflow::RHOFLOW_ISA

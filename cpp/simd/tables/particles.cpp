@@ -8,6 +8,7 @@
 #include "simd/gram_kernels.hpp"
 #include "simd/grid_kernels.hpp"
 #include "simd/langevin_kernels.hpp"
+#include "simd/many_outputs.hpp"
 #include "simd/natural_kernels.hpp"
 #include "simd/online.hpp"
 #include "simd/series.hpp"
@@ -27,6 +28,7 @@ constexpr Kernels<T> kernels{
     .sign_stages = sign_stages<T>(),
     .flow_stages = flow_stages<T>(),
     .dropout_stages = {predict_with_dropout<T>, activate_with_dropout<T>, pull_back<T>},
+    .predict_many_outputs = predict_many_outputs<T>,
     .reduce = reduce<T>,
     .residual = residual<T>,
     .finish_radial = finish_radial<T>,
