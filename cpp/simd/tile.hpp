@@ -8,6 +8,8 @@
 // The matrix of all samples by all particles never exists. This file holds the two middle stages,
 // and predict.hpp and pull_back.hpp the others. particle_kernels.hpp documents their arguments, and
 // particles/sweep.cpp calls them in turn.
+// input_products.hpp has the two products with x, which go by indices if x is sparse, and
+// many_outputs.hpp has another form of `predict`.
 #pragma once
 
 #include "simd/losses.hpp"

@@ -188,9 +188,31 @@ def finite(name: str, array: Floats) -> Floats:
     return array
 
 
+def is_sparse(value: object) -> bool:
+    """Whether the value is a SciPy sparse array or matrix. None exists until SciPy is imported."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def _dense_form(name: str, sparse: Any) -> ArrayLike:
+    """A new array with the entries of a SciPy sparse one, in which duplicates are summed."""
+    entry_bytes = sparse.dtype.itemsize
+    if sparse.dtype not in (np.float32, np.float64):
+        entry_bytes += 8  # for the copy in float64
+    fits_in_memory(
+        f"the dense form of {name}, of shape {sparse.shape},",
+        entry_bytes * math.prod(sparse.shape),
+        "use fewer rows or columns",
+    )
+    return np.asarray(sparse.toarray(order="C"))
+
+
 def matrix(name: str, value: ArrayLike, shape: str) -> Floats:
-    """A finite matrix with at least one row and one column. `shape` describes it in errors."""
-    array = floats(name, value)
+    """A finite matrix with at least one row and one column. `shape` describes it in errors.
+
+    A SciPy sparse array or matrix gives its dense form.
+    """
+    array = floats(name, _dense_form(name, value) if is_sparse(value) else value)
     if array.ndim != 2:
         hint = f"; for one column use {name}[:, None], for one row {name}[None]"
         raise ValueError(

@@ -86,7 +86,9 @@ class Dataset(DataSource):
     Args:
         X: The inputs, (n, d), with a sample in each row. They are copied, unless they are a
             `numpy.memmap` of floats in C order. Such an array is read in place, and its file must
-            then stay as it is.
+            then stay as it is. A SciPy sparse array or matrix is stored in its dense form, which
+            must fit in memory. Inputs that are mostly zeros are multiplied by their indices, in
+            whichever form they were given.
         y: The targets, (n,), or (n, c) for c outputs.
         loss: "square" is ½‖y − f‖². "logistic" is log(1 + e^(−yf)), for y = ±1 (0 and 1 are read as
             −1 and 1). "softmax" is the cross-entropy, for y of class labels. "correlation" is 1 −
@@ -149,8 +151,9 @@ class Dataset(DataSource):
                 class_labels if class_names is None else class_names,
                 len(class_labels),
             )
+        needs_copy = mapping_of(inputs) is None and not check.is_sparse(X)
         self._set(
-            X=inputs.copy() if mapping_of(inputs) is None else inputs.view(),
+            X=inputs.copy() if needs_copy else inputs.view(),
             y=targets.copy(),
             loss=loss,
             weights=None if weights is None else checked_weights("weights", weights, len(inputs)),

@@ -49,7 +49,10 @@ class Network(Particles):
     is_share: ClassVar[bool] = False  # whether these are one MPI rank's particles of a network
 
     def __call__(self, X: ArrayLike) -> Floats:
-        """The predictions for the rows of X: (n,), or (n, c) if `a` is a matrix."""
+        """The predictions for the rows of X: (n,), or (n, c) if `a` is a matrix.
+
+        X may be dense, or a SciPy sparse array or matrix.
+        """
         return self.predict_unchecked(self.checked_inputs("X", X))
 
     def checked_inputs(self, name: str, X: ArrayLike) -> Floats:
