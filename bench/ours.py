@@ -17,6 +17,7 @@ from .cases import (
     Flow,
     FlowToAnError,
     FokkerPlanck,
+    Grokking,
     Kernel,
     KernelFlow,
     Langevin,
@@ -56,6 +57,13 @@ def recipe(case: Recipe, dtype: str) -> Callable[[], Array]:
         return case.moved(end.a, end.w)
 
     return run
+
+
+def grokking(case: Grokking, dtype: str) -> Callable[[], Array]:
+    a, w, X, y = case.arrays(dtype)
+    net, data = rf.Network(a, w, activation=rf.Polynomial([0, 0, 1])), rf.Dataset(X, y)
+    train = partial(rf.sgd, net, data, steps=case.steps, step=case.step, batch=None, record=2)
+    return lambda: train(optimizer=rf.AdamW(case.decay)).final.theta
 
 
 def flow(case: Flow, dtype: str, tol: float) -> Callable[[], Array]:
@@ -153,6 +161,7 @@ def variants(case: Case, dtype: str) -> list[Callable[[], Array]]:
         FokkerPlanck: fokker_planck,
         Descent: descent,
         Recipe: recipe,
+        Grokking: grokking,
         Pairs: pairs,
         Kernel: kernel,
         Curvature: curvature,

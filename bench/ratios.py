@@ -23,6 +23,7 @@ from .cases import (
     Flow,
     FlowToAnError,
     FokkerPlanck,
+    Grokking,
     KernelFlow,
     Langevin,
     Pairs,
@@ -45,6 +46,8 @@ def reference(case: Case, dtype: str) -> tuple[Array, float]:
         answer = ours.recipe(case, dtype)()
         is_rough = case.method == "dropout" or dtype == "float32"
         return answer, abs(answer).max() * (0.05 if is_rough else 1e-8)
+    if isinstance(case, Grokking):  # the weights move by about 0.4
+        return ours.grokking(case, "float64")(), 1e-9 if dtype == "float64" else 1e-2
     if isinstance(case, Descent):
         # In float32, rounding moves a few pre-activations across ReLU's kink.
         return ours.descent(case, dtype)(), 1e-9 if dtype == "float64" else 2e-2

@@ -18,6 +18,7 @@ _VARIANTS = {
     "jax": ("peers.jax_scan", "variants"),
     "jax recipe": ("peers.jax_recipes", "variants"),
     "torch recipe": ("peers.torch_recipes", "variants"),
+    "torch grokking": ("peers.torch_grokking", "variants"),
     "numpy pairs": ("peers.arc_cosine", "numpy_variants"),
     "jax pairs": ("peers.arc_cosine", "jax_variants"),
     "numpy kernel": ("peers.kernels", "numpy_variants"),

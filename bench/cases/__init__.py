@@ -8,7 +8,7 @@ from .flows import KinkedFlow, StiffFlow
 from .kernels import Curvature, Kernel, KernelFlow
 from .natural import Adaptive, Fit, Sources
 from .training import Array as Array
-from .training import Descent, Flow, Pairs, Recipe
+from .training import Descent, Flow, Grokking, Pairs, Recipe
 
 Case = (
     Sources
@@ -17,6 +17,7 @@ Case = (
     | Langevin
     | FokkerPlanck
     | Descent
+    | Grokking
     | Flow
     | StiffFlow
     | KinkedFlow
@@ -63,6 +64,7 @@ TARGETS: list[Case] = [
     KinkedFlow(5000, 20, 5, error=1e-3, target=1),
     KinkedFlow(20_000, 50, 10, error=1e-3, target=1),
     KinkedFlow(1000, 1000, 10, error=1e-3, target=1),
+    Grokking(),
     *(
         Recipe(*shape, method=method)
         for method in ("SAM", "Muon", "dropout")

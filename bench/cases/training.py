@@ -107,6 +107,43 @@ class Recipe(Descent):
 
 
 @dataclass(frozen=True)
+class Grokking:
+    """Addition modulo a prime, from half of all one-hot pairs, by z² units and full-batch AdamW.
+
+    The loss is the square loss on one-hot targets. Each side returns its last theta.
+    """
+
+    prime: int = 97
+    width: int = 500
+    target: float = 2.0
+    steps = 40
+    step = 0.01
+    decay = 0.1
+    peers = ("torch grokking",)
+
+    @property
+    def samples(self) -> int:
+        return self.prime**2 // 2
+
+    @property
+    def flops(self) -> float:
+        """In the outer layer's three matrix products of one step."""
+        return 6.0 * self.width * self.prime * self.samples
+
+    def arrays(self, dtype: str) -> tuple[Array, Array, Array, Array]:
+        """a (N, p), w (N, 2p), X (n, 2p) and y (n, p)."""
+        rng, one_hot = np.random.default_rng(0), np.eye(self.prime, dtype=dtype)
+        left, right = np.divmod(rng.permutation(self.prime**2)[: self.samples], self.prime)
+        a = rng.normal(size=(self.width, self.prime))
+        w = rng.normal(size=(self.width, 2 * self.prime))
+        X, y = np.hstack([one_hot[left], one_hot[right]]), one_hot[(left + right) % self.prime]
+        return a.astype(dtype), w.astype(dtype), X, y
+
+    def __str__(self) -> str:
+        return f"grokking, AdamW, z², one-hot pairs mod {self.prime}, N={self.width}"
+
+
+@dataclass(frozen=True)
 class Flow:
     """The penguins' gradient flow with tanh, to a stated error in the final predictions."""
 
