@@ -22,6 +22,8 @@ def cases():
     weights = np.arange(len(data)) % 3
     robust = rf.Dataset(data.X, data.y, loss=rf.Huber(0.5), weights=weights)
     margins = rf.Dataset(data.X, data.y > 0, loss="soft_min", weights=weights)
+    many, labels = problem(301, 210, 40, loss="softmax", outputs=20)
+    thinned = rf.Dataset(labels.X * (labels.X > 2), labels.y, loss="softmax")
     steps = {"step": 0.01, "seed": 1}
     noises = {"dropout": 0.3, "label_noise": 0.1, "weight_noise": 0.1, "clip": 2.0, "batch": 40}
     return {
@@ -42,6 +44,7 @@ def cases():
         "online fit": (rf.sgd, far, rf.Dataset(3 * data.X, data.y), {"record": [0.3], **steps}),
         "weighted Huber": (rf.sgd, net, robust, {"seed": 1}),
         "soft minimum": (rf.sgd, net, margins, {"batch": 7, **steps}),
+        "sparse": (rf.sgd, many, thinned, {"batch": None, "optimizer": rf.AdamW(), **steps}),
         "threads": (rf.sgd, *problem(30_001, 30, 30), steps),
         "flow": (rf.gradient_flow, three, classes, {"test": classes, "weight_decay": 0.1}),
         "birth and death": (rf.gradient_flow, net, data, {"birth_death": 2.0}),

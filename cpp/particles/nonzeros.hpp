@@ -18,6 +18,16 @@ namespace rhoflow {
 struct Nonzeros {
     std::vector<Index> starts;
     std::vector<std::int32_t> columns;
+
+    // Whether products by indices cost less than dense ones, for this many blocks of particles. The
+    // lists are made once for all the blocks, so one or two blocks need sparser inputs than many
+    // do.
+    bool repay_listing(Index dim, Index blocks) const {
+        constexpr double term_cost = 4, listing_cost = 40; // of one nonzero, in dense terms
+        const double entries = double(starts.size() - 1) * double(dim);
+        const double dense_cost = entries * double(blocks);
+        return double(columns.size()) * (term_cost * double(blocks) + listing_cost) <= dense_cost;
+    }
 };
 
 // Finds the nonzero entries of x, or returns null if a dense product suits it better. Of a matrix

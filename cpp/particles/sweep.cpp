@@ -22,7 +22,8 @@ template <class T> Buffer<T> velocity_buffer(PullBack pull_back, Index entries) 
 // Makes the plan and the memory. That waits for the first run, which tells the kind of activation.
 template <class T> void Sweep<T>::prepare(const Request& request) {
     // A radial unit's distances and the tables of the signs both need every input, zero or not.
-    const bool by_indices = samples_.data.nonzeros && !request.activation.is_radial();
+    const bool by_indices = samples_.data.nonzeros && !request.activation.is_radial() &&
+                            samples_.data.nonzeros->repay_listing(samples_.data.dim, cloud_.blocks);
     const bool two_slopes = request.activation.has_two_slopes() && !request.gates &&
                             request.noise.dropout == 0 && !by_indices;
     plan_ = plan_sweep(cloud_, job_, two_slopes);
