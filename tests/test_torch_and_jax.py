@@ -156,3 +156,20 @@ def test_a_forward_pass_of_its_own_is_refused_and_the_mode_is_kept():
         with pytest.raises(TypeError, match="outputs of its three layers"):
             rf.Network.from_torch(module)
         assert module.training
+
+
+def test_the_manuals_rates_for_adam_take_torchs_path():
+    net, step, eps = rf.Network.random(7, 3, "tanh", bias=True, alpha=2.5, seed=0), 0.05, 1e-2
+    inputs = torch.linspace(-1, 1, 60, dtype=torch.float64).reshape(20, 3)
+    targets, module = inputs[:, :1] ** 2, net.to_torch()
+    first = {"params": module[0].parameters(), "lr": step, "eps": 2 * eps * 2.5**2 / 7}
+    last = {"params": module[2].parameters(), "lr": step * 2.5 / 7, "eps": 2 * eps * 2.5}
+    optimizer = torch.optim.Adam([first, last])
+    for _ in range(20):
+        optimizer.zero_grad()
+        nn.MSELoss()(module(inputs), targets).backward()
+        optimizer.step()
+    data = rf.Dataset(inputs, targets)
+    ours = rf.sgd(net, data, steps=20, step=step, batch=None, optimizer=rf.Adam(eps=eps)).final
+    theirs = rf.Network.from_torch(module, alpha=2.5)
+    np.testing.assert_allclose(theirs.theta, ours.theta, rtol=0, atol=1e-12)
