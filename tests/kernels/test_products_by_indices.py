@@ -42,18 +42,19 @@ def test_many_outputs_match_numpy(shape, activation, loss, outputs, dtype):
 
 
 def test_the_data_may_have_another_precision_than_the_network(dtype):
-    net, data = thinned_problem(40, 100, 50, dtype=dtype)
+    net, data = thinned_problem(140, 100, 50, dtype=dtype)
     other = np.float32 if dtype == np.float64 else np.float64
     assert_matches_numpy(net, rf.Dataset(data.X.astype(other), data.y))
 
 
 def test_only_sparse_inputs_leave_their_zeros_unmultiplied():
     """An infinite weight on an input that is always 0 makes NaN in a dense product alone."""
-    net = rf.Network.random(40, 32, "sin", seed=0)
+    net = rf.Network.random(200, 32, "sin", seed=0)
     theta = net.theta.copy()
     theta[:, -1] = np.inf
     infinite, X = net.moved_to(theta), np.eye(20, 32) + np.eye(20, 32, 1)
     np.testing.assert_array_equal(infinite(X), net(X))
+    assert np.isnan(net.moved_to(theta[:4])(X)).all()  # so few particles do not repay the lists
     X[0, 5] = 1  # now more than one entry in 16 is nonzero
     assert np.isnan(infinite(X)).all()
 
