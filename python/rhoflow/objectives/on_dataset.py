@@ -88,7 +88,7 @@ class NativeObjective(DatasetObjective):
         return self.data.named_scores(loss + self.noise_floor, accuracy)
 
     def velocity(self, net: Network) -> Floats:
-        inner = "w" in net.trainable or "b" in net.trainable
+        inner = _trains_inner_layer(net)
         return net.with_native_activation(
             lambda sigma: net.native.velocity(sigma, self.native, inner)
         )
@@ -141,13 +141,8 @@ class StagedObjective(DatasetObjective):
     def batch_velocity(self, net: Network, batch: Batch) -> Floats:
         chosen = slice(None) if batch is None else batch
         X = self.data.X[chosen]
-        if len(X) == 1 < self.samples and not self.data.loss.is_mean:
-            raise ValueError(
-                f"the {self.data.loss} loss compares the rows of a batch, so batch must be above "
-                "1; batch=None takes them all"
-            )
         u = self.data.residuals(net, net.predict_unchecked(X), chosen)[0]
-        return pull_back(net, X, u, inner="w" in net.trainable or "b" in net.trainable)
+        return pull_back(net, X, u, inner=_trains_inner_layer(net))
 
     def probe_predictions(self, net: Network) -> Floats:
         return net.predict_unchecked(self.data.X)
@@ -190,3 +185,8 @@ class StagedObjective(DatasetObjective):
             )
 
         return change
+
+
+def _trains_inner_layer(net: Network) -> bool:
+    """Whether w or b is trainable, so that a velocity needs their columns."""
+    return "w" in net.trainable or "b" in net.trainable

@@ -139,4 +139,12 @@ def _checked_batch(batch: int | None, data: Data) -> int | None:
         raise TypeError(
             "batch=None needs a data set, from .sample(n); on a population, see gradient_flow"
         )
-    return None if batch is None else check.integer("batch", batch, most=2**31)
+    if batch is None:
+        return None
+    size = check.integer("batch", batch, most=2**31)
+    if size == 1 and not data.loss.is_mean and len(data.probe_sample) > 1:
+        raise ValueError(
+            f"the {data.loss} loss compares the rows of a batch, so batch must be above 1; "
+            "batch=None takes them all"
+        )
+    return size
